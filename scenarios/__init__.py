@@ -1,0 +1,1 @@
+"""Populations put together for a question, and the command line."""

@@ -1,0 +1,1 @@
+"""The clock, groups, schedules, results and studies."""

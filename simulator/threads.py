@@ -1,0 +1,51 @@
+"""One pool of threads for kernels.
+
+Numba's `prange` is not used: under GNU OpenMP it kills a forked child, and sweeps fork.
+"""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+
+_limit: int | None = None
+
+
+def available_threads() -> int:
+    """How many threads a job may use by default: every core, unless limited."""
+    if _limit is not None:
+        return _limit
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def limit_threads(count: int | None) -> None:
+    """Set this process's default number of threads, as a worker among others must."""
+    global _limit
+    _limit = count
+
+
+def in_parts(job: Callable[[int, int], object], size: int, threads: int | None = None) -> None:
+    """Call `job(start, stop)` on even parts of `range(size)`, a thread each, and wait for all.
+
+    Handing over costs about 0.1 ms, so pass `threads=1` for a job under a millisecond.
+    """
+    parts = min(threads or available_threads(), size)
+    if parts <= 1:
+        job(0, size)
+        return
+    edges = [size * part // parts for part in range(parts + 1)]
+    others = [_pool(os.getpid()).submit(job, edges[k], edges[k + 1]) for k in range(1, parts)]
+    try:
+        job(0, edges[1])
+    finally:
+        wait(others)
+    for other in others:
+        other.result()
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """A forked child inherits no threads, so each process has its own pool."""
+    return ThreadPoolExecutor(max_workers=256, thread_name_prefix="beliefsim")
