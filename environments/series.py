@@ -7,24 +7,105 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from beliefsim.simulator.checks import as_floats, brief
+from beliefsim.simulator.checks import WHOLE, as_floats, brief
+
+from .tables import Column, Table, read_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
+_TIME_NAMES = (
+    *("date", "datetime", "timestamp", "ds", "year", "quarter", "month", "week", "day", "days"),
+    *("time", "t", "period", "step"),
+)
+
+
 def read_series(
-    path: str | PathLike[str], time: str | None = None, value: str | None = None
+    path: str | PathLike[str],
+    time: Column | None = None,
+    value: Column | None = None,
+    **options: Any,
 ) -> pd.Series:
-    """The series in a file, sorted by time."""
+    """The series in a file, sorted by time, without the rows that miss a time or a value.
+
+    Dates give a `DatetimeIndex`; years stay numbers. The time is by default the column of dates,
+    or the one with a name like "year", or else the first. The value is the one other column of
+    numbers. A lone column counts its rows from 0. `options` are those of `read_table`.
+
+    Raises ValueError, naming the line or listing the columns, where the file can't be read in
+    exactly one way. Rows left out are counted in a `DataWarning`.
+    """
     import pandas as pd
 
-    table = pd.read_csv(path)
-    times = table[time or table.columns[0]]
-    if not pd.api.types.is_numeric_dtype(times):
-        times = pd.to_datetime(times, format="mixed")
-    values = table[value or table.columns[1]].astype(float)
-    return values.set_axis(pd.Index(times)).dropna().sort_index(kind="stable")
+    table = read_table(path, **options)
+    time, value = (table.find(c) if isinstance(c, str) else c for c in (time, value))
+    unused = [i for i, name in enumerate(table.columns) if time not in (i, name)]
+    unused = [
+        i for i in unused if value not in (i, table.columns[i]) and not _counts_rows(table, i)
+    ]
+
+    rivals = []
+    if time is None and len(table.columns) > 1:
+        time, *rivals = _time_columns(table, unused)
+        unused.remove(time)
+    if value is None:
+        value = _value_column(table, unused)
+    steps = pd.Series(np.arange(len(table)), table.lines)
+    times = steps if time is None else table.times(time)
+    rows = table.complete(time=times, value=(values := table.numbers(value)))
+
+    if (
+        rivals := [table.columns[i] for i in rivals if i != value]
+    ) and rows.time.duplicated().any():
+        raise ValueError(
+            f"{table.name} may have its times in {times.name!r}, which repeats, or in "
+            f"{rivals[0]!r}. Join them in one column, or name one with {_option('time')}."
+        )
+    index = pd.Index(rows.time, name=times.name)
+    if index.dtype.kind == "f" and WHOLE.holds(index).all():
+        index = index.astype(int)
+    return pd.Series(rows.value.to_numpy(), index, name=values.name).sort_index(kind="stable")
+
+
+def _option(name: str) -> str:
+    return f"{name}= (--{name} on the command line)"
+
+
+def _counts_rows(table: Table, i: int) -> bool:
+    """Whether this is the unnamed column of row numbers that R and pandas write first."""
+    if i or len(table.columns) < 3 or not table.has_header or table.columns[0] != "column 1":
+        return False
+    return table.text(0).iloc[0] in ("0", "1")
+
+
+def _named_times(table: Table) -> list[int]:
+    return [table.columns.index(table.find(name)) for name in _TIME_NAMES if name in table]
+
+
+def _time_columns(table: Table, unused: list[int]) -> list[int]:
+    """The columns that may be the time, the likeliest first."""
+    likely = [i for i in unused if table.is_dates(i)] + _named_times(table)
+    likely = [i for i in dict.fromkeys(likely) if i in unused]
+    # Words come last, to be refused by name if there is nothing else.
+    likely = sorted(likely or unused, key=table.is_text)[: len(likely) or 1]
+    if not likely:
+        raise ValueError(f"{table.name} has no column of times. Name it with {_option('time')}.")
+    return likely
+
+
+def _value_column(table: Table, unused: list[int]) -> int:
+    numeric = [i for i in unused if not table.is_text(i)]
+    if len(table.columns) == 1 and (_named_times(table) or table.is_dates(0)):
+        unused = numeric = []
+    if len(found := numeric or unused) == 1:
+        return found[0]
+    if not found:
+        raise ValueError(f"{table.name} has times, but no column of values.")
+    raise ValueError(
+        f"{table.name} has several columns that may hold the values: "
+        f"{', '.join(table.columns[i] for i in found)}. Name one with {_option('value')}."
+    )
 
 
 def times_and_values(series: Any) -> tuple[np.ndarray, np.ndarray]:
