@@ -80,3 +80,16 @@ def brief(value: object) -> str:
     """A `repr` short enough for an error message."""
     text = " ".join(repr(value).split())
     return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def check_memory(what: str, size: float, advice: str) -> None:
+    """Refuse to start on something of `size` bytes that the machine cannot hold."""
+    if size > 2**30:
+        import psutil
+
+        total = psutil.virtual_memory().total
+        if size > 0.8 * total:
+            raise ValueError(
+                f"{what} would need {size / 1e9:,.0f} GB of memory, and this machine has "
+                f"{total / 1e9:,.0f} GB. {advice}"
+            )

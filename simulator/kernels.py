@@ -44,6 +44,13 @@ class Kernel:
         return jit(rebound(self.py_func, calls), self.fingerprint, **self.options)
 
     @cached_property
+    def stage_address(self) -> int:
+        """Where the engine finds this kernel, which has the signature of a stage."""
+        from .lowering import stage_address
+
+        return stage_address(self.native)
+
+    @cached_property
     def fingerprint(self) -> str:
         """A hash of all that the machine code depends on.
 
@@ -106,12 +113,11 @@ def jit(function: Callable[..., Any], cache_key: str | None, **options: Any) -> 
     return dispatcher
 
 
-def rebound(function: Any, names: dict[str, Any], code: CodeType | None = None) -> Any:
+def rebound(function: Any, names: dict[str, Any], code: Any = None, closure: Any = None) -> Any:
     """A copy of `function` that sees `names` in place of those globals."""
     space = {**function.__globals__, **names}
-    copy = FunctionType(
-        code or function.__code__, space, None, function.__defaults__, function.__closure__
-    )
+    code, closure = code or function.__code__, closure or function.__closure__
+    copy = FunctionType(code, space, None, function.__defaults__, closure)
     copy.__qualname__, copy.__module__ = function.__qualname__, function.__module__
     copy.__kwdefaults__ = function.__kwdefaults__
     return copy

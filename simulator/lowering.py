@@ -8,7 +8,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 POINTER = types.CPointer(types.float64)
-STAGE = types.none(POINTER, POINTER, types.int64, types.int64, POINTER)
+STAGE = types.none(POINTER, POINTER, types.int64, POINTER)
 
 _DOUBLE = ir.DoubleType()
 
@@ -41,9 +41,11 @@ def from_bits(typing: Any, word: Any) -> Any:
 @intrinsic
 def pointer(typing: Any, address: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if address == POINTER:
+            return args[0]
         return builder.inttoptr(args[0], context.get_value_type(POINTER))
 
-    return POINTER(types.int64), emit
+    return POINTER(POINTER if address == POINTER else types.int64), emit
 
 
 @intrinsic
@@ -55,7 +57,7 @@ def shifted(typing: Any, start: Any, count: Any) -> Any:
 
 
 @intrinsic
-def call(typing: Any, address: Any, cells: Any, work: Any, lo: Any, hi: Any, shared: Any) -> Any:
+def call(typing: Any, address: Any, cells: Any, work: Any, size: Any, shared: Any) -> Any:
     # Numba's first-class functions do the same, but take microseconds to pass in from Python,
     # which is more than a whole wake-up of a plain agent.
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:

@@ -22,7 +22,7 @@ def from_bits(word: int) -> Any:
 
 @Primitive
 def pointer(address: int) -> Pointer:
-    """The float64 pointer at a memory address."""
+    """The float64 pointer at a memory address. A pointer is returned as it is."""
 
 
 @Primitive
@@ -31,5 +31,5 @@ def shifted(start: Pointer, count: int) -> Pointer:
 
 
 @Primitive
-def call(address: int, cells: Pointer, work: Pointer, lo: int, hi: int, shared: Pointer) -> Any:
+def call(address: int, cells: Pointer, work: Pointer, size: int, shared: Pointer) -> Any:
     """Call the compiled stage at `address`, passing on what it raises."""

@@ -1,0 +1,33 @@
+"""Learners that look only at the present."""
+
+import math
+
+from beliefsim.simulator import Limit, NonNegative
+
+from .learner import Learner
+
+
+class MyopicAgent(Learner):
+    """Minimises this wake-up's variance plus spending, so it buys its variance down to √cost.
+
+    It spends at most `budget` at a wake-up. See Davies (2026), Lemma 1.
+    """
+
+    compiled = True
+    budget: Limit = math.inf
+
+    def choose_precision(self) -> float:
+        target, variance = math.sqrt(self.cost), self.variance
+        if variance <= target:
+            return 0.0
+        return min((variance - target) / (variance * target), self.budget / self.cost)
+
+
+class BudgetAgent(Learner):
+    """Spends its whole allowance at every wake-up, whatever the signal is worth."""
+
+    compiled = True
+    budget: NonNegative
+
+    def choose_precision(self) -> float:
+        return self.budget / self.cost

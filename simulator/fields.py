@@ -1,0 +1,167 @@
+"""An agent class's fields: reading them off its annotations, and checking their values."""
+
+import inspect
+import math
+import sys
+import types
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Union, get_args, get_origin
+
+import numpy as np
+
+from .checks import (
+    BELOW_ONE,
+    NON_NEGATIVE,
+    NUMBER,
+    POSITIVE,
+    UP_TO_INFINITY,
+    WHOLE,
+    Check,
+    as_floats,
+    brief,
+)
+
+REQUIRED: Any = inspect.Parameter.empty
+#: Marks a field that holds one value for the whole group, fixed when the group is added.
+SETTING = "setting"
+
+Positive = Annotated[float, POSITIVE]
+NonNegative = Annotated[float, NON_NEGATIVE]
+Limit = Annotated[float, UP_TO_INFINITY]
+DiscountFactor = Annotated[float, BELOW_ONE]
+
+_TRUTH = Check("true or false", lambda x: (x == 0) | (x == 1))
+_ANY = Check("a number", lambda x: True)
+_OF_KIND = {float: (), int: (WHOLE,), bool: (_TRUTH,)}
+
+
+@dataclass(frozen=True)
+class Field:
+    """One annotated attribute. `kind` is float, int, bool, `np.ndarray`, `SETTING` or object."""
+
+    owner: str
+    name: str
+    kind: Any
+    default: Any = REQUIRED
+    checks: tuple[Check, ...] = ()
+    optional: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.owner}.{self.name}"
+
+    def is_numeric(self, value: Any) -> bool:
+        """Whether a group made with this value has a number for each agent."""
+        return self.kind in _OF_KIND and value is not None
+
+    def accept(self, value: Any, ids: np.ndarray | None = None) -> Any:
+        """The value as it is kept, after all the checks that can be made before it is used."""
+        if self.kind not in _OF_KIND or (value is None and self.optional) or _is_random(value):
+            return value
+        if isinstance(value, float | int) or np.ndim(value) == 0:
+            value = value.item() if isinstance(value, np.generic) else value
+            for check in self._checks():
+                check.number(str(self), value)
+            return self.kind(value)
+        array = as_floats(str(self), value).copy()
+        if array.ndim != 1:
+            raise ValueError(f"{self} must be a flat array, but has shape {array.shape}.")
+        numbered = ids is not None and len(ids) == len(array)
+        return self._checked(array, ids if numbered else range(len(array)), "")
+
+    def spread(self, value: Any, ids: np.ndarray, rng: Callable[[], np.random.Generator]) -> Any:
+        """An accepted value as one number for all the agents with these ids, or an array."""
+        if _is_random(value):
+            hint = "\nUse a distribution without such values, such as scipy.stats.lognorm."
+            try:
+                if hasattr(value, "rvs"):
+                    draws = value.rvs(size=len(ids), random_state=rng())
+                else:
+                    draws = value.sample(len(ids), rng=rng())
+            except (TypeError, ValueError) as error:
+                raise ValueError(
+                    f"{self} cannot be drawn from its distribution: {error}"
+                ) from error
+            return self._checked(np.asarray(draws, float).reshape(len(ids)), ids, hint)
+        if isinstance(value, np.ndarray) and len(value) != len(ids):
+            raise ValueError(
+                f"{self} has {len(value):,} values, but there are {len(ids):,} agents. "
+                "Give one for each agent, or a single number."
+            )
+        return value
+
+    def _checks(self) -> tuple[Check, ...]:
+        # A field may be NaN, for "not known yet", only if that is its default.
+        unknown = isinstance(self.default, float) and math.isnan(self.default)
+        return (*self.checks, *_OF_KIND[self.kind]) or (_ANY if unknown else NUMBER,)
+
+    def _checked(self, values: np.ndarray, ids: Any, hint: str) -> np.ndarray:
+        for check in self._checks():
+            good = check.holds(values)
+            if not np.all(good):
+                at = np.argmin(good)
+                raise ValueError(
+                    f"{self} must be {check.wording}, "
+                    f"but agent {ids[at]:.0f} has {values[at]:.6g}.{hint}"
+                )
+        return values
+
+
+def fields_of(cls: type) -> dict[str, Field]:
+    """The public annotated attributes of a class and its bases, those of the bases first."""
+    fields = {}
+    for base in reversed(cls.__mro__):
+        for name, written in inspect.get_annotations(base).items():
+            hint = _evaluated(written, base)
+            if name.startswith("_") or ClassVar in (hint, get_origin(hint)):
+                continue
+            if name not in ("compiled", "measures"):
+                fields[name] = _field(cls, name, hint, fields.get(name))
+    return fields
+
+
+def shared_array(field: Field, value: Any) -> np.ndarray:
+    """A read-only copy of an array that all agents of a group index."""
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf" or not 1 <= array.ndim <= 3:
+        raise TypeError(
+            f"{field} must be an array of numbers with 1 to 3 axes, not {brief(value)}."
+        )
+    array = np.array(array, float if array.dtype.kind == "f" else np.int64, order="C")
+    array.flags.writeable = False
+    return array
+
+
+def _field(cls: type, name: str, hint: Any, inherited: Field | None) -> Field:
+    optional, marks = False, []
+    while get_origin(hint) in (Annotated, Union, types.UnionType):
+        parts = get_args(hint)
+        if get_origin(hint) is Annotated:
+            hint, marks = parts[0], [*marks, *parts[1:]]
+            continue
+        kinds = [part for part in parts if part is not types.NoneType]
+        optional = optional or len(kinds) < len(parts)
+        hint = float if set(kinds) == {int, float} else kinds[0] if len(kinds) == 1 else object
+    kind = get_origin(hint) or hint
+    if SETTING in marks or (inherited and inherited.kind == SETTING):
+        kind = SETTING
+    elif kind not in (float, int, bool, np.ndarray):
+        kind = object
+    # Restating `cost: float = 1` to give a default must not lift the inherited check.
+    checks = tuple(m for m in marks if isinstance(m, Check)) or (inherited and inherited.checks)
+    default = getattr(cls, name, None if kind is np.ndarray else REQUIRED)
+    return Field(cls.__name__, name, kind, default, checks or (), optional or default is None)
+
+
+def _evaluated(hint: Any, owner: type) -> Any:
+    if not isinstance(hint, str):
+        return hint
+    module = sys.modules.get(owner.__module__)
+    try:
+        return eval(hint, {**globals(), **(vars(module) if module else {})})
+    except NameError:  # a local class, or one imported only for type checking: not a number
+        return object
+
+
+def _is_random(value: Any) -> bool:
+    return hasattr(value, "rvs") or hasattr(value, "icdf")

@@ -1,0 +1,246 @@
+"""A routine's stages, ready to run: machine code by address, and Python in between."""
+
+from collections.abc import Callable
+from functools import cache
+from itertools import groupby
+from numbers import Real
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .agent import compiled_random
+from .checks import brief
+from .engine import run_lanes, run_rows
+from .kernels import Kernel
+from .methods import Reading
+from .routine import Hook, Refused, Stage
+from .table import (
+    COLUMN,
+    LOOK,
+    MEASURE_COUNT,
+    SOURCE_COUNT,
+    SOURCES_AT,
+    STAGE_COUNT,
+    STAGES_AT,
+    Batch,
+    Slot,
+)
+
+if TYPE_CHECKING:
+    from .runner import Runner
+
+_PLAIN_ONLY = {
+    name: f"self.{name} is for plain agents"
+    for name in ("sim", "group", "rng", "record", "process")
+}
+
+
+class Step:
+    """A part of a wake-up, for a batch of agents or for a single plain one."""
+
+    def __init__(self, runner: "Runner", stage: Any) -> None:
+        self.runner, self.stage = runner, stage
+
+    def many(self, batch: Batch) -> None:
+        self.stage(batch)
+
+    def one(self, agent: Any) -> None:
+        self.many(Batch(self.runner.cells, self.runner.work, np.array([agent._row])))
+
+
+class Native(Step):
+    """Neighbouring stages of machine code. Given where to put the sums, it also tallies."""
+
+    def __init__(self, runner: "Runner", addresses: list[int]) -> None:
+        self.address, self._stages = runner.members.address, np.array(addresses, float)
+        self.stages, self.count = self._stages.ctypes.data, len(addresses)
+        self._run_lanes = _lanes_entry() if runner.members.objects is not None else run_lanes
+
+    def many(self, batch: Batch, sums: int = -1, trace: int = 0) -> None:
+        work = batch.work
+        run_rows(
+            self.address, work.flat, work.width, batch.rows, self.stages, self.count, sums, trace
+        )
+
+    def one(self, agent: Any, sums: int = -1, trace: int = 0) -> None:
+        self._run_lanes(
+            self.address, agent._cells, agent._work, 1, self.stages, self.count, sums, trace
+        )
+
+
+@cache
+def _lanes_entry() -> Callable[..., None]:
+    """`run_lanes` without numba's dispatch on the arguments' types, which costs more than it."""
+    from numba import int64
+
+    return run_lanes.native.compile((int64,) * 8)
+
+
+class PlainHook(Step):
+    """A method of plain agents."""
+
+    def __init__(self, runner: "Runner", hook: Hook, method: Callable[..., Any]) -> None:
+        self.runner, self.hook, self.method = runner, hook, method
+
+    def many(self, batch: Batch) -> None:
+        hook = self.hook
+        if hook.guard:
+            batch = Batch(batch.cells, batch.work, batch.rows[batch[hook.guard] > 0])
+        agents = self.runner.members.agents(batch.rows)
+        arguments = [batch[hook.argument].tolist()] if hook.argument else []
+        results: list[Any] = []
+        try:
+            results.extend(map(self.method, agents, *arguments))
+        except BaseException:
+            self.runner.culprit = agents[min(len(results), len(agents) - 1)]._id
+            raise
+        if hook.result:
+            numbers = all(issubclass(kind, Real) for kind in set(map(type, results)))
+            values = np.fromiter(results, float, len(results)) if numbers else None
+            if values is None or not (values >= hook.least).all():
+                values = np.array(
+                    [self._checked(*pair) for pair in zip(agents, results, strict=True)]
+                )
+            batch[hook.result] = values
+
+    def one(self, agent: Any) -> None:
+        _, argument, result, least, guard, _ = self.hook
+        cells, work = self.runner.cells.view, self.runner.work.view
+        if guard and not cells[agent._cell + guard.offset] > 0:
+            return
+        if argument is None:
+            value = self.method(agent)
+        elif argument.work:
+            value = self.method(agent, work[agent._lane + argument.offset])
+        else:
+            value = self.method(agent, cells[agent._cell + argument.offset])
+        if result:
+            if not (type(value) is float and value >= least):
+                value = self._checked(agent, value)
+            if result.work:
+                work[agent._lane + result.offset] = value
+            else:
+                cells[agent._cell + result.offset] = value
+
+    def _checked(self, agent: Any, value: Any) -> float:
+        number = (
+            value.item() if isinstance(value, np.ndarray | np.bool_) and not value.ndim else value
+        )
+        if isinstance(number, Real) and float(number) >= self.hook.least:
+            return float(number)
+        self.runner.culprit = agent._id
+        raise Refused(self.hook.rule, value)
+
+
+class Measuring(Step):
+    """Copies plain agents' measures from their attributes to the table."""
+
+    def __init__(self, runner: "Runner", slots: dict[str, Slot]) -> None:
+        self.runner = runner
+        self.sources = [(name, attrgetter(name), slot) for name, slot in slots.items()]
+
+    def many(self, batch: Batch) -> None:
+        agents = self.runner.members.agents(batch.rows)
+        for _, read, slot in self.sources:
+            values = np.array(list(map(read, agents)))
+            if values.dtype.kind in "biuf" and values.ndim == 1:
+                batch[slot] = values
+            else:
+                for agent in agents:
+                    self.one(agent)
+
+    def one(self, agent: Any) -> None:
+        work = self.runner.work.view
+        for name, read, slot in self.sources:
+            value = read(agent)
+            try:
+                work[agent._lane + slot.offset] = value
+            except TypeError:
+                self.runner.culprit = agent._id
+                raise TypeError(
+                    f"The measure {type(agent).__name__}.{name} must be a number, "
+                    f"but is {brief(value)}."
+                ) from None
+
+
+def measure_slots(runner: "Runner") -> tuple[dict[str, Slot], int]:
+    """Where each measure is found at the end of a wake-up, and where the work columns then end."""
+    members, slots, end = runner.members, {}, runner.routine.work_end
+    for name in members.template._measures:
+        plain = members.objects is not None
+        if name in ("time", "n", "wakeups"):
+            raise TypeError(
+                f"{type(members.template).__name__} cannot measure {name!r}: the name is taken."
+            )
+        if isinstance(members.slots.get(name), Slot):
+            slots[name] = members.slots[name]
+        elif name in runner.routine.outcomes:
+            slots[name] = runner.routine.outcomes[name]
+        elif plain and (
+            name in members.fields
+            or hasattr(type(members.template), name)
+            or name in vars(members.template)
+        ):
+            slots[name], end = Slot(end, work=True), end + COLUMN
+        else:
+            raise TypeError(
+                f"{type(members.template).__name__}.measures names {name!r}, which is not one of "
+                f"its numeric fields: {', '.join(members.numeric) or 'it has none'}."
+            )
+    return slots, end
+
+
+class Program:
+    """`steps` and then `last`, which tallies, make a wake-up. `look` refreshes the estimates."""
+
+    def __init__(self, runner: "Runner") -> None:
+        self.runner, routine, shared = runner, runner.routine, runner.members.shared
+        self.slots = dict(runner.members.slots)
+        stages: list[Any] = [self._bound(stage) for stage in routine.stages]
+        gathered = {
+            n: s for n, s in runner.measures.items() if s.offset >= routine.work_end and s.work
+        }
+        if gathered:
+            stages.append(Measuring(runner, gathered))
+
+        self.steps: list[Step] = []
+        for native, run in groupby(stages, lambda stage: isinstance(stage, int)):
+            self.steps += [Native(runner, list(run))] if native else run
+        ends_native = self.steps and isinstance(self.steps[-1], Native)
+        self.last: Any = self.steps.pop() if ends_native else Native(runner, [])
+        self.singly = [step.one for step in self.steps]
+        shared[STAGES_AT], shared[STAGE_COUNT] = self.last.stages, self.last.count
+
+        self.look: Any = routine.look and self._bound(routine.look)
+        if isinstance(self.look, int):
+            shared[LOOK] = self.look
+            self.look = Native(runner, [self.look])
+        #: Whether the engine can take a block through many wake-ups without returning to Python.
+        self.fused = not self.steps and runner.members.objects is None
+
+        sources = [slot.code for slot in (runner.measures | dict(routine.traced)).values()]
+        self._sources = np.array(sources, float)
+        shared[SOURCES_AT] = self._sources.ctypes.data
+        shared[MEASURE_COUNT], shared[SOURCE_COUNT] = len(runner.measures), len(sources)
+
+    def _bound(self, stage: Stage) -> int | Step:
+        runner, cls = self.runner, type(self.runner.members.template)
+        if isinstance(stage, Kernel):
+            return stage.stage_address
+        if not isinstance(stage, Hook):
+            return Step(runner, stage)
+        if not (runner.group.compiled or stage.always_compiled):
+            return PlainHook(runner, stage, getattr(cls, stage.method))
+        from .compiler import compile_hook
+
+        members = runner.members
+        unusable = [n for n in (*members.fields, *vars(members.template)) if n not in self.slots]
+        known = {
+            **{n: f"{n} is not a numeric field, or an array that has been set" for n in unusable},
+            **_PLAIN_ONLY,
+            "random": compiled_random,
+            **self.slots,
+            **runner.routine.substitutes,
+        }
+        return compile_hook(Reading(cls, stage.method, known), stage)
