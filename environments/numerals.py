@@ -100,14 +100,17 @@ def _decimal_mark(column: str, separator: str, others: Sequence[str]) -> str:
     if mark := _shown_mark(column):
         return mark
     doubtful = re.search(r"(?m)^[-+]?\d{1,3}([.,])\d{3}%?$", column)
-    if not doubtful or (doubtful[1] == "." and separator not in (";", "\t")):
+    if not doubtful:
         return "."
-    mark = doubtful[1]
+    mark, elsewhere = doubtful[1], _shown_mark(_plain(others))
+    if mark == "." and elsewhere != "," and separator not in (";", "\t"):
+        return "."
     # Decimals would not come in threes or not at all, as in 1.120, 963 and 813.
-    if len(set(re.findall(r"(?m)^-?[1-9]\d\d?$", column))) > 1:
+    if elsewhere != mark and len(set(re.findall(r"(?m)^-?[1-9]\d\d?$", column))) > 1:
         return _other(mark)
-    if shown := _shown_mark(_plain(others)):
-        return shown
+    # Between commas, "1,2" elsewhere is too often a list to be trusted as a number.
+    if elsewhere and (mark, separator) != (".", ","):
+        return elsewhere
     if (mark, separator) in ((".", "\t"), (",", ";")):
         return mark
     raise BadCell(

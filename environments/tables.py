@@ -85,6 +85,7 @@ class Table:
         self.name = name
         self._dayfirst, self._decimal, self._separator = dayfirst, decimal, cells.separator
         self._spellings: dict[str, str] = {}
+        self._names_seen: set[str] = set()
         if not cells.rows:
             raise ValueError(f"{name} is empty.")
         given = None
@@ -96,7 +97,7 @@ class Table:
         if not self._rows:
             raise ValueError(f"{name} has no rows of data.")
         self.has_header = layout.header is not None
-        self.columns = self._names([] if layout.header is None else list(cells.rows[layout.header]))
+        self.columns = self._column_names([] if layout.header is None else list(cells.rows[layout.header]))
 
         if len(cells.sheets) > 1:
             self._warn(
@@ -145,8 +146,10 @@ class Table:
         alike = [
             (first, name)
             for name in names.values()
-            if (first := self._spellings.setdefault(_word(name), name)) != name
+            if name not in self._names_seen
+            and (first := self._spellings.setdefault(_word(name), name)) != name
         ]
+        self._names_seen.update(names.values())
         if alike:
             self._warn(
                 f"read {brief(alike[0][0])} and {brief(alike[0][1])} as two names. If they are "
@@ -216,7 +219,7 @@ class Table:
         self._count(self._lines_where(where, True), why)
         return rows[~where] if where.any() else rows
 
-    def _names(self, names: list[str]) -> list[str]:
+    def _column_names(self, names: list[str]) -> list[str]:
         if names and self._separator == " " and names[0] == "#":
             del names[0]
         names = [" ".join(name.removeprefix("# ").split()) for name in names]
