@@ -28,6 +28,7 @@ _TO_LAST_TERMS = np.linalg.inv(chebyshev.chebvander(_NODES, TERMS - 1))[-2:].T
 _TO_BEND = polynomial.polyval(np.linspace(-1, 1, 41), polynomial.polyder(np.eye(TERMS), 2))
 _UNDERFLOW = 750.0  # exp(−750) is zero in floating point
 _NEGLIGIBLE = 40.0
+_OCTAVES = 2.0 ** (np.arange(1, 49) / 3)
 _LONGEST = 2.0**60
 _MOST_CELLS = 20_000
 
@@ -78,12 +79,16 @@ class Curve:
 
 @dataclass(frozen=True)
 class Boundary:
-    """A curve in the user's units: its time `origin` is time 0, and its height 1 is `length`."""
+    """A curve in the user's units: its time `origin` is time 0, and its height 1 is `length`.
+
+    `late` gives the heights past the curve's horizon, which no trial reaches but a user may ask for.
+    """
 
     curve: Curve
     origin: float
     length: float
     noise: float
+    late: Function | None = None
 
     @classmethod
     def of(cls, boundary: float | Function, noise: float, least_drift: float = 0.0) -> "Boundary":
@@ -115,8 +120,13 @@ class Boundary:
         return self.length / self.duration
 
     def __call__(self, t: ArrayLike) -> Any:
-        times = self.origin + NON_NEGATIVE.array("t", t) / self.duration
-        return (self.length * self.curve(times))[()]
+        times = NON_NEGATIVE.array("t", t)
+        natural = self.origin + times / self.duration
+        heights = np.array(self.length * self.curve(natural))
+        beyond = natural > self.curve.horizon
+        if self.late and beyond.any():
+            heights[beyond] = self.late(times[beyond])
+        return heights[()]
 
 
 def cell_nodes(edges: np.ndarray) -> np.ndarray:
@@ -149,14 +159,14 @@ def evaluate(name: str, function: Function, times: np.ndarray) -> np.ndarray:
 
 def _follow(function: Function, drift: float, duration: float) -> Curve:
     """Halve cells until each is a polynomial, and add cells until the last trial has stopped."""
-    edges = np.append(0.0, 2.0 ** np.arange(-2, 11))
+    edges = np.append(0.0, _OCTAVES / 32)
     enough = _UNDERFLOW
     while len(edges) < _MOST_CELLS:
         if len(edges) > _MOST_CELLS / 10:  # a boundary this intricate is followed less far
             enough = _NEGLIGIBLE
         values = function(cell_nodes(edges))
         shut = ~((values > 0) & (values < 1e100)).all(axis=1)
-        widths, ends = np.diff(edges), edges[1:]
+        widths, ends = edges[1:] - edges[:-1], edges[1:]
         with np.errstate(all="ignore"):
             top = values.max(axis=1)
             error = abs(values @ _TO_LAST_TERMS).max(axis=1)
@@ -170,7 +180,7 @@ def _follow(function: Function, drift: float, duration: float) -> Curve:
         if split.any():
             edges = np.sort(np.append(edges, (ends - widths / 2)[:count][split]))
         elif not over.any() and edges[-1] < _LONGEST:
-            edges = np.append(edges, edges[-1] * 2.0 ** np.arange(1, 11))
+            edges = np.append(edges, edges[-1] * _OCTAVES)
         elif shut[count - 1] and (values[-1, -1] <= 0 or values[-1, 0] < 1e-5):
             return _joined(edges[:-1], values[:-1], rough[: count - 1], 0.0)
         elif shut[count - 1] and np.isnan(values[-1]).any():
@@ -192,6 +202,8 @@ def _follow(function: Function, drift: float, duration: float) -> Curve:
 
 def _joined(edges: np.ndarray, values: np.ndarray, rough: np.ndarray, last: float) -> Curve:
     """The finished curve. Cells that are still rough are an instant long, and are made flat."""
+    if not rough.any():
+        return Curve.through(edges, values, last)
     jumps = edges[:-1][rough & (np.ptp(values, axis=1) > 1e-6)]
     values = np.where(rough[:, None], values[:, -1:], values)
     return Curve.through(edges, values, last, jump=jumps.min(initial=math.inf))

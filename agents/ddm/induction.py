@@ -6,6 +6,7 @@ in time, so that the boundary keeps its relative accuracy while it shrinks by or
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -18,42 +19,41 @@ Flow = Callable[[np.ndarray], np.ndarray]
 
 _TIME_STEP, _BELIEF_STEP = 0.005, 0.002  # relative
 _LAST_MOMENT = 1e-9  # of the time to the deadline, in which the boundary is taken to be zero
-_SETTLED = 1e12  # the logarithm of the odds against a decision outlasting the horizon
+_SETTLED = 1e6  # the logarithm of the odds against a decision outlasting the horizon
 _MOST_STEPS = 200_000
 
 
-def induced_boundary(flow: Flow, sigma0: float, noise: float, deadline: float | None) -> Boundary:
+def induced_boundary(flow: Flow, sigma0: float, noise: float, deadline: float) -> Boundary:
     """The boundary for the cost per unit of time `flow(t)`.
 
     Raises ValueError if the cost is so low, for so long, that it may be best never to stop.
     """
     head_start = (noise / sigma0) ** 2 / 2  # the prior is worth this much time of evidence
-    probes = head_start * 2.0 ** np.arange(-100, 80, 0.25)
-    if deadline is not None:
-        probes = np.append(probes[probes < deadline], deadline)
-    end, pace, lowest = _scales(flow, probes, head_start, noise, deadline)
+    steady = partial(_steady, flow, head_start, noise, deadline)
+    end, pace, lowest = _scales(steady, head_start, noise, deadline)
     times = _refined(_time_grid(min(pace, head_start, end) / 16, end), flow)
     precision = (head_start + times) / noise**2
     floor = min(lowest, math.sqrt(_LAST_MOMENT * end) / noise / precision[-1])
     reach = math.asinh(14 / math.sqrt(precision[0]) / floor)
     beliefs = floor * np.sinh(np.arange(0, reach, _BELIEF_STEP))
     learned = np.diff(times) / noise**2 / (precision[1:] * precision[:-1])
-    rates = flow(times[:-1]) * (noise * precision[:-1]) ** 2
+    rates = flow(np.maximum(times[:-1], times[1] / 2)) * (noise * precision[:-1]) ** 2
     heights = _thresholds(beliefs, learned, rates) * (head_start + times[:-1])
-    if not np.all(np.isfinite(heights)):
+    if not np.all(np.isfinite(heights) & (rates > 0)):
         raise ValueError(
-            "cost is so close to zero, for so long, that it is never best to stop then. "
-            "Keep it positive."
+            "cost is zero, or so nearly that it is never best to stop then. "
+            "Keep it positive after time 0."
         )
     # The first steps back from the end are coarse, and without a deadline the end is not real.
-    kept = times[:-1] <= end * (0.5 if end != deadline else 1 - 100 * _LAST_MOMENT)
+    kept = times[:-1] <= end * (0.95 if end != deadline else 1 - 100 * _LAST_MOMENT)
     length = heights[0]
     times, heights = times[:-1][kept] * (noise / length) ** 2, heights[kept] / length
     edges, values = _smoothed(times, heights)
     last = values[-1, -1]
     if end == deadline:
         edges[-1], last = deadline * (noise / length) ** 2, 0.0
-    return Boundary(Curve.through(edges, values, last, roughness=1e-6), 0.0, length, noise)
+    curve = Curve.through(edges, values, last, roughness=1e-6)
+    return Boundary(curve, 0.0, length, noise, steady if last else None)
 
 
 def _smoothed(times: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -71,17 +71,27 @@ def _smoothed(times: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, np.nd
         knots = np.union1d(knots, (knots[:-1] + knots[1:])[loose] // 2)
 
 
+def _steady(
+    flow: Flow, head_start: float, noise: float, deadline: float, t: np.ndarray
+) -> np.ndarray:
+    """The boundary, were the cost at `t` to last. It is exact once decisions take but an instant."""
+    variance = noise**2 / (head_start + t)
+    scale, reach = variance**1.5 / noise**2, math.exp(1.4 * REACH)
+    cost = np.clip(flow(np.minimum(t, deadline)), scale / reach, scale * reach)
+    origin, length = natural_units(cost, np.sqrt(variance / 2), noise)
+    return length * universal_curve()(origin) * (t <= deadline)
+
+
 def _scales(
-    flow: Flow, times: np.ndarray, head_start: float, noise: float, deadline: float | None
+    steady: Flow, head_start: float, noise: float, deadline: float
 ) -> tuple[float, float, float]:
-    """A horizon, a typical decision time and the least threshold, were each cost to last."""
+    """A horizon, a typical decision time, and the least threshold on the belief."""
+    times = min(head_start, deadline) * 2.0 ** np.arange(-100, 80, 0.25)
+    if deadline < math.inf:
+        times = np.append(times[times < deadline], deadline)
     decay, pace, lowest, before = 0.0, math.inf, math.inf, 0.0
-    for part in np.array_split(times, len(times) // 8 + 1):  # a cost may overflow further on
-        variance = noise**2 / (head_start + part)
-        scale = variance**1.5 / noise**2
-        cost = np.clip(flow(part), scale * math.exp(-1.4 * REACH), scale * math.exp(1.4 * REACH))
-        origin, length = natural_units(cost, np.sqrt(variance / 2), noise)
-        for t, height in zip(part, length * universal_curve()(origin), strict=True):
+    for part in np.array_split(times, len(times) // 4 + 1):  # a cost may overflow further on
+        for t, height in zip(part, steady(part), strict=True):
             decay += DECAY * (t - before) * (noise / height) ** 2
             before, lowest = t, min(lowest, height / (head_start + t))
             pace = min(pace, t) if decay > 1 else pace

@@ -9,7 +9,7 @@ from numpy.polynomial.legendre import leggauss
 
 from beliefsim.simulator.kernels import kernel
 
-from .curves import DECAY, HIGH, Curve, curve_at, height_and_slope, locate
+from .curves import DECAY, HIGH, LOW, Curve, curve_at, height_and_slope, locate
 from .volterra import MOST_PANELS, panel_value, solve
 
 BOTH_SIDES = np.array([0, 1])
@@ -53,15 +53,16 @@ class Passage:
 
     def flux(self, t: Any, side: Any) -> tuple[np.ndarray, np.ndarray]:
         """The logarithm of q(t) / t, and how far the evidence has moved if it stops there."""
-        t, side = np.broadcast_arrays(t, side)
+        shape = np.broadcast(t, side).shape
         where = self.curve.cells, self.origin, self.start, self.panels
-        flux, moved = _flux(*where, self.closing, t.flatten(), side.flatten())
-        return flux.reshape(t.shape), moved.reshape(t.shape)
+        points = np.full(shape, t, dtype=float).ravel(), np.full(shape, side).ravel()
+        flux, moved = _flux(*where, self.closing, *points)
+        return flux.reshape(shape), moved.reshape(shape)
 
     def log_density(self, t: Any, side: Any, drift: Any, spread: Spread) -> np.ndarray:
         """The log-density of stopping at `t` on `side`. The first three arguments broadcast."""
         flux, moved = self.flux(t, side)
-        t = np.clip(t, 1e-100, 1e100)
+        t = np.minimum(np.maximum(t, 1e-100), 1e100)
         variance = t + (spread.deviation * t) ** 2
         with np.errstate(over="ignore"):
             free = [
@@ -166,13 +167,18 @@ def _flux(
     sides: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     flux, moved = np.empty(len(times)), np.empty(len(times))
+    cell = panel = 0
     for i in range(len(times)):
         t, sign = min(times[i], 1e100), 2 * sides[i] - 1
         if not 1e-100 < t < closing:
             flux[i], moved[i] = -math.inf, 0.0
             continue
-        b, slope = curve_at(cells, origin + t)
-        panel = locate(panels, t)
+        # Times often come in order, and then no search is needed.
+        if not cells[cell, LOW] <= origin + t < cells[cell, HIGH]:
+            cell = locate(cells, origin + t)
+        if not panels[panel, LOW] <= t < panels[panel, HIGH]:
+            panel = locate(panels, t)
+        b, slope = height_and_slope(cells, cell, origin + t)
         end = min(t, panels[panel, HIGH])
         flux[i] = math.log(max(panel_value(panels, panel, sides[i], end), 1e-20 * b) / t)
         moved[i] = sign * b - start

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.polynomial.legendre import leggauss
 from numpy.typing import ArrayLike
 
-from beliefsim.simulator.checks import FINITE, NON_NEGATIVE, POSITIVE, Check
+from beliefsim.simulator.checks import FINITE, NON_NEGATIVE, POSITIVE, UP_TO_INFINITY, Check
 
 from .curves import SCALE, Boundary, Function, evaluate
 from .induction import induced_boundary
@@ -98,7 +98,7 @@ class UncertainDifference(Problem):
     @cached_property
     def boundary(self) -> Boundary:
         if callable(self.cost) or self.deadline is not None:
-            return induced_boundary(self._flow, self.sigma0, self.noise, self.deadline)
+            return induced_boundary(self._flow, self.sigma0, self.noise, self.deadline or math.inf)
         units = natural_units(self.cost, self.sigma0, self.noise)
         return Boundary(universal_curve(), *units, self.noise)
 
@@ -158,11 +158,11 @@ class UncertainDifference(Problem):
         if not callable(self.cost):
             return np.full(times.shape, self.cost)
         costs = evaluate("cost", self.cost, times)
-        good = NON_NEGATIVE.holds(costs)
+        good = UP_TO_INFINITY.holds(costs)
         if not good.all():
             first = np.argmin(good)
-            NON_NEGATIVE.number(f"cost({times.flat[first]:g})", costs.flat[first])
-        return costs
+            UP_TO_INFINITY.number(f"cost({times.flat[first]:g})", costs.flat[first])
+        return np.minimum(costs, 1e100)
 
     def _spent(self, times: np.ndarray) -> np.ndarray:
         """The cost up to each of the rising, closely spaced `times`."""

@@ -10,7 +10,9 @@ import math
 import numpy as np
 from numpy.polynomial.legendre import leggauss
 
+from beliefsim.simulator.elementary import expm1
 from beliefsim.simulator.kernels import kernel
+from beliefsim.simulator.primitives import fma
 
 from .curves import DECAY, HIGH, LOW, STRETCH, TERMS, curve_at, height_and_slope, locate
 
@@ -19,9 +21,11 @@ SIDES = 2
 MOST_PANELS = 1500
 
 _NODES, _WEIGHTS = leggauss(TERMS)
-_TIME, _WEIGHT, _HEIGHT, _VALUES = range(4)  # the columns kept for each node
-_UNKNOWNS = 2 * TERMS
-_ROOT_TWO_PI = math.sqrt(2 * math.pi)
+_NEAR_NODES, _NEAR_WEIGHTS = leggauss(8)
+# What is known of a point of quadrature. A panel's nodes keep what comes before _LAG.
+_TIME, _WEIGHT, _HEIGHT, _VALUES, _, _LAG, _RISE, _SAME, _OTHER = range(9)
+# Each panel gives its nodes or starts a stretch, and a float can be tripled under 700 times.
+_MOST_POINTS = (MOST_PANELS + 700) * TERMS
 
 
 @kernel(inline=True)
@@ -31,118 +35,155 @@ def panel_value(panels: np.ndarray, panel: int, side: int, t: float) -> float:
     x = (2 * t - low - high) / (high - low)
     total = 0.0
     for k in range(TERMS):
-        total = total * x + panels[panel, SIDES + (side + 1) * TERMS - 1 - k]
+        total = fma(total, x, panels[panel, SIDES + (side + 1) * TERMS - 1 - k])
     return total
 
 
-@kernel(inline=True)
-def _bell(exponent: float) -> float:
-    return math.exp(-exponent) if exponent < 45 else 0.0
-
-
-@kernel(inline=True)
-def _coupling(
+@kernel
+def _quadrature(
+    points: np.ndarray,
     t: float,
-    b: float,
-    slope: float,
-    s: float,
-    lag: float,
-    earlier: float,
-    chord: float,
-    start: float,
-) -> tuple[float, float]:
-    """How passages at time `s`, through the same and the other side, lessen the upper q(t).
+    finest: float,
+    cells: np.ndarray,
+    origin: float,
+    panels: np.ndarray,
+    nodes: np.ndarray,
+    current: int,
+) -> tuple[int, int]:
+    """Fill `points` for an integral over the times before `t`.
 
-    `lag` is t − s, unspoilt by rounding, and `chord` the slope from `earlier` to `b`.
+    Returns how many lie in the `current` panel, which come first, and how many there are.
     """
-    precision = t / (s * lag)
-    scale = t / s * math.sqrt(precision) / _ROOT_TWO_PI
-    # How far the straight path from the start is from each boundary at s, without cancellation.
-    below, above = lag * ((b - start) / t - chord), (earlier + start) + (b - start) * s / t
-    same = _bell(below**2 * precision / 2) * (chord - slope)
-    other = _bell(above**2 * precision / 2) * (2 * b / lag - chord - slope)
-    return scale * same, scale * other
+    own_cell = cell = locate(cells, origin + t)
+    b, slope = height_and_slope(cells, cell, origin + t)
+    count = unsolved = 0
+    for panel in range(current, -1, -1):
+        nearest, furthest = max(t - panels[panel, HIGH], 0.0), t - panels[panel, LOW]
+        if furthest <= 4 * nearest:
+            for j in range(panel * TERMS, (panel + 1) * TERMS):
+                for row in range(_LAG):
+                    points[row, count] = nodes[j, row]
+                lag = t - nodes[j, _TIME]
+                points[_LAG, count], points[_RISE, count] = lag, b - nodes[j, _HEIGHT]
+                count += 1
+            continue
+        # Close to t the kernel is smooth only in the root of the lag, and has several scales.
+        near, end = math.sqrt(nearest), math.sqrt(furthest)
+        while near < end:
+            far = min(max(3 * near, finest), end)
+            for j in range(len(_NEAR_NODES)):
+                root = near + (far - near) * (_NEAR_NODES[j] + 1) / 2
+                lag = root * root
+                while cell > 0 and cells[cell, LOW] > origin + t - lag:
+                    cell -= 1
+                earlier, earlier_slope = height_and_slope(cells, cell, origin + (t - lag))
+                # Over a short lag, the difference of two heights is mostly rounding error.
+                short = cell == own_cell and lag * cells[cell, STRETCH] < 1e-4
+                points[_RISE, count] = lag * (slope + earlier_slope) / 2 if short else b - earlier
+                points[_TIME, count], points[_LAG, count] = t - lag, lag
+                points[_WEIGHT, count] = _NEAR_WEIGHTS[j] * (far - near) * root
+                points[_HEIGHT, count] = earlier
+                if panel < current:
+                    for side in range(2):
+                        points[_VALUES + side, count] = panel_value(panels, panel, side, t - lag)
+                count += 1
+            near = far
+        if panel == current:
+            unsolved = count
+    return unsolved, count
 
 
 @kernel
-def _add_equation(
-    row: np.ndarray,
-    side: int,
+def _couple(
+    same: np.ndarray,
+    other: np.ndarray,
+    points: np.ndarray,
     t: float,
+    b: float,
+    slope: float,
+    start: float,
+) -> None:
+    """How much passages at each point, on the same and the other side, lessen the upper q(t)."""
+    speed = (b - start) / t
+    for j in range(len(same)):
+        s, lag = points[_TIME, j], points[_LAG, j]
+        inverse = 1 / (s * lag)
+        chord, precision = points[_RISE, j] * s * inverse, t * inverse
+        scale = points[_WEIGHT, j] * lag * precision * math.sqrt(precision / (2 * math.pi))
+        # How far the straight path from the start is from each boundary, without cancellation.
+        below, above = lag * (speed - chord), (points[_HEIGHT, j] + start) + speed * s
+        same[j] = scale * (1 + expm1(-below * below * precision / 2)) * (chord - slope)
+        across = 2 * b * s * inverse - chord - slope
+        other[j] = scale * (1 + expm1(-above * above * precision / 2)) * across
+
+
+@kernel
+def _solve_panel(
     cells: np.ndarray,
     origin: float,
     start: float,
     panels: np.ndarray,
     nodes: np.ndarray,
     current: int,
+    points: np.ndarray,
 ) -> None:
-    """Fill `row` with the equation at time `t` for the powers of the `current` panel."""
-    start = start if side else -start
-    own_cell = cell = locate(cells, origin + t)
-    b, slope = height_and_slope(cells, cell, origin + t)
-    low, high = panels[current, LOW], panels[current, HIGH]
-    x, power = (2 * t - low - high) / (high - low), 1.0
-    for k in range(TERMS):
-        row[side * TERMS + k], row[(1 - side) * TERMS + k] = power, 0.0
-        power *= x
-    known = b - start - t * slope
-    finest = min(0.4 * b, 3 * t / (abs(known) + 1e-300))
-    for panel in range(current, -1, -1):
-        nearest, furthest = max(t - panels[panel, HIGH], 0.0), t - panels[panel, LOW]
-        if furthest <= 4 * nearest:
-            for j in range(panel * TERMS, (panel + 1) * TERMS):
-                s, earlier = nodes[j, _TIME], nodes[j, _HEIGHT]
-                chord = (b - earlier) / (t - s)
-                same, other = _coupling(t, b, slope, s, t - s, earlier, chord, start)
-                passed = same * nodes[j, _VALUES + side] + other * nodes[j, _VALUES + 1 - side]
-                known -= nodes[j, _WEIGHT] * passed
-            continue
-        # Close to t the kernel is smooth only in the root of the lag, and has several scales.
-        near, end = math.sqrt(nearest), math.sqrt(furthest)
-        while near < end:
-            far = min(max(3 * near, finest), end)
-            for j in range(TERMS):
-                root = near + (far - near) * (_NODES[j] + 1) / 2
-                lag, weight = root * root, _WEIGHTS[j] * (far - near) * root
-                s = t - lag
-                while cell > 0 and cells[cell, LOW] > origin + s:
-                    cell -= 1
-                earlier, earlier_slope = height_and_slope(cells, cell, origin + s)
-                # Over a short lag, the difference of two heights is mostly rounding error.
-                short = cell == own_cell and lag * cells[cell, STRETCH] < 1e-4
-                chord = (slope + earlier_slope) / 2 if short else (b - earlier) / lag
-                same, other = _coupling(t, b, slope, s, lag, earlier, chord, start)
-                if panel < current:
-                    known -= weight * same * panel_value(panels, panel, side, s)
-                    known -= weight * other * panel_value(panels, panel, 1 - side, s)
-                    continue
-                x = (2 * s - low - high) / (high - low)
-                for k in range(TERMS):
-                    row[side * TERMS + k] += weight * same
-                    row[(1 - side) * TERMS + k] += weight * other
-                    weight *= x
-            near = far
-    row[_UNKNOWNS] = known
+    """Find the powers of the `current` panel, so that the equation holds at its nodes."""
+    low, half = panels[current, LOW], (panels[current, HIGH] - panels[current, LOW]) / 2
+    sides = 2 if start else 1  # from the centre, the two sides are alike
+    size = sides * TERMS
+    system = np.zeros((size, size + 1))
+    same, other = points[_SAME], points[_OTHER]
+    for i in range(TERMS):
+        t = low + half * (_NODES[i] + 1)
+        b, slope = curve_at(cells, origin + t)
+        finest = max(min(0.4 * b, 3 * t / (abs(b - t * slope) + abs(start))), 1e-100)
+        unsolved, count = _quadrature(points, t, finest, cells, origin, panels, nodes, current)
+        for side in range(sides):
+            row, own, opposite = side * TERMS + i, side * TERMS, (sides - 1 - side) * TERMS
+            towards = start if side else -start
+            _couple(same[:count], other[:count], points, t, b, slope, towards)
+            known = b - towards - t * slope
+            for j in range(unsolved, count):
+                known -= (
+                    same[j] * points[_VALUES + side, j] + other[j] * points[_VALUES + 1 - side, j]
+                )
+            system[row, size] = known
+            power = 1.0
+            for k in range(TERMS):
+                direct, crossed = power, 0.0
+                for j in range(unsolved):
+                    direct, crossed = direct + same[j], crossed + other[j]
+                    x = _NODES[i] - points[_LAG, j] * (1 / half)
+                    same[j], other[j] = same[j] * x, other[j] * x
+                system[row, own + k] += direct
+                system[row, opposite + k] += crossed
+                power *= _NODES[i]
+    _eliminate(system)
+    for k in range(2 * TERMS):
+        panels[current, SIDES + k] = system[k % size, size]
 
 
 @kernel
 def _eliminate(system: np.ndarray) -> None:
-    """Gauss–Jordan elimination with pivoting, which leaves the solution in the last column."""
-    for k in range(_UNKNOWNS):
+    """Gaussian elimination with pivoting, which leaves the solution in the last column."""
+    size = len(system)
+    for k in range(size):
         pivot = k
-        for i in range(k + 1, _UNKNOWNS):
+        for i in range(k + 1, size):
             if abs(system[i, k]) > abs(system[pivot, k]):
                 pivot = i
         scale = 1 / system[pivot, k]
-        for j in range(k, _UNKNOWNS + 1):
+        for j in range(k, size + 1):
             value = system[pivot, j] * scale
             system[pivot, j] = system[k, j]
             system[k, j] = value
-        for i in range(_UNKNOWNS):
+        for i in range(k + 1, size):
             factor = system[i, k]
-            if i != k:
-                for j in range(k, _UNKNOWNS + 1):
-                    system[i, j] -= factor * system[k, j]
+            for j in range(k, size + 1):
+                system[i, j] -= factor * system[k, j]
+    for k in range(size - 1, 0, -1):
+        for i in range(k):
+            system[i, size] -= system[i, k] * system[k, size]
 
 
 @kernel
@@ -153,9 +194,9 @@ def solve(
 
     There are `MOST_PANELS` of them if it gave up.
     """
-    panels = np.empty((MOST_PANELS, SIDES + _UNKNOWNS))
-    nodes = np.empty((MOST_PANELS * TERMS, _VALUES + 2))
-    system = np.empty((_UNKNOWNS, _UNKNOWNS + 1))
+    panels = np.empty((MOST_PANELS, SIDES + 2 * TERMS))
+    nodes = np.empty((MOST_PANELS * TERMS, _LAG))
+    points = np.empty((_OTHER + 1, _MOST_POINTS))
     b = curve_at(cells, origin)[0]
     # From beside a boundary q is small throughout, and sinks into rounding error sooner.
     enough = max(3.0, 16 + math.log(1 - abs(start) / b))
@@ -171,25 +212,14 @@ def solve(
         width = max(width, narrowest)
         panels[count, LOW], panels[count, HIGH] = t, min(t + width, horizon)
         half = (panels[count, HIGH] - t) / 2
-        for i in range(TERMS):
-            at = t + half * (_NODES[i] + 1)
-            for side in range(2):
-                row = system[side * TERMS + i]
-                if side == 0 or start != 0:
-                    _add_equation(row, side, at, cells, origin, start, panels, nodes, count)
-                else:  # the mirror image of the lower side's
-                    for k in range(_UNKNOWNS):
-                        row[k] = system[i, (k + TERMS) % _UNKNOWNS]
-                    row[_UNKNOWNS] = system[i, _UNKNOWNS]
-        _eliminate(system)
-        for k in range(_UNKNOWNS):
-            panels[count, SIDES + k] = system[k, _UNKNOWNS]
+        _solve_panel(cells, origin, start, panels, nodes, count, points)
         b, slope = curve_at(cells, origin + t + half)
         excess = 0.0
-        for last in range(TERMS - 1, _UNKNOWNS, TERMS):
+        for first in range(SIDES, SIDES + 2 * TERMS, TERMS):
+            powers = panels[count, first : first + TERMS]
             # The size of the last two terms of the Chebyshev series.
-            error = (abs(system[last, -1]) + 2 * abs(system[last - 1, -1])) / 2 ** (TERMS - 2)
-            allowed = 1e-7 * abs(system[last + 1 - TERMS, -1]) + roughness * (b + t * abs(slope))
+            error = (abs(powers[-1]) + 2 * abs(powers[-2])) / 2 ** (TERMS - 2)
+            allowed = 1e-7 * abs(powers[0]) + roughness * (b + t * abs(slope))
             excess = max(excess, error / allowed)
         if excess > 1 and width > narrowest:
             width = half
