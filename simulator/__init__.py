@@ -8,6 +8,9 @@ from .methods import CompileError
 from .results import Results
 from .schedules import At, Every, Poisson
 from .simulation import Simulation
+from .storage import Folder
+from .study import Study
+from .sweeps import sweep
 
 __all__ = [
     "Agent",
@@ -16,6 +19,7 @@ __all__ = [
     "CompileError",
     "DiscountFactor",
     "Every",
+    "Folder",
     "Group",
     "Limit",
     "NonNegative",
@@ -23,4 +27,6 @@ __all__ = [
     "Positive",
     "Results",
     "Simulation",
+    "Study",
+    "sweep",
 ]
