@@ -296,6 +296,6 @@ def _best(
     return Calibration(
         replace(unit, **fitted),  # type: ignore[type-var]
         float(noise * size**2),
-        profile.log_likelihood - (len(data.times) - 1) * math.log(data.spread),
+        float(profile.log_likelihood - (len(data.times) - 1) * math.log(data.spread)),
         n_parameters,
     )

@@ -13,9 +13,8 @@ import numpy as np
 
 from beliefsim.simulator.kernels import kernel
 
-from .dense import covariances
 from .process import GaussianProcess
-from .processes import Periodic, SquaredExponential
+from .processes import FractionalBrownianMotion, Periodic, SquaredExponential
 from .statespace import OFFSET, transition
 
 # A squared exponential's correlation, and its spectrum, fall below 1e-16 this many widths out.
@@ -89,7 +88,43 @@ def _route(
         return _waves(1 / process.period, variances, times, sides)
     if isinstance(process, SquaredExponential):
         return _smooth(process, times, sides)
-    return partial(_dense, covariances(process, times, times), sides)
+    if isinstance(process, FractionalBrownianMotion):
+        return _fractional(process, times, sides)
+    raise TypeError(f"There is no likelihood for {process}.")
+
+
+def _fractional(
+    process: FractionalBrownianMotion, times: np.ndarray, sides: np.ndarray
+) -> Callable[[float], Sums]:
+    """On a grid with few holes, the changes have a Toeplitz covariance. The level is diffuse."""
+    power, step = 2 * process.hurst, np.diff(times).min()
+    cells = times / step if 1.5 * len(times) * step > times[-1] else None
+    if cells is None or abs(cells - cells.round()).max() > 1e-9:
+        variogram = process.sigma**2 * abs(times[:, None] - times) ** power
+        from_start = process.sigma0**2 + variogram[0]
+        return partial(_dense, (from_start[:, None] + from_start - variogram) / 2, sides)
+
+    grid, cells = np.arange(round(cells[-1]) + 1), cells.round()
+    holes = np.flatnonzero(~np.isin(grid, cells))
+    changes = np.diff(np.interp(grid, cells, sides[:, 0]))
+    variogram = process.sigma**2 * abs(step * np.arange(-1, len(grid))) ** power
+    autocovariance = np.diff(variogram, 2) / 2
+
+    def sums(noise: float) -> Sums:
+        from scipy.linalg.blas import dsyrk
+        from scipy.linalg.lapack import dpotrf
+
+        noisy = autocovariance.copy()
+        noisy[:2] += 2 * noise, -noise
+        whitened, log_determinant = _levinson(noisy, changes, holes)
+        # Each hole's value is an unknown with a flat prior, integrated out by regression.
+        root, failed = dpotrf(dsyrk(1, whitened.T, lower=1), lower=1)
+        *of_holes, residual = root.diagonal().tolist()
+        if failed:
+            return _FAILED
+        return Sums(residual**2, 0.0, 1.0, log_determinant + 2 * np.log(of_holes).sum())
+
+    return sums
 
 
 def _smooth(
@@ -212,3 +247,36 @@ def _filter(
                 P[i, j] = P[j, i] = P[i, j] - gain * P[j, 0]
             P[i, 0] = P[0, i] = gain * noise
     return squares, cross, ones, log_determinant
+
+
+@kernel(fastmath={"reassoc", "contract"})
+def _levinson(
+    autocovariance: np.ndarray, changes: np.ndarray, holes: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Whitened columns, by Durbin and Levinson: a unit value in each hole, and then the changes."""
+    n = len(changes)
+    whitened = np.zeros((n, len(holes) + 1))
+    # Row k's innovation is forwards[:k + 1] @ changes[:k + 1]. `backwards` is the same, reversed.
+    weights, backwards = np.zeros(n + 1), np.zeros(n + 1)
+    weights[n] = backwards[0] = 1.0
+    variance, log_determinant = autocovariance[0], 0.0
+    for k in range(n):
+        forwards, weight = weights[n - k :], 1 / math.sqrt(variance)
+        log_determinant += math.log(variance)
+        innovation = 0.0
+        for j in range(k + 1):
+            innovation += forwards[j] * changes[j]
+        whitened[k, -1] = weight * innovation
+        for h, hole in enumerate(holes):
+            if hole <= k + 1:
+                whitened[k, h] = weight * (forwards[hole - 1] - (forwards[hole] if hole <= k else 0))
+        if k + 1 < n:
+            reflection, lagged, longer = 0.0, autocovariance[1:], weights[n - k - 1 :]
+            for j in range(k + 1):
+                reflection += forwards[j] * lagged[j]
+            reflection /= variance
+            for j in range(k + 2):
+                ahead, behind = longer[j], backwards[j]
+                longer[j], backwards[j] = ahead - reflection * behind, behind - reflection * ahead
+            variance *= 1 - reflection * reflection
+    return whitened, log_determinant
