@@ -1,32 +1,61 @@
 """`ForwardLookingAgent`: a learner that also buys for its later selves."""
 
 import math
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from beliefsim.simulator import DiscountFactor, Every, Group
+from beliefsim.simulator import At, DiscountFactor, Group
 
 from .learner import Learner
-from .planning.targets import poisson_worths, regular_worths
+from .planning.groups import GroupPlanner
+
+_planners: WeakKeyDictionary[Group, GroupPlanner] = WeakKeyDictionary()
 
 
 class ForwardLookingAgent(Learner):
-    """Minimises the present value of its variances and spending."""
+    """Minimises the present value of its variances and spending. See Davies (2026), section 4.
+
+    It buys its variance down to a target, as a myopic agent does, but a lower one: √(cost / worth),
+    where the worth is a signal's whole benefit over its immediate one. It plans for its own
+    schedule, as if it heard no advice, and again after an outside change. Under `At`, the last time
+    is its horizon. docs/methods/planning.md says where plans are exact.
+
+    Attributes:
+        discount_factor: The weight of a loss one unit of time later. A factor of 0 is myopic.
+        target: The variance that it buys down to. Planning fills this and the fields below.
+        worths: Where worths vary, a row for each plan and a column for each wake-up.
+        plan: Its row of `worths`, or −1 if its target is constant.
+        plan_start: How many wake-ups it had had at the first column.
+    """
 
     compiled = True
     discount_factor: DiscountFactor
     target: float = math.nan
+    worths: np.ndarray = np.ones((0, 0))
+    plan: int = -1
+    plan_start: int = 0
 
     def choose_precision(self) -> float:
+        if self.plan >= 0:
+            step = min(self.wakeups - self.plan_start, self.worths.shape[1] - 1)
+            self.target = math.sqrt(self.cost / self.worths[self.plan, step])
         target, variance = self.target, self.variance
         return (variance - target) / (variance * target) if variance > target else 0.0
 
     @classmethod
     def prepare(cls, group: Group) -> None:
-        form, schedule = group.prior.state_space, group.schedule
-        costs, factors = np.array(group["cost"]), np.array(group["discount_factor"])
-        if isinstance(schedule, Every):
-            worths = regular_worths(form, schedule.interval, costs, factors)
-        else:
-            worths = poisson_worths(form, costs, factors, np.array(group["rate"]), group.sim.threads)
-        group.set("target", np.sqrt(costs / worths))
+        planner = _planners[group] = _planners.get(group) or GroupPlanner(group)
+        before, plans = planner.plans, planner.plan(group)
+        group.set("target", np.sqrt(group["cost"] / plans.worths))
+        group.set("plan", plans.rows)
+        if plans.table.size:
+            group.set("worths", plans.table)
+            group.set("plan_start", group["wakeups"] - plans.done)
+
+        def plan_again() -> None:
+            if planner.plans.expire == plans.expire and group in group.sim.groups.values():
+                group.set("plan", -1)  # any change calls `prepare`
+
+        if before.expire != plans.expire < math.inf:
+            group.sim.on(At([plans.expire]), plan_again)

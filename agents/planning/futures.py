@@ -1,0 +1,37 @@
+"""The wake-ups that a group's agents have ahead of them, for trying out simple policies."""
+
+from functools import cache
+
+import numpy as np
+
+from beliefsim.simulator import Group
+from beliefsim.simulator.randomness import generator
+from beliefsim.simulator.schedules import Timetable
+
+from .outlooks import next_wakeup
+
+
+def futures(group: Group, rate: float, size: int, draws: int) -> np.ndarray:
+    """A row of the next `size` times, or those that are left; under Poisson, `draws` rows."""
+    if isinstance(group.schedule, Timetable):
+        first = next_wakeup(group)
+        return group.schedule.between(first, first + size)[None]
+    return group.sim.now + _arrivals(size, draws) / rate
+
+
+def rates(group: Group) -> np.ndarray:
+    """Each agent's wake-ups in a unit of time: under a timetable, the mean of the next few."""
+    if not isinstance(group.schedule, Timetable):
+        return np.asarray(group["rate"])
+    (times,) = futures(group, 0.0, 32, 1)
+    span = times[-1] - times[0] if len(times) else 0.0
+    return np.full(len(group), (len(times) - 1) / span if span else 1.0)
+
+
+@cache
+def _arrivals(size: int, draws: int) -> np.ndarray:
+    """Poisson times of rate 1, the same in every run. Each gap is stratified across the rows."""
+    rng = generator(0, "planning")
+    strata = rng.permuted(np.tile(np.arange(draws)[:, None], size), axis=0)
+    within = rng.permuted(np.tile(np.arange(size) + 0.5, (draws, 1)), axis=1) / size
+    return np.cumsum(-np.log((strata + within) / draws), axis=1)

@@ -1,0 +1,193 @@
+"""A belief's variances at some coming wake-ups, as a function of the precisions bought at them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from beliefsim.simulator.kernels import kernel
+
+from .riccati import bought, filter_forwards, newton_step, value_backwards
+
+#: Given `diagonal` and `right`, it solves (Hessian + diagonal) x = right.
+Solver = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+class Horizon(ABC):
+    """Variances and precisions are in units in which a unit of precision costs 1."""
+
+    size: int
+
+    def follow(self, worths: Any, least: Any = 0.0) -> tuple[np.ndarray, np.ndarray]:
+        """The precisions and variances of an agent with these worths, who buys at least `least`."""
+        precisions = np.full(self.size, least, float)
+        return precisions, self._variances(np.full(self.size, worths, float), precisions)
+
+    def expand(
+        self, precisions: np.ndarray, discounts: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, Solver]:
+        """The variances, each precision's marginal benefit, and a solver for the Hessian.
+
+        `discounts` are over the gap before each wake-up, and `weights` multiply the variances.
+        The benefits and the Hessian's rows are valued at their own wake-ups, so nothing underflows.
+        """
+        raise NotImplementedError
+
+    @abstractmethod
+    def _variances(self, worths: np.ndarray, precisions: np.ndarray) -> np.ndarray:
+        """Raise the precisions to what the worths call for, and return the variances."""
+
+
+class Recursive(Horizon):
+    """A covariance P that moves by A and Q at each wake-up. The work is linear in their number."""
+
+    def __init__(self, A: np.ndarray, Q: np.ndarray, P: np.ndarray) -> None:
+        self.A, self.Q, self.P, self.size = A, Q, P, len(A)
+
+    def filtered(self, worths: np.ndarray, precisions: np.ndarray) -> tuple[np.ndarray, ...]:
+        """u and `kept` of `filter_forwards`, and the last covariance."""
+        u, kept, P = np.empty(self.A.shape[:2]), np.empty(self.size), self.P.copy()
+        filter_forwards(self.A, self.Q, P, worths, precisions, u, kept)
+        return u, kept, P
+
+    def _variances(self, worths: np.ndarray, precisions: np.ndarray) -> np.ndarray:
+        return self.filtered(worths, precisions)[0][:, 0]
+
+    def expand(
+        self, precisions: np.ndarray, discounts: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, Solver]:
+        u, kept, _ = self.filtered(np.zeros(self.size), precisions)
+        (F, adjoint), marginal = np.empty((2, *self.A.shape)), np.empty(self.size)
+        value_backwards(self.A, precisions, u, kept, discounts, weights, F, adjoint, marginal)
+
+        def solve(diagonal: np.ndarray, right: np.ndarray) -> np.ndarray:
+            step, (rows, columns) = right.copy(), _upper_triangle(len(self.P))
+            newton_step(F, adjoint, precisions, u, kept, discounts, rows, columns, diagonal, step)
+            return step
+
+        return u[:, 0], marginal, solve
+
+
+@cache
+def _upper_triangle(dimension: int) -> np.ndarray:
+    return np.array(np.triu_indices(dimension))
+
+
+class Dense(Horizon):
+    """The states' covariance matrix. The work is cubic in the number of wake-ups."""
+
+    def __init__(self, covariance: np.ndarray) -> None:
+        self.covariance, self.size = covariance, len(covariance)
+
+    def _variances(self, worths: np.ndarray, precisions: np.ndarray) -> np.ndarray:
+        matrix = self.covariance.copy()
+        _condition(matrix, worths, precisions)
+        return matrix.diagonal()
+
+    def expand(
+        self, precisions: np.ndarray, discounts: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, Solver]:
+        (variances, marginal), hessian = np.zeros((2, self.size)), np.zeros_like(self.covariance)
+        matrix = self.covariance.copy()
+        _differentiate(matrix, precisions, discounts, weights, variances, marginal, hessian)
+
+        def solve(diagonal: np.ndarray, right: np.ndarray) -> np.ndarray:
+            size = hessian.diagonal() + diagonal
+            return np.linalg.solve((hessian + np.diag(diagonal)) / size[:, None], right / size)
+
+        return variances, marginal, solve
+
+
+class Forgetful(Horizon):
+    """For an agent that keeps its last few signals. The matrix starts with those that it has."""
+
+    def __init__(self, covariance: np.ndarray, remembered: np.ndarray, slots: int) -> None:
+        self.covariance, self.remembered, self.slots = covariance, remembered, slots
+        self.size = len(covariance) - len(remembered)
+
+    def _variances(self, worths: np.ndarray, precisions: np.ndarray) -> np.ndarray:
+        variances = np.empty(self.size)
+        _recall(self.covariance, self.remembered, self.slots, worths, precisions, variances)
+        return variances
+
+
+@kernel(inline=True)
+def _observe(C: np.ndarray, i: int, precision: float, first: int) -> None:
+    """Condition the rows and columns from `first` on a signal of state i."""
+    variance = C[i, i] = max(C[i, i], 0.0)
+    if precision > 0 and variance > 0:
+        signal, gain = C[i, first:], 1 / (variance + 1 / precision)
+        for a in range(first, len(C)):
+            if a != i:
+                row, slope = C[a, first:], gain * C[i, a]
+                for b in range(len(row)):
+                    row[b] -= slope * signal[b]
+        for a in range(first, len(C)):
+            C[a, i] = C[i, a] = C[i, a] / (1 + precision * variance)
+
+
+@kernel
+def _condition(C: np.ndarray, worths: np.ndarray, precisions: np.ndarray) -> None:
+    for i in range(len(C)):
+        precisions[i] = bought(C[i, i], worths[i], precisions[i])
+        _observe(C, i, precisions[i], i)
+
+
+@kernel
+def _differentiate(
+    C: np.ndarray,
+    precisions: np.ndarray,
+    discounts: np.ndarray,
+    weights: np.ndarray,
+    variances: np.ndarray,
+    marginal: np.ndarray,
+    hessian: np.ndarray,
+) -> None:
+    for i in range(len(C)):
+        _observe(C, i, precisions[i], 0)
+        variances[i], weight, state = C[i, i], weights[i], C[i]
+        for j in range(i, -1, -1):
+            marginal[j] += weight * state[j] * state[j]
+            factor, row, other = 2 * weight * state[j], hessian[j], C[j]
+            for k in range(i + 1):
+                row[k] += factor * state[k] * other[k]
+            weight *= discounts[j]
+
+
+@kernel
+def _recall(
+    C: np.ndarray,
+    remembered: np.ndarray,
+    slots: int,
+    worths: np.ndarray,
+    precisions: np.ndarray,
+    variances: np.ndarray,
+) -> None:
+    """L is the Cholesky factor of the signals held, newest first, and then of the present state."""
+    held, noise = np.empty(slots + 1, np.int64), np.empty(slots + 1)
+    L, count, factored = np.empty((slots + 1, slots + 1)), 0, 0
+    for i in range(len(C)):
+        held[count], noise[count], j = i, 0.0, i - len(remembered)
+        left = choosing = 0.0
+        for a in range(factored, count + 1):
+            left = choosing = C[held[a], held[a]]
+            for b in range(a):
+                total = C[held[a], held[b]]
+                for k in range(b):
+                    total -= L[a, k] * L[b, k]
+                L[a, b] = total / L[b, b] if L[b, b] > 0 else 0.0
+                left = max(left - L[a, b] * L[a, b], 0.0)
+                choosing = left if b < slots - 1 else choosing
+            L[a, a] = np.sqrt(left + noise[a])
+        precision = remembered[i] if j < 0 else bought(choosing, worths[j], precisions[j])
+        if j >= 0:
+            precisions[j] = precision
+            variances[j] = choosing / (1 + precision * choosing) if precision else left
+        factored = count
+        if precision:
+            count, factored = min(count + 1, slots), 0
+            for a in range(count - 1, 0, -1):
+                held[a], noise[a] = held[a - 1], noise[a - 1]
+            held[0], noise[0] = i, 1 / precision

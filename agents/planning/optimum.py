@@ -1,0 +1,144 @@
+"""The best precisions at known times: a convex problem, solved a window at a time."""
+
+import math
+
+import numpy as np
+
+from beliefsim.simulator.schedules import Timetable
+
+from .horizons import Horizon
+from .outlooks import Outlook
+
+EXACT = 1e-9  # the relative error left in a worth
+
+_FIRST_REACH = 16
+_WHOLE = 512  # a timetable with no more wake-ups left is planned to its end
+_TAIL = 2**20  # wake-ups past the longest horizon whose weight is still counted
+_PATIENCE = 30  # Newton steps in a row that may fail to improve
+_HOPELESS = 1e-3
+
+
+class Planner:
+    """Finds worths for the next wake-ups, looking as far past them as makes any difference.
+
+    It starts each problem from the last answer, so it is fastest on a run of similar ones.
+    """
+
+    def __init__(self, timetable: Timetable, recursive: bool) -> None:
+        self.timetable, self.recursive = timetable, recursive
+        #: The most wake-ups to plan for at once, and to look past them.
+        self.widest, self.farthest = (2**12, 2**18) if recursive else (2**7, 2**8)
+        self.reach = _FIRST_REACH
+        self._starts: dict[int, np.ndarray] = {}
+
+    def window(self, first: int, wanted: int) -> int:
+        """How many wake-ups from `first` are worth planning for at once, of so many wanted."""
+        if self.timetable.time(first + _WHOLE) == math.inf:
+            return _WHOLE
+        return max(min(wanted, self.widest), self.reach if self.recursive else 0)
+
+    def worths(
+        self,
+        outlook: Outlook,
+        first: int,
+        size: int,
+        cost: float,
+        factor: float,
+        tolerance: float = EXACT,
+    ) -> np.ndarray:
+        """The worths at `size` wake-ups from the one numbered `first`, or at all that are left."""
+        shorter = None
+        if not factor:
+            return np.ones(len(self.timetable.between(first, first + size)))
+        reach = self.reach
+        while True:
+            times = self.timetable.between(first, first + size + reach)
+            complete = self.timetable.time(first + len(times)) == math.inf
+            weights = np.ones(len(times))
+            if reach == self.farthest and not complete:
+                weights[-reach // 2 :] += self._tail(first + len(times), reach // 2, factor)
+            worths = self._solve(outlook, times, cost, factor, weights, tolerance)[:size]
+            if complete or (shorter is not None and np.allclose(worths, shorter, tolerance, 0)):
+                return worths
+            if shorter is not None:
+                self.reach = reach
+            if reach == self.farthest:
+                return worths
+            shorter, reach = worths, 2 * reach
+
+    def _tail(self, stop: int, size: int, factor: float) -> np.ndarray:
+        """Extra weights for the last wake-ups, so that they stand in for those from `stop` on."""
+        times = self.timetable.between(stop - size, stop + _TAIL)
+        values = factor ** (times - times[0])
+        bell = np.hanning(size + 2)[1:-1]  # smooth, so as to weigh a cycle's phases evenly
+        return bell * values[size:].sum() / (bell @ values[:size])
+
+    def _solve(
+        self,
+        outlook: Outlook,
+        times: np.ndarray,
+        cost: float,
+        factor: float,
+        weights: np.ndarray,
+        tolerance: float,
+    ) -> np.ndarray:
+        horizon = outlook.horizon(times, math.sqrt(cost))
+        discounts = factor ** np.diff(times, prepend=times[0])
+        start = self._starts.pop(len(times), np.ones(len(times)))
+        worths = best_worths(horizon, discounts, weights, start, tolerance / 100)
+        self._starts = dict([*self._starts.items(), (len(times), worths)][-2:])
+        return worths
+
+
+def best_worths(
+    horizon: Horizon,
+    discounts: np.ndarray,
+    weights: np.ndarray,
+    start: np.ndarray,
+    tolerance: float,
+) -> np.ndarray:
+    """The worths of the best plan, by a primal-dual interior-point method from the worths `start`.
+
+    At the optimum, each precision p and its `slack` are not negative, and one of them is zero.
+    The slack is marginal^−½ − 1, which is nearly linear in p. Raises ArithmeticError if rounding
+    hides the optimum.
+    """
+    p, dual = horizon.follow(start)[0], None
+    best, least, waited = start, math.inf, 0
+    while waited < _PATIENCE:
+        variances, marginal, solve = horizon.expand(p, discounts, weights)
+        root = np.sqrt(np.maximum(marginal, 1e-16))
+        slack = 1 / root - 1
+        error = np.abs(np.minimum(p, slack)).max()
+        waited += 1
+        if error < least:
+            worths = np.divide(marginal, variances**2, out=weights.copy(), where=variances > 1e-100)
+            best, least, waited = np.maximum(worths, 1), error, waited * (error > 0.9 * least)
+        if error <= tolerance:
+            break
+        if dual is None:
+            p, dual = _centred(p - slack, min(error, 0.3))
+            shrink = 0.1
+            continue
+        barrier = shrink * (p @ dual) / len(p)
+        scale = 2 * root**3
+        step = solve(scale * dual / p, scale * (barrier / p - slack))
+        dual_step = (barrier - dual * step) / p - dual
+        room = 1 - min(0.01, error)
+        length = room / max(room, (-step / p).max())
+        dual_length = room / max(room, (-dual_step / dual).max())
+        p, dual = p + length * step, dual + dual_length * dual_step
+        shrink = min(max(1 - min(length, dual_length), min(0.2, error**0.5)) ** 2, 0.5)
+    if not least < _HOPELESS:
+        raise ArithmeticError(
+            "The best plan is lost in rounding: the prior's variance is too many times the square "
+            "root of the cost. Use a smaller sigma0, or a larger cost."
+        )
+    return best
+
+
+def _centred(difference: np.ndarray, size: float) -> tuple[np.ndarray, np.ndarray]:
+    """Positive pairs with this difference, whose product is size²."""
+    larger = (np.hypot(difference, 2 * size) + np.abs(difference)) / 2
+    smaller = size * size / larger
+    return np.where(difference > 0, larger, smaller), np.where(difference > 0, smaller, larger)
