@@ -141,7 +141,7 @@ def _name(process: object) -> str:
     """The key in `PROCESS_NAMES` of a class, of its name, or of a key in any letter case."""
     if isinstance(process, GaussianProcess):
         raise TypeError(
-            f"calibrate takes a class, not a process: write {type(process).__name__}, without (...)."
+            f"calibrate takes a class, not a process: write {type(process).__name__} alone."
         )
     names = {kind: name for name, kind in PROCESS_NAMES.items()}
     if isinstance(process, str):
@@ -240,7 +240,7 @@ def _likely_cycles(data: _Standardised) -> list[float]:
     tried = np.arange(fine // 2, fine * ticks // 2 + 1)
     found: list[float] = [0.5]
     for harmonics in (1, 3, 8):
-        total = sum(power[k * tried % len(power)] for k in range(1, harmonics + 1))
+        total = power[np.outer(np.arange(1, harmonics + 1), tried) % len(power)].sum(axis=0)
         padded = np.pad(total, 1)
         peaks = np.flatnonzero((total >= padded[:-2]) & (total > padded[2:]))
         for cycles in (tried[peaks[np.argsort(-total[peaks])[:4]]] / fine).tolist():

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -21,6 +21,8 @@ LARGEST_FILE = 500_000_000
 SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 # How many rows are looked at to learn how a file is laid out.
 SAMPLE = 500
+# How many characters are split at each end of a long text.
+_END = 100_000
 
 _CALENDAR = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun"
 _DATUM = re.compile(
@@ -40,12 +42,16 @@ class Cells:
     """Rows that are not empty, and the line on which each starts.
 
     A spreadsheet has no `separator`, and `sheets` lists all that it has, the one read first.
+    A long text is abridged to the rows at its two ends, and then kept whole in `text`;
+    `verbatim` is the file, if its bytes are just that text.
     """
 
     rows: list[Row]
     lines: np.ndarray
     separator: str = ""
     sheets: Sequence[str] = ()
+    text: str = ""
+    verbatim: Path | None = None
 
 
 def read_cells(path: Path, sheet: str | None, decimal: str | None) -> Cells:
@@ -64,9 +70,7 @@ def read_cells(path: Path, sheet: str | None, decimal: str | None) -> Cells:
     try:
         return _delimited(path, decimal)
     except csv.Error as error:
-        raise ValueError(
-            f"{path.name} can't be split into cells ({error}). Look for a quote that is not closed."
-        ) from None
+        raise _unsplit(path.name, error) from None
 
 
 def _filled(rows: list[Row], lines: np.ndarray) -> tuple[list[Row], np.ndarray]:
@@ -86,21 +90,43 @@ def _delimited(path: Path, decimal: str | None) -> Cells:
             f"end its name with one of {', '.join(SPREADSHEETS)}."
         )
     # Fixed-width exports pad with NULs, and macOS stores accents apart from their letters.
-    stream = io.StringIO(unicodedata.normalize("NFC", text.replace("\0", "")), newline=None)
-    separator = _separator(path, list(islice(filter(str.strip, stream), SAMPLE)), decimal)
+    text = unicodedata.normalize("NFC", text.replace("\0", ""))
+    head = text[: text.find("\n", _END) + 1] or text
+    lines = io.StringIO(head, newline=None)
+    separator = _separator(path, list(islice(filter(str.strip, lines), SAMPLE)), decimal)
+    if len(text) < 10 * _END or head.count("\n") < 2 * SAMPLE or "\r" in head.replace("\r\n", ""):
+        return split_text(path.name, text, separator)
+    tail = text[text.find("\n", len(text) - _END) + 1 :]
+    if any(line.count('"') % 2 for line in (head + tail).split("\n")):
+        return split_text(path.name, text, separator)
+    first, last = (split_text(path.name, end, separator) for end in (head, tail))
+    numbers = np.concatenate([first.lines, last.lines + text.count("\n") - tail.count("\n")])
+    verbatim = path if text.isascii() and len(text) == path.stat().st_size else None
+    return Cells(first.rows + last.rows, numbers, separator, text=text, verbatim=verbatim)
 
-    stream.seek(0)
+
+def split_text(name: str, text: str, separator: str) -> Cells:
+    """All the cells of a text. Raises ValueError at a quote that is not closed."""
+    stream = io.StringIO(text, newline=None)
     reader = _split(stream, separator)
-    # The garbage collector soon stops watching tuples of strings, but never lists.
-    rows: list[Row] = list(map(tuple, reader))
-    heights = np.ones(len(rows), int)
-    if reader.line_num > len(rows):
-        heights += ["".join(row).count("\n") for row in rows]
-        # A stray quote also makes a cell of many lines, by swallowing the rows below it.
-        stream.seek(0)
-        for _ in _split(stream, separator, strict=True):
-            pass
+    try:
+        # The garbage collector soon stops watching tuples of strings, but never lists.
+        rows: list[Row] = list(map(tuple, reader))
+        heights = np.ones(len(rows), int)
+        if reader.line_num > len(rows):
+            heights += ["".join(row).count("\n") for row in rows]
+            # A stray quote also makes a cell of many lines, by swallowing the rows below it.
+            stream.seek(0)
+            deque(_split(stream, separator, strict=True), maxlen=0)
+    except csv.Error as error:
+        raise _unsplit(name, error) from None
     return Cells(*_filled(rows, np.cumsum(heights) - heights + 1), separator)
+
+
+def _unsplit(name: str, error: csv.Error) -> ValueError:
+    return ValueError(
+        f"{name} can't be split into cells ({error}). Look for a quote that is not closed."
+    )
 
 
 def _split(lines: Iterable[str], separator: str, strict: bool = False) -> Any:

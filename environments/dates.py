@@ -1,19 +1,13 @@
 """Dates as people write them. Nothing is guessed where day and month could be swapped."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .numerals import BadCell, is_missing
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _NUMBER = re.compile(r"[-+−]?[\d\s',]*(\.\d*)?(e[-+]?\d+)?|\d{1,3}(\.\d{3})+(,\d+)?", re.I)
 _COMPACT = re.compile(
@@ -21,7 +15,9 @@ _COMPACT = re.compile(
     r"([0-5]\d)?([0-5]\d)?)?)?(?:\.0+)?"
 )
 _DAY_AND_MONTH = re.compile(r"(?:[a-z]+\.?,? )?(\d\d?)([-./ ]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b", re.I)
-_MONTH_AND_YEAR = re.compile(r"([a-z]{3})-(\d\d)", re.I)
+_MONTH_AND_YEAR = re.compile(r"[a-z]{3}-\d\d", re.I)
+_ISO = re.compile(r"\d{4}[-./]\d\d?([-./]|$)")
+_CLOCK_LAST = re.compile(r" \d\d?:[\d:.]+( ?[ap]m)?$", re.I)
 _OPTIONS = "dayfirst=True or dayfirst=False (--day-first or --month-first on the command line)"
 
 # What the date libraries don't read, and its ISO form.
@@ -51,70 +47,71 @@ def are_dates(cells: Sequence[str]) -> bool:
     return 5 * plain < len(sample)
 
 
-def parse_dates(cells: Sequence[str], dayfirst: bool | None) -> pd.DatetimeIndex:
-    """Cells as dates, NaT where missing, and in UTC where they give an offset.
+def parse_dates(cells: Sequence[str], dayfirst: bool | None) -> np.ndarray:
+    """Cells as an array of dates, NaT where missing, and in UTC where they give an offset.
 
     Raises `BadCell` for one that is not a date, or that could be either of two.
     """
+    sample = spread(cells)
+    if not any(map(_CLOCK_LAST.search, sample)) or all(map(_ISO.match, sample)):
+        return _each_once(cells, dayfirst)
+    # A million moments have few different days, and few different times of day.
+    cuts = [c.rfind(" ", 0, c.find(":")) if ":" in c else -1 for c in cells]
+    days = [c[:cut].rstrip(", ") if cut > 0 else c for c, cut in zip(cells, cuts, strict=True)]
+    clocks = [c[cut:] if cut > 0 else "" for c, cut in zip(cells, cuts, strict=True)]
+    since_midnight = _each_once(clocks, dayfirst, "1970-01-01") - np.datetime64("1970-01-01")
+    return _each_once(days, dayfirst) + since_midnight
+
+
+def _each_once(cells: Sequence[str], dayfirst: bool | None, prefix: str = "") -> np.ndarray:
+    """pandas reads ISO dates all at once, and dateutil each different cell of what is left."""
     import pandas as pd
 
-    # pandas reads the usual column at once, and dateutil each different cell of what is left.
-    dates = np.full(len(cells), "NaT", "datetime64[us]")
-    if not any(map(_COMPACT.fullmatch, spread(cells))):
-        dates = _all_at_once(cells, "ISO8601")
-    rows = [row for row in np.flatnonzero(np.isnat(dates)).tolist() if not is_missing(cells[row])]
-    if rows:
-        codes, distinct = pd.factorize(np.array([cells[row] for row in rows], object))
-        try:
-            dates[rows] = _written_dates(list(distinct), dayfirst)[codes]
-        except BadCell as bad:
-            raise BadCell(rows[int(np.argmax(codes == bad.row))], str(bad)) from None
-    return pd.DatetimeIndex(dates)
-
-
-def _all_at_once(cells: Sequence[str], form: str) -> np.ndarray:
-    import pandas as pd
-
-    dates = pd.to_datetime(np.array(cells, object), format=form, errors="coerce", utc=True)
-    parsed = dates.tz_localize(None).to_numpy("datetime64[us]", copy=True)
-    # pandas takes these two words for the present moment, whatever the format.
-    if "now" in cells or "today" in cells:
-        parsed[np.isin(cells, ["now", "today"])] = "NaT"
-    return parsed
+    codes, found = pd.factorize(np.array(cells, object))
+    distinct = [prefix + cell for cell in found.tolist()]
+    # pandas would take 201708 for a day, and "today" for the present moment.
+    iso = np.array([cell if _ISO.match(cell) else "" for cell in distinct], object)
+    moments = pd.to_datetime(iso, format="ISO8601", errors="coerce", utc=True)
+    dates = moments.tz_localize(None).to_numpy("datetime64[us]", copy=True)
+    rest = [i for i in np.flatnonzero(np.isnat(dates)).tolist() if not is_missing(distinct[i])]
+    try:
+        dates[rest] = _written_dates([distinct[i] for i in rest], dayfirst)
+    except BadCell as bad:
+        raise BadCell(int(np.argmax(codes == rest[bad.row])), str(bad)) from None
+    return dates[codes]
 
 
 def _written_dates(cells: list[str], dayfirst: bool | None) -> np.ndarray:
     matches = list(map(_DAY_AND_MONTH.match, cells))
     dayfirst = _day_comes_first(matches, dayfirst)
-    months = list(map(_MONTH_AND_YEAR.fullmatch, cells))
     # Excel shows a month as Aug-17. Were that a day, the next row would be in August too.
-    if all(months) and all(a[:3] != b[:3] for a, b in pairwise(cells)):
-        cells = [f"1 {cell[:3]} {_full_year(int(cell[4:]))}" for cell in cells]
-
-    dates = np.full(len(cells), "NaT", "datetime64[us]")
-    if form := _form(cells[0], matches[0], dayfirst):
-        dates = _all_at_once(cells, form)
-    for row in np.flatnonzero(np.isnat(dates)).tolist():
+    if all(map(_MONTH_AND_YEAR.fullmatch, cells)) and all(
+        a[:3] != b[:3] for a, b in pairwise(cells)
+    ):
+        cells = [f"1-{cell}" for cell in cells]
+    dates = []
+    for row, (cell, match) in enumerate(zip(cells, matches, strict=True)):
         try:
-            dates[row] = _one_date(cells[row], matches[row], dayfirst)
+            dates.append(_one_date(cell, match, dayfirst))
         except (ValueError, OverflowError):
-            order = f" with the {'day' if dayfirst else 'month'} first" if matches[row] else ""
+            order = f" with the {'day' if dayfirst else 'month'} first" if match else ""
             raise BadCell(
                 row, f"is not a date{order}. Write it like 2017-08-20, or leave the cell empty."
             ) from None
-    return _in_their_century(cells, dates)
+    short = {
+        row: dates[row].year for row, cell in enumerate(cells) if not re.search(r"\d{4}", cell)
+    }
+    if short and max(short.values()) - min(short.values()) > 90:
+        raise BadCell(
+            min(short), "is among dates that need their century. Write years with four digits."
+        )
+    return np.array(dates, "datetime64[us]")
 
 
 def _day_comes_first(matches: list[re.Match[str] | None], dayfirst: bool | None) -> bool:
     if dayfirst is not None:
         return dayfirst
-    # Each different date, without its time of day, and a row that has it.
-    rows = {match[0]: row for row, match in reversed(list(enumerate(matches))) if match}
-    parts = {
-        row: (int(match[1]), int(match[3]), match[4])
-        for row in sorted(rows.values())
-        if (match := matches[row])
-    }
+    parts = {row: (int(m[1]), int(m[3]), m[4]) for row, m in enumerate(matches) if m}
     _refuse_year_first(parts)
     days = sum(first > 12 >= second for first, second, _ in parts.values())
     months = sum(second > 12 >= first for first, second, _ in parts.values())
@@ -143,24 +140,16 @@ def _refuse_year_first(parts: dict[int, tuple[int, int, str]]) -> None:
         )
 
 
-def _form(cell: str, match: re.Match[str] | None, dayfirst: bool) -> str | None:
-    """A `strptime` format for a date like 8/20/17 10:30, the usual one in a long file."""
-    if not match or match.start(1):
-        return None
-    order = ["%d", "%m"] if dayfirst else ["%m", "%d"]
-    clock = ["", " %H:%M", " %H:%M:%S"][min(cell.count(":"), 2)]
-    if cell.upper().endswith("M"):
-        clock = clock.replace("%H", "%I") + " %p"
-    return match[2].join([*order, "%Y" if len(match[4]) == 4 else "%y"]) + clock
-
-
 def _one_date(cell: str, match: re.Match[str] | None, dayfirst: bool) -> datetime:
     from dateutil.parser import parse
 
     if match:
         day, month = (match[1], match[3]) if dayfirst else (match[3], match[1])
         year = int(match[4]) if len(match[4]) == 4 else _full_year(int(match[4]))
-        cell = f"{date(year, int(month), int(day))} {cell[match.end() :]}"
+        midnight = datetime(year, int(month), int(day))
+        if match.end() == len(cell):
+            return midnight
+        cell = f"{midnight.date()} {cell[match.end() :]}"
     elif period := next((m for p in _PERIODS if (m := re.fullmatch(p, cell, re.I))), None):
         cell = _PERIODS[period.re.pattern](period)
     elif _NUMBER.fullmatch(cell) or re.match(r"\d{4}-(1[3-9]|[23]\d)", cell):
@@ -170,6 +159,8 @@ def _one_date(cell: str, match: re.Match[str] | None, dayfirst: bool) -> datetim
     moment = parse(cell, default=datetime.min, tzinfos=lambda _, offset: offset or 0)
     if moment.year == datetime.min.year:
         raise ValueError(cell)
+    if not re.search(r"\d{4}", cell):
+        moment = moment.replace(year=_full_year(moment.year % 100))
     return moment.astimezone(UTC).replace(tzinfo=None)
 
 
@@ -177,21 +168,3 @@ def _full_year(year: int) -> int:
     """The year that ends in these two digits, at most ten years from now."""
     latest = date.today().year + 10
     return latest - (latest - year) % 100
-
-
-def _in_their_century(cells: list[str], dates: np.ndarray) -> np.ndarray:
-    """The dates with one rule for two-digit years, in place of each library's own."""
-    import pandas as pd
-
-    short = np.flatnonzero([not re.search(r"\d{4}", cell) for cell in cells])
-    years = pd.DatetimeIndex(dates[short]).year.to_numpy()
-    full = {year: _full_year(year % 100) for year in np.unique(years).tolist()}
-    if full and max(full.values()) - min(full.values()) > 90:
-        raise BadCell(
-            int(short[0]), "is among dates that need their century. Write years with four digits."
-        )
-    for year, meant in full.items():
-        if meant != year:
-            rows = short[years == year]
-            dates[rows] = pd.DatetimeIndex(dates[rows]) + pd.DateOffset(years=meant - year)
-    return dates

@@ -269,7 +269,9 @@ def _levinson(
         whitened[k, -1] = weight * innovation
         for h, hole in enumerate(holes):
             if hole <= k + 1:
-                whitened[k, h] = weight * (forwards[hole - 1] - (forwards[hole] if hole <= k else 0))
+                whitened[k, h] = weight * (
+                    forwards[hole - 1] - (forwards[hole] if hole <= k else 0)
+                )
         if k + 1 < n:
             reflection, lagged, longer = 0.0, autocovariance[1:], weights[n - k - 1 :]
             for j in range(k + 1):

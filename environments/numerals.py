@@ -78,7 +78,7 @@ def _plain(cells: Sequence[str]) -> str:
     return column
 
 
-def _shown_mark(column: str) -> str | None:
+def shown_mark(column: str) -> str | None:
     """The decimal mark, from the first number that can be read in only one way."""
     sure = re.search(
         r"(?m)^[-+]?(?![1-9]\d{0,2}[.,]\d{3}%?$)(?:"
@@ -97,12 +97,12 @@ def _other(mark: str) -> str:
 def _decimal_mark(column: str, separator: str, others: Sequence[str]) -> str:
     if "." not in column and "," not in column:
         return "."
-    if mark := _shown_mark(column):
+    if mark := shown_mark(column):
         return mark
     doubtful = re.search(r"(?m)^[-+]?\d{1,3}([.,])\d{3}%?$", column)
     if not doubtful:
         return "."
-    mark, elsewhere = doubtful[1], _shown_mark(_plain(others))
+    mark, elsewhere = doubtful[1], shown_mark(_plain(others))
     if mark == "." and elsewhere != "," and separator not in (";", "\t"):
         return "."
     # Decimals would not come in threes or not at all, as in 1.120, 963 and 813.

@@ -15,10 +15,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-_TIME_NAMES = (
-    *("date", "datetime", "timestamp", "ds", "year", "quarter", "month", "week", "day", "days"),
-    *("time", "t", "period", "step"),
-)
+_CALENDAR_NAMES = ("date", "datetime", "timestamp", "ds", "year")
+_OTHER_NAMES = ("quarter", "month", "week", "day", "days", "time", "t", "period", "step")
 
 
 def read_series(
@@ -39,28 +37,25 @@ def read_series(
     import pandas as pd
 
     table = read_table(path, **options)
-    time, value = (table.find(c) if isinstance(c, str) else c for c in (time, value))
-    unused = [i for i, name in enumerate(table.columns) if time not in (i, name)]
-    unused = [
-        i for i in unused if value not in (i, table.columns[i]) and not _counts_rows(table, i)
-    ]
+    given = [table.find(column) for column in (time, value) if isinstance(column, str)]
+    unused = [i for i, name in enumerate(table.columns) if name not in given]
+    unused = [i for i in unused if i not in (time, value) and not _counts_rows(table, i)]
 
-    rivals = []
+    rivals: list[int] = []
     if time is None and len(table.columns) > 1:
         time, *rivals = _time_columns(table, unused)
         unused.remove(time)
     if value is None:
         value = _value_column(table, unused)
-    steps = pd.Series(np.arange(len(table)), table.lines)
-    times = steps if time is None else table.times(time)
-    rows = table.complete(time=times, value=(values := table.numbers(value)))
+    times = pd.Series(np.arange(len(table)), table.lines) if time is None else table.times(time)
+    values = table.numbers(value)
+    rows = table.complete(time=times, value=values)
 
-    if (
-        rivals := [table.columns[i] for i in rivals if i != value]
-    ) and rows.time.duplicated().any():
+    rival = next((table.columns[i] for i in rivals if i != value), None)
+    if rival and rows.time.duplicated().any():
         raise ValueError(
             f"{table.name} may have its times in {times.name!r}, which repeats, or in "
-            f"{rivals[0]!r}. Join them in one column, or name one with {_option('time')}."
+            f"{rival!r}. Join them in one column, or name one with {_option('time')}."
         )
     index = pd.Index(rows.time, name=times.name)
     if index.dtype.kind == "f" and WHOLE.holds(index).all():
@@ -80,7 +75,20 @@ def _counts_rows(table: Table, i: int) -> bool:
 
 
 def _named_times(table: Table) -> list[int]:
-    return [table.columns.index(table.find(name)) for name in _TIME_NAMES if name in table]
+    names = _CALENDAR_NAMES + _OTHER_NAMES
+    # The second of two columns may be a temperature T, or a response time.
+    if len(table.columns) == 2 and not _only_second_rises(table):
+        names = _CALENDAR_NAMES
+    return [table.columns.index(table.find(name)) for name in names if name in table]
+
+
+def _only_second_rises(table: Table) -> bool:
+    if not any(name in table for name in _OTHER_NAMES):
+        return False
+    if any(table.is_text(i) or table.is_dates(i) for i in (0, 1)):
+        return False
+    first, second = (table.numbers(i).dropna().is_monotonic_increasing for i in (0, 1))
+    return second and not first
 
 
 def _time_columns(table: Table, unused: list[int]) -> list[int]:
@@ -96,7 +104,9 @@ def _time_columns(table: Table, unused: list[int]) -> list[int]:
 
 def _value_column(table: Table, unused: list[int]) -> int:
     numeric = [i for i in unused if not table.is_text(i)]
-    if len(table.columns) == 1 and (_named_times(table) or table.is_dates(0)):
+    if len(table.columns) == 1 and (
+        table.is_dates(0) or any(name in table for name in _CALENDAR_NAMES)
+    ):
         unused = numeric = []
     if len(found := numeric or unused) == 1:
         return found[0]

@@ -15,7 +15,8 @@ import numpy as np
 
 from beliefsim.simulator.checks import Check, brief, choices, count
 
-from .cells import SAMPLE, Cells, is_datum, read_cells
+from .bulk import read_bulk
+from .cells import SAMPLE, Cells, is_datum, read_cells, split_text
 from .dates import are_dates, parse_dates, spread
 from .layout import find_layout
 from .numerals import BadCell, is_missing, parse_numbers
@@ -91,13 +92,22 @@ class Table:
         given = None
         if header:
             given = int(np.searchsorted(cells.lines, count("header", header, 1, cells.lines[-1])))
-        layout = find_layout(cells.rows, given, None if header is None else bool(header))
+        has_header = None if header is None else bool(header)
+        layout = find_layout(cells.rows, given, has_header)
+        self._text = cells.text
+        self._bulk = read_bulk(cells, layout, decimal) if cells.text else None
+        if cells.text and self._bulk is None:
+            cells = split_text(name, cells.text, cells.separator)
+            layout = find_layout(cells.rows, given, has_header)
+        # With a `_bulk`, these are only the rows at the two ends.
         self._rows = cells.rows[layout.start : layout.stop]
         self.lines = cells.lines[layout.start : layout.stop]
         if not self._rows:
             raise ValueError(f"{name} has no rows of data.")
         self.has_header = layout.header is not None
-        self.columns = self._column_names([] if layout.header is None else list(cells.rows[layout.header]))
+        self.columns = self._column_names(
+            [] if layout.header is None else list(cells.rows[layout.header])
+        )
 
         if len(cells.sheets) > 1:
             self._warn(
@@ -107,9 +117,11 @@ class Table:
         below_header = layout.start if layout.header is None else layout.header + 1
         self._count(cells.lines[below_header : layout.start], "with no data, under the header")
         self._count(cells.lines[layout.stop :], "of totals or notes, under the table")
+        if self._bulk is not None:
+            self.lines = self._bulk.index.to_numpy()
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self.lines)
 
     def __contains__(self, name: str) -> bool:
         return _key(name) in map(_key, self.columns)
@@ -172,8 +184,9 @@ class Table:
     def numbers(self, column: Column, check: Check | None = None) -> pd.Series:
         """A column as floats. Raises ValueError at a cell that is no number, or fails `check`."""
         others = [cell.strip() for row in self._rows[:SAMPLE] for cell in row]
-        with self._naming_cells(column):
-            numbers = parse_numbers(self._cells(column), self._decimal, self._separator, others)
+        if (numbers := self._converted(column, "f")) is None:
+            with self._naming_cells(column):
+                numbers = parse_numbers(self._cells(column), self._decimal, self._separator, others)
         if check:
             self.require(column, check.holds(numbers) | np.isnan(numbers), check.wording)
         return self._series(column, numbers)
@@ -185,8 +198,10 @@ class Table:
         """
         if not are_dates(self._sample(column)):
             return self.numbers(column)
-        with self._naming_cells(column):
-            return self._series(column, parse_dates(self._cells(column), self._dayfirst))
+        if (dates := self._converted(column, "M")) is None:
+            with self._naming_cells(column):
+                dates = parse_dates(self._cells(column), self._dayfirst)
+        return self._series(column, dates.astype("datetime64[us]"))
 
     def require(self, column: Column, good: Any, wording: str) -> None:
         """Raise ValueError at the first row that is not `good`: its cell "must be" `wording`.
@@ -258,13 +273,22 @@ class Table:
         return found[0]
 
     def _cells(self, column: Column) -> list[str]:
+        if (text := self._converted(column, "O")) is not None:
+            return [cell.strip() if isinstance(cell, str) else "" for cell in text]
+        if self._bulk is not None and len(self._rows) < len(self):
+            self._rows = split_text(self.name, self._text, self._separator).rows[-len(self) :]
         return self._cells_at(self._position(column))
+
+    def _converted(self, column: Column, kind: str) -> np.ndarray | None:
+        """A long file's column, if pandas has read it as this kind of dtype."""
+        found = None if self._bulk is None else self._bulk.get(self._position(column))
+        return found.values if found is not None and found.dtype.kind == kind else None
 
     def _cells_at(self, i: int, step: int = 1) -> list[str]:
         return [row[i].strip() if i < len(row) else "" for row in self._rows[::step]]
 
     def _sample(self, column: Column) -> list[str]:
-        return spread(self._cells_at(self._position(column), len(self) // SAMPLE + 1))
+        return spread(self._cells_at(self._position(column), len(self._rows) // SAMPLE + 1))
 
     def _series(self, column: Column, values: Any) -> pd.Series:
         import pandas as pd

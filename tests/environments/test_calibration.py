@@ -197,7 +197,9 @@ def test_aic_differences_are_the_same_in_any_units(every_fit, scale, shift, unit
     table = compare_processes(other, processes=TRUTHS).loc[plain.index]
     np.testing.assert_allclose(table.delta_aic, plain.delta_aic, atol=1e-6)
     np.testing.assert_allclose(table.noise_variance, scale**2 * plain.noise_variance, rtol=1e-3)
-    assert table.process["ou"].half_life == pytest.approx(unit * plain.process["ou"].half_life, 1e-3)
+    assert table.process["ou"].half_life == pytest.approx(
+        unit * plain.process["ou"].half_life, 1e-3
+    )
 
 
 def test_copies_of_rows_do_not_prove_that_there_is_no_noise():

@@ -106,6 +106,7 @@ def test_any_dates_come_back(tmp_path_factory, days, form):
     [
         "a,b\n1872,6.5\n1871,5\n",
         "1872,6.5\n1871,5\n",
+        "x,T\n1872,6.5\n1871,5\n",
         "flow,Year\n6.5,1872\n5,1871\n",
         "river,year,flow,remarks\nNile,1872,6.5,\nNile,1871,5,checked\n",
         '"","when","flow"\n"1",1872,6.5\n"2",1871,5\n',
@@ -116,6 +117,11 @@ def test_years_stay_numbers_and_the_columns_are_found(series, content):
     found = series(content)
     assert found.index.dtype.kind == "i"
     assert list(found.items()) == [(1871, 5), (1872, 6.5)]
+
+
+def test_a_second_column_called_time_is_the_time_if_it_alone_rises(series):
+    assert series("y,time\n9,1\n4,2\n7,3\n").to_dict() == {1: 9, 2: 4, 3: 7}
+    assert series("trial,time\n1,9\n2,4\n3,7\n").to_dict() == {1: 9, 2: 4, 3: 7}
 
 
 def test_a_lone_column_counts_its_rows_past_a_missing_value(series):

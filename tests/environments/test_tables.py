@@ -245,6 +245,54 @@ def test_a_file_past_the_size_limit_is_refused_unread(tmp_path):
         read_table(tmp_path / "huge.csv")
 
 
+LONG = 50_000
+
+
+def long_text(changes=(), separator=",", mark="."):
+    """A file long enough to be read in bulk. Row i is on line i + 3, and holds i and i / 8."""
+    days = np.datetime64("1900-01-01") + np.arange(LONG)
+    rows = [[str(day), f"{i:06}", str(i / 8), ["NA", "b"][i % 2]] for i, day in enumerate(days)]
+    for i, cells_of_row in dict(changes).items():
+        rows[i] = cells_of_row
+    lines = [separator.join(row).replace(".", mark) for row in [["day", "i", "x", "name"], *rows]]
+    return "Title\r\n" + "\r\n".join(lines) + "\r\n\r\n"
+
+
+@pytest.mark.parametrize(("separator", "mark"), [(",", "."), (";", ",")])
+def test_a_long_file_is_read_like_a_short_one(table, separator, mark):
+    found = table(long_text((), separator, mark))
+    assert list(found.lines) == list(range(3, LONG + 3))
+    np.testing.assert_array_equal(found.numbers("x"), np.arange(LONG) / 8)
+    np.testing.assert_array_equal(
+        found.times("day"), np.datetime64("1900") + np.arange(LONG, dtype="m8[D]")
+    )
+    assert list(found.text("name")[:2]) == ["NA", "b"]
+    assert found.text("i")[25_003] == "025000"
+
+
+@pytest.mark.parametrize(
+    ("row", "said"),
+    [
+        (["1968-06-13", "1", "inf", "a"], "line 25004, x: 'inf'"),
+        (["1968-06-13", "1", "about 3", "a"], "line 25004, x: 'about 3'"),
+        (["1968-06-31", "1", "3", "a"], "line 25004, day: '1968-06-31'"),
+        (["1968-06-13", "1", "3", "5", "a"], "line 25004: the row"),
+        (["1968-06-13", "1", "3", '"a'], "quote that is not closed"),
+    ],
+)
+def test_a_fault_deep_in_a_long_file_is_named(table, row, said):
+    with pytest.raises(ValueError, match=said):
+        found = table(long_text({25_001: row}))
+        found.complete(time=found.times("day"), x=found.numbers("x"))
+
+
+@pytest.mark.parametrize("above", [["1950-01-01", "1", "2", "a"], [], ["", "", "", ""]])
+def test_a_row_left_out_of_a_long_file_is_counted_at_its_line(table, above):
+    found = table(long_text({20_000: above, 25_001: ["1968-06-13", "1", "NA", "a"]}))
+    with pytest.warns(DataWarning, match=r"1 row with no x \(line 25004\)"):
+        assert len(found.complete(x=found.numbers("x"))) == LONG - 1 - (not any(above))
+
+
 @given(
     st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=20),
     st.sampled_from(",;\t"),
