@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from beliefsim.environments import GaussianProcess, StateSpace
-from beliefsim.environments.dense import check_size
+from beliefsim.environments.dense import ROUNDING, check_size
+from beliefsim.environments.statespace import KIND, OFFSET, ROTATION
 from beliefsim.simulator.checks import check_memory
 from beliefsim.simulator.kernels import Pointer, kernel
 from beliefsim.simulator.routine import Stage
@@ -78,6 +79,11 @@ class Filtered(Beliefs):
         if form.dimension == 1:
             shared[columns.DECAY], shared[columns.DIFFUSION] = form.decay, form.diffusion
         shared[columns.DIMENSION], shared[columns.BLOCK_COUNT] = form.dimension, len(form.blocks)
+        # Exact signals soon fix a periodic path, and later ones would divide rounding by rounding.
+        turning = form.blocks[form.blocks[:, KIND] == ROTATION, OFFSET].astype(int)
+        shared[columns.LEAST_NOISE] = (
+            ROUNDING * form.initial.diagonal()[turning].sum() if len(turning) else 0
+        )
         shared[columns.BLOCKS_AT] = form.blocks.ctypes.data
         shared[columns.INITIAL_AT] = form.initial.ctypes.data
         shared[columns.EXTRA] = runner.members.extra

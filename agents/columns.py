@@ -18,11 +18,14 @@ PRECISION, SPENT, SINCE, DEVIATION, SPREAD, CELL_END = (FREE_CELL + k * COLUMN f
     SPENDING,
     LOSS,
     SQUARED_ERROR,
-    SPARE,
-    SPARE_AGENT,
-    SPARE_NUMBER,
+    NOISE_AGENT,
+    NOISE_NUMBER,
+    NOISE,  # two columns
+    _,
+    WORDS,  # two columns
+    _,
     WORK_END,
-) = (FREE_WORK + k * COLUMN for k in range(13))
+) = (FREE_WORK + k * COLUMN for k in range(16))
 
 # Shared. The first four are stages' addresses: those of a belief, and those of the filter inside it.
 (
@@ -35,6 +38,7 @@ PRECISION, SPENT, SINCE, DEVIATION, SPREAD, CELL_END = (FREE_CELL + k * COLUMN f
     DRIFT,
     DECAY,
     DIFFUSION,
+    LEAST_NOISE,
     DIMENSION,
     BLOCK_COUNT,
     BLOCKS_AT,
@@ -42,7 +46,7 @@ PRECISION, SPENT, SINCE, DEVIATION, SPREAD, CELL_END = (FREE_CELL + k * COLUMN f
     EXTRA,  # the first cell of a belief with several dimensions
     MEMORY,
     RING,  # the first cell of the remembered signals
-) = range(FREE_SHARED, FREE_SHARED + 16)
+) = range(FREE_SHARED, FREE_SHARED + 17)
 
 # For stages in Python.
 TIME_SLOT, MEAN_SLOT = Slot(NOW, work=True), Slot(ESTIMATE, work=True)

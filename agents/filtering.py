@@ -9,7 +9,7 @@ import numpy as np
 from beliefsim.environments.statespace import BLOCK_WIDTH, OFFSET, transition
 from beliefsim.simulator.elementary import expm1
 from beliefsim.simulator.kernels import Pointer, kernel
-from beliefsim.simulator.primitives import pointer, shifted
+from beliefsim.simulator.primitives import pick, pointer, shifted
 from beliefsim.simulator.table import COLUMN, ESTIMATE, NOW
 
 from .columns import (
@@ -24,6 +24,7 @@ from .columns import (
     EVIDENCE,
     EXTRA,
     INITIAL_AT,
+    LEAST_NOISE,
     LEVEL,
     SINCE,
     SPREAD,
@@ -38,7 +39,13 @@ _REACH = 3  # no component has more dimensions
 @kernel(inline=True)
 def _kept(variance: float, precision: float) -> float:
     """The share of a variance that is left after a signal, whose precision may be infinite."""
-    return 1 / (1 + (variance * precision if variance > 0 else 0.0))
+    return 1 / (1 + pick(variance > 0, variance * precision, 0.0))
+
+
+@kernel(inline=True)
+def _renewed(condition: bool, new: float, old: float) -> float:
+    """Adding zero keeps the compiler from making a masked store, which is slow on AMD cores."""
+    return pick(condition, new, old) + 0.0
 
 
 @kernel
@@ -73,18 +80,12 @@ def update_scalar(cells: Pointer, work: Pointer, size: int, shared: Pointer) -> 
         now, precision, variance = work[NOW + i], work[WEIGHT + i], work[VARIANCE + i]
         kept, has_signal = _kept(variance, precision), precision > 0
         surprise = work[EVIDENCE + i] - work[ESTIMATE + i]
-        deviation = work[AHEAD + i] + (1 - kept) * (surprise if has_signal else 0.0)
+        deviation = work[AHEAD + i] + (1 - kept) * pick(has_signal, surprise, 0.0)
         work[AHEAD + i], work[VARIANCE + i] = deviation, variance * kept
         work[ESTIMATE + i] = level + drift * now + deviation
-        cells[SINCE + i] = _pick(has_signal, now, cells[SINCE + i])
-        cells[DEVIATION + i] = _pick(has_signal, deviation, cells[DEVIATION + i])
-        cells[SPREAD + i] = _pick(has_signal, variance * kept, cells[SPREAD + i])
-
-
-@kernel(inline=True)
-def _pick(condition: bool, new: float, old: float) -> float:
-    """A choice between two values that are both already loaded, so that it needs no branch."""
-    return new if condition else old
+        cells[SINCE + i] = _renewed(has_signal, now, cells[SINCE + i])
+        cells[DEVIATION + i] = _renewed(has_signal, deviation, cells[DEVIATION + i])
+        cells[SPREAD + i] = _renewed(has_signal, variance * kept, cells[SPREAD + i])
 
 
 # With d dimensions, a belief is d columns of means and then the lower triangle of the covariance.
@@ -216,17 +217,17 @@ def forecast_vector(cells: Pointer, work: Pointer, size: int, shared: Pointer) -
 
 @kernel
 def update_vector(cells: Pointer, work: Pointer, size: int, shared: Pointer) -> None:
-    d = int(shared[DIMENSION])
+    d, least_noise = int(shared[DIMENSION]), shared[LEAST_NOISE]
     belief, ahead = shifted(cells, int(shared[EXTRA])), shifted(work, WORK_END)
     with_state = _entry(ahead, d, d, 0)
     kept, gain = shifted(with_state, d * COLUMN), shifted(with_state, (d + 1) * COLUMN)
     for i in range(size):
         variance, precision = work[VARIANCE + i], work[WEIGHT + i]
         kept[i] = share = _kept(variance, precision)
-        gain[i] = _pick(variance > 0, 1 / (variance + 1 / precision), 0.0)
-        work[AHEAD + i] = _pick(precision > 0, work[EVIDENCE + i] - work[ESTIMATE + i], 0.0)
+        gain[i] = pick(variance > 0, 1 / (variance + max(1 / precision, least_noise)), 0.0)
+        work[AHEAD + i] = pick(precision > 0, work[EVIDENCE + i] - work[ESTIMATE + i], 0.0)
         work[VARIANCE + i] = variance * share
-        cells[SINCE + i] = _pick(precision > 0, work[NOW + i], cells[SINCE + i])
+        cells[SINCE + i] = _renewed(precision > 0, work[NOW + i], cells[SINCE + i])
     for a in range(d):
         mean, old, left = (
             shifted(ahead, a * COLUMN),
@@ -235,13 +236,13 @@ def update_vector(cells: Pointer, work: Pointer, size: int, shared: Pointer) -> 
         )
         for i in range(size):
             mean[i] += left[i] * gain[i] * work[AHEAD + i]
-            old[i] = _pick(work[WEIGHT + i] > 0, mean[i], old[i])
+            old[i] = _renewed(work[WEIGHT + i] > 0, mean[i], old[i])
         for b in range(a + 1):
             new, old = _entry(ahead, d, a, b), _entry(belief, d, a, b)
             right = shifted(with_state, b * COLUMN)
             # Where a dimension is the state itself, this form has no cancellation.
             is_state = b == 0 and shared[BLOCK_COUNT] == 1
             for i in range(size):
-                value = _pick(is_state, new[i] * kept[i], new[i] - left[i] * gain[i] * right[i])
-                old[i] = _pick(work[WEIGHT + i] > 0, value, old[i])
+                value = pick(is_state, new[i] * kept[i], new[i] - left[i] * gain[i] * right[i])
+                old[i] = _renewed(work[WEIGHT + i] > 0, value, old[i])
     _read_off(work, size, shared)

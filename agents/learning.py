@@ -54,6 +54,7 @@ class Learning(Routine):
     traced = {"state": _STATE, "signal": _SIGNAL, "mean": MEAN_SLOT}
     looked = ("mean", "variance")
     rates = ("spending",)
+    shares = {"never_bought": "precision"}
 
     def __init__(self, group: Group, reacts: bool, usual_loss: bool) -> None:
         template: Any = group.template
@@ -125,12 +126,12 @@ class Learning(Routine):
         precisions = np.where(np.isnan(signals), 0.0, precisions)
         for batch, part in runner.batches(rows):
             batch[TIME_SLOT] = at
-            runner.program.look.many(batch)
+            runner.looking.many(batch)
             batch[EVIDENCE_SLOT], batch[WEIGHT_SLOT] = signals[part], precisions[part]
             for stage in self.beliefs.take_in:
                 runner.apply(stage, batch)
             batch[TIME_SLOT] = runner.clock.now
-            runner.program.look.many(batch)
+            runner.looking.many(batch)
 
     def _evidence_time(self, at: float | None, last_signal: float) -> float:
         now = self.runner.clock.now

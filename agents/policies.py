@@ -20,7 +20,8 @@ class MyopicAgent(Learner):
         target, variance = math.sqrt(self.cost), self.variance
         if variance <= target:
             return 0.0
-        return min((variance - target) / (variance * target), self.budget / self.cost)
+        # This is min(1/target − 1/variance, budget/cost), with one slow division in place of three.
+        return min(target * (variance - target), self.budget * variance) / (self.cost * variance)
 
 
 class BudgetAgent(Learner):

@@ -4,50 +4,68 @@ import math
 
 from beliefsim.simulator.elementary import whole
 from beliefsim.simulator.kernels import Pointer, kernel
-from beliefsim.simulator.primitives import bits, call, pointer
-from beliefsim.simulator.randomness import Word, normal_pair
-from beliefsim.simulator.table import ESTIMATE, ID, LOOK, NOW, STATE, WAKEUPS
+from beliefsim.simulator.primitives import bits, call, from_bits, pick, pointer
+from beliefsim.simulator.randomness import Word, philox, squared_radius, turned
+from beliefsim.simulator.table import COLUMN, ESTIMATE, ID, LOOK, NOW, STATE, WAKEUPS
 
 from .columns import (
     EVIDENCE,
     LOSS,
+    NOISE,
+    NOISE_AGENT,
     NOISE_KEY,
+    NOISE_NUMBER,
     PRECISION,
     SIGNAL,
     SINCE,
-    SPARE,
-    SPARE_AGENT,
-    SPARE_NUMBER,
     SPENDING,
     SPENT,
     SQUARED_ERROR,
     TAKE_IN,
     VARIANCE,
     WEIGHT,
+    WORDS,
 )
+
+
+@kernel(inline=True)
+def _draw_noise(cells: Pointer, work: Pointer, size: int, key: Word) -> None:
+    """Fill NOISE with the pair of normal draws for each agent's wake-up and its neighbour.
+
+    One Philox call serves four wake-ups, so what the agents' last one left here may still do. The
+    loops are kept short, so that the processor can overlap their rounds.
+    """
+    follows = has_words = has_pair = True
+    for i in range(size):
+        agent, number = cells[ID + i], cells[WAKEUPS + i]
+        follows &= (work[NOISE_AGENT + i] == agent) & (work[NOISE_NUMBER + i] == number)
+        has_words &= whole(number) & Word(3) != 0
+        has_pair &= whole(number) & Word(1) != 0
+        work[NOISE_AGENT + i], work[NOISE_NUMBER + i] = agent, number + 1
+    if not (follows and has_words):
+        for i in range(size):
+            x, y = philox(key, whole(cells[ID + i]), whole(cells[WAKEUPS + i]) >> Word(2))
+            work[WORDS + i], work[WORDS + COLUMN + i] = from_bits(x), from_bits(y)
+    if not (follows and has_pair):
+        for i in range(size):
+            later = whole(cells[WAKEUPS + i]) & Word(2) != 0
+            word = work[NOISE + COLUMN + i] = pick(later, work[WORDS + COLUMN + i], work[WORDS + i])
+            work[NOISE + i] = squared_radius(bits(word))
+        for i in range(size):
+            pair = turned(work[NOISE + i], bits(work[NOISE + COLUMN + i]))
+            work[NOISE + i], work[NOISE + COLUMN + i] = pair
 
 
 @kernel
 def buy(cells: Pointer, work: Pointer, size: int, shared: Pointer) -> None:
     """Pay for a signal, and draw it. Its noise is fixed by the agent and the wake-up's number."""
-    # Normal draws come in pairs, so every second wake-up can use what the last left over.
-    left_over = True
+    _draw_noise(cells, work, size, bits(shared[NOISE_KEY]))
     for i in range(size):
-        same_agent = work[SPARE_AGENT + i] == cells[ID + i]
-        left_over &= same_agent & (work[SPARE_NUMBER + i] == cells[WAKEUPS + i] + 1)
-    if not left_over:
-        key = bits(shared[NOISE_KEY])
-        for i in range(size):
-            number = whole(cells[WAKEUPS + i])
-            even, odd = normal_pair(key, whole(cells[ID + i]), number >> Word(1))
-            is_odd = number & Word(1)
-            work[SPARE + i], work[SIGNAL + i] = odd, odd if is_odd else even
-            work[SPARE_AGENT + i] = cells[ID + i]
-            work[SPARE_NUMBER + i] = cells[WAKEUPS + i] + (1.0 if is_odd else 2.0)
-    for i in range(size):
-        precision, spare, fresh = cells[PRECISION + i], work[SPARE + i], work[SIGNAL + i]
-        signal = work[STATE + i] + (spare if left_over else fresh) / math.sqrt(precision)
-        work[SIGNAL + i] = work[EVIDENCE + i] = signal if precision > 0 else math.nan
+        precision, odd = cells[PRECISION + i], whole(cells[WAKEUPS + i]) & Word(1) != 0
+        noise = pick(odd, work[NOISE + COLUMN + i], work[NOISE + i]) / math.sqrt(precision)
+        work[SIGNAL + i] = work[EVIDENCE + i] = pick(
+            precision > 0, work[STATE + i] + noise, math.nan
+        )
         work[WEIGHT + i] = precision
         cells[SPENT + i] += work[SPENDING + i]
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from .checks import brief, choices
+from .checks import choices
 from .elementary import whole
-from .fields import REQUIRED, Field, fields_of
+from .fields import REQUIRED, Field, described, fields_of
 from .kernels import Pointer, kernel
 from .primitives import bits, pointer
 from .randomness import generator, uniform_pair
@@ -68,9 +68,10 @@ class Agent:
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls._fields = fields_of(cls)
-        built_in_measures = [m for b in cls.__mro__[1:] if is_built_in(b) for m in b._measures]  # type: ignore[attr-defined]
+        built_in_bases = [base for base in cls.__mro__ if is_built_in(base)]
+        built_in_measures = [m for b in built_in_bases for m in vars(b).get("measures", ())]
         for name in cls._fields:
-            built_in = (vars(base).get(name) for base in cls.__mro__ if is_built_in(base))
+            built_in = (vars(base).get(name) for base in built_in_bases)
             taken = name in _TAKEN or name in built_in_measures
             if (taken and not is_built_in(cls)) or any(hasattr(x, "__get__") for x in built_in):
                 raise TypeError(f"{cls.__name__} cannot have a field {name!r}: the name is taken.")
@@ -95,8 +96,8 @@ class Agent:
     def __repr__(self) -> str:
         if not isinstance(self._runner, Detached):
             return f"<{type(self).__name__} {self.id} of group {self.group.name!r}>"
-        given = [(n, getattr(self, n, f.default), f.default) for n, f in self._fields.items()]
-        shown = [f"{n}={brief(v)}" for n, v, default in given if brief(v) != brief(default)]
+        given = {name: described(getattr(self, name, None)) for name in self._fields}
+        shown = [f"{n}={v}" for n, v in given.items() if v != described(self._fields[n].default)]
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def step(self) -> None:

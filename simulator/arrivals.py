@@ -25,8 +25,8 @@ from .table import (
     STATE,
 )
 
-# Three neighbouring cells: the next wake-up, how many gaps have been drawn, and the mean gap.
-NEXT, GAPS, MEAN_GAP, ARRIVAL_WIDTH = (k * COLUMN for k in range(4))
+# Three neighbouring cells: the next wake-up, how many gaps have been drawn, and the rate.
+NEXT, GAPS, RATE, ARRIVAL_WIDTH = (k * COLUMN for k in range(4))
 
 
 @kernel(inline=True)
@@ -89,7 +89,7 @@ def draw_arrivals(
                 for i in range(size):
                     lane = due[i]
                     times[count + i], rows[count + i] = own[NEXT + lane], base + lane
-                    own[NEXT + lane] += gaps[i] * own[MEAN_GAP + lane]
+                    own[NEXT + lane] += gaps[i] / own[RATE + lane]
                     own[GAPS + lane] += 1
                     due[left] = lane
                     left += own[NEXT + lane] < end

@@ -10,6 +10,7 @@ import simpy
 from simpy.core import BoundClass
 
 from .checks import FINITE
+from .threads import in_parts
 
 # SimPy's own events have priority 0 or 1, so at any instant they all come before these.
 BEFORE, FIRST_GROUP, AFTER = 2, 3, 2**62
@@ -22,6 +23,9 @@ class Follower(Protocol):
 
     def sync(self) -> None:
         """Do all that is due."""
+
+    def is_small_job(self) -> bool:
+        """Whether its catching up is machine code enough for one thread, but not for several."""
 
     def arm(self) -> None:
         """Put the next wake-up on the clock."""
@@ -38,12 +42,13 @@ class Clock(simpy.Environment):
     timeout = BoundClass(simpy.Timeout)  # type: ignore[assignment]
     event = BoundClass(simpy.Event)  # type: ignore[assignment]
 
-    def __init__(self, on_start: Callable[[float], None]) -> None:
+    def __init__(self, on_start: Callable[[float], None], threads: int) -> None:
         """`on_start(horizon)` is called before the clock is moved, and may refuse."""
         super().__init__(0.0)
         self.followers: list[Follower] = []
         self.horizon: float | None = None  # None unless running
-        self._on_start = on_start
+        self.catching_up = False  # between events, at the end of a slice
+        self._on_start, self._threads = on_start, threads
         self._phase = (-math.inf, 0)  # the latest time and priority of an alarm that has rung
         self._pause = -math.inf  # events from this time on wait for the followers
         self._stopping = False
@@ -77,6 +82,8 @@ class Clock(simpy.Environment):
 
     def sync(self) -> None:
         """Bring every group up to the present."""
+        small = [f for f in self.followers if f.is_small_job()] if len(self.followers) > 1 else []
+        in_parts(lambda lo, hi: [job.sync() for job in small[lo:hi]], len(small), self._threads)
         for follower in self.followers:
             follower.sync()
 
@@ -130,16 +137,18 @@ class Clock(simpy.Environment):
         try:
             while not self._stopping and self._now < horizon and (queue or horizon < math.inf):
                 started = time.perf_counter()
-                share = self._budget / max(len(self.followers), 1)
+                share = max(self._budget / max(len(self.followers), 1), min(self._budget, 2e5))
                 pauses = [follower.pause_after(share) for follower in self.followers]
                 self._pause = min([horizon, *pauses])
                 while queue and queue[0][0] < self._pause and not self._stopping:
                     step()
                 if not self._stopping and (queue or horizon < math.inf):
                     self._now = max(self._now, self._pause)
+                self.catching_up = True
                 self.sync()
+                self.catching_up = False
                 # Slices only keep the run responsive: no result depends on where they end.
                 speedup = _SLICE_SECONDS / (time.perf_counter() - started)
                 self._budget = min(max(self._budget * min(speedup, 8), 1e4), 1e8)
         finally:
-            self.horizon, self._pause = None, -math.inf
+            self.horizon, self._pause, self.catching_up = None, -math.inf, False

@@ -10,6 +10,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.errors import NumbaError, TypingError
@@ -17,6 +18,7 @@ from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     infer_getattr,
     intrinsic,
+    lower_cast,
     lower_getattr_generic,
     lower_setattr_generic,
     models,
@@ -28,7 +30,7 @@ from numba.extending import (
 from . import lowering, methods
 from .kernels import Kernel, Pointer, digest, file_digest, jit, rebound
 from .lowering import POINTER, stage_address
-from .methods import Reading, super_name
+from .methods import Reading, super_name, uses_of
 from .routine import Hook, Refused
 from .table import BUSY, ID, REFUSED, ArraySlot, Slot
 
@@ -48,6 +50,20 @@ class LaneModel(models.StructModel):
         super().__init__(manager, lane, [(name[1:], POINTER) for name in _POINTERS])
 
 
+class StoredType(types.Type):
+    """The type of "name=", which assignments are renamed to, lest numba cut 0.5 to 0 for an int."""
+
+    def __init__(self, kind: type) -> None:
+        self.kind = kind
+        super().__init__(f"stored {kind.__name__}")
+
+
+@register_model(StoredType)
+class StoredModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, stored: StoredType) -> None:
+        super().__init__(manager, stored, ir.DoubleType())
+
+
 @infer_getattr
 class LaneAttributes(AttributeTemplate):
     key = LaneType
@@ -55,6 +71,8 @@ class LaneAttributes(AttributeTemplate):
     def generic_resolve(self, lane: LaneType, name: str) -> Any:
         if name in _POINTERS:
             return POINTER
+        if name.endswith("="):
+            return StoredType(lane.slots[name[:-1]].kind)
         return _KINDS[lane.slots[name].kind] if name in lane.slots else None
 
 
@@ -72,16 +90,20 @@ def _get(context: Any, builder: Any, lane: LaneType, value: Any, name: str) -> A
     return context.cast(builder, stored, types.float64, _KINDS[lane.slots[name].kind])
 
 
-@lower_setattr_generic(LaneType)
-def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
-    lane, given = signature.args
-    kind = lane.slots[name].kind
-    allowed = {float: types.Number, int: types.Integer, bool: types.Boolean}[kind]
+@lower_cast(types.Any, StoredType)
+def _checked(context: Any, builder: Any, given: Any, stored: StoredType, value: Any) -> Any:
+    allowed = {float: types.Number, int: types.Integer, bool: types.Boolean}[stored.kind]
     if not isinstance(given, (allowed, types.Boolean)):
         # Plain Python would keep the value as it is, and the two would silently part ways.
-        raise TypingError(f"it assigns a {given} to {name}, which is annotated {kind.__name__}")
-    stored = context.cast(builder, args[1], given, types.float64)
-    builder.store(stored, _place(context, builder, lane, args[0], name))
+        reason = f"it assigns a {given} to a field annotated {stored.kind.__name__}"
+        raise TypingError(reason)
+    return context.cast(builder, value, given, types.float64)
+
+
+@lower_setattr_generic(LaneType)
+def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
+    place = _place(context, builder, signature.args[0], args[0], name.removesuffix("="))
+    builder.store(args[1], place)
 
 
 @intrinsic
@@ -226,8 +248,8 @@ class _Translation:
         names = {name: self._value(v) for name, v in self.reading.outside[function].items()}
         code = function.__code__
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-        if "super" in code.co_names:
-            code = _without_super(code, cells["__class__"].cell_contents)
+        if "super" in code.co_names or any(use.stores for use in uses_of(code)):
+            code = _rewritten(code, cells.get("__class__"))
         closure = tuple(CellType(names[n]) if n in names else cells[n] for n in code.co_freevars)
         copy = rebound(function, names, code, closure)
         copy.__qualname__ += f"_{self.reading.key}"
@@ -254,21 +276,25 @@ def _array_reader(slot: ArraySlot) -> Any:
     return read
 
 
-def _without_super(code: Any, owner: type) -> Any:
-    """The code with `super().name` turned into an attribute of `self`, which numba can follow."""
+def _rewritten(code: Any, class_cell: Any) -> Any:
+    """The code with assignments renamed, and `super().name` turned into an attribute of `self`."""
     from bytecode import Bytecode, Instr
 
     program = Bytecode.from_code(code)
     steps: Any = iter(list(program))
     program.clear()
     for step in steps:
-        if isinstance(step, Instr) and step.name == "LOAD_GLOBAL" and step.arg[1] == "super":  # type: ignore[index]
+        operation = getattr(step, "name", None)  # labels have none
+        if operation == "STORE_ATTR":
+            step.arg += "="
+        elif operation == "LOAD_GLOBAL" and step.arg[1] == "super":
             program.append(Instr("LOAD_FAST", code.co_varnames[0], location=step.location))
             step = next(s for s in steps if s.name.endswith(("_ATTR", "_METHOD")))
             if isinstance(step.arg, str):  # Python 3.11
-                step.arg = super_name(step.arg, owner)
+                step.arg = super_name(step.arg, class_cell.cell_contents)
             else:
-                step.set("LOAD_ATTR", (step.arg[0], super_name(step.arg[-1], owner)))
+                name = super_name(step.arg[-1], class_cell.cell_contents)
+                step.set("LOAD_ATTR", (step.arg[0], name))
         program.append(step)
     return program.to_code()
 
@@ -281,7 +307,9 @@ def _explained(reading: Reading, error: Exception) -> Exception:
         f.__code__.co_filename.rpartition("/")[2]: f.__code__.co_filename for f in reading.outside
     }
     filename, line = code.co_filename, code.co_firstlineno
-    for path, number in re.findall(r'File "(.+?)", line (\d+)', text):
+    for path, number in re.findall(
+        r'(?:File "|During: lowering .* at )(.+?)(?:", line | \()(\d+)', text
+    ):
         if (name := path.replace("\\", "/").rpartition("/")[2]) in files:
             filename, line = files[name], int(number)
             break

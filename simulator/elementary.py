@@ -21,17 +21,18 @@ _LN2_HIGH = float(np.float32(_LN2))
 _LN2_LOW = -1.904654299957768e-09  # ln 2 − _LN2_HIGH
 
 _ATANH = tuple(2 / (2 * k + 1) for k in reversed(range(10)))
-_EXPM1 = tuple(1 / math.factorial(k) for k in reversed(range(1, 14)))
+_EXPM1 = tuple(1 / math.factorial(k) for k in reversed(range(1, 15)))
 _SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(8)))
-_COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in reversed(range(9)))
+_COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in reversed(range(1, 9)))
 
 
 @kernel(inline=True)
 def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
-    total = coefficients[0]
-    for k in range(1, len(coefficients)):
-        total = fma(total, x, coefficients[k])
-    return total
+    """Horner's rule on the odd and the even powers, side by side. The count must be even."""
+    square, odd, even = x * x, coefficients[0], coefficients[1]
+    for k in range(2, len(coefficients), 2):
+        odd, even = fma(odd, square, coefficients[k]), fma(even, square, coefficients[k + 1])
+    return fma(odd, x, even)
 
 
 @kernel(inline=True)
@@ -65,4 +66,4 @@ def expm1(x: float) -> float:
 def cos_sin(angle: float) -> tuple[float, float]:
     """The cosine and sine of an angle within ±π/4."""
     square = angle * angle
-    return _polynomial(_COSINE, square), angle * _polynomial(_SINE, square)
+    return fma(square, _polynomial(_COSINE, square), 1.0), angle * _polynomial(_SINE, square)

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import re
 import sys
 import types
 from collections.abc import Callable
@@ -130,6 +131,18 @@ def shared_array(field: Field, value: Any) -> np.ndarray:
     array = np.array(array, float if array.dtype.kind == "f" else np.int64, order="C")
     array.flags.writeable = False
     return array
+
+
+def described(value: Any) -> Any:
+    """A field's value as JSON can hold it: itself if it is simple, and otherwise a short text."""
+    if isinstance(value, str | int | None) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    if hasattr(value, "dist") and hasattr(value, "kwds"):  # its repr is only an address
+        arguments = [*map(brief, value.args), *(f"{k}={brief(v)}" for k, v in value.kwds.items())]
+        return f"{value.dist.name}({', '.join(arguments)})"
+    if isinstance(value, np.ndarray):
+        return brief(value.ravel()[:30].tolist())
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))[:500]
 
 
 def _field(cls: type, name: str, hint: Any, inherited: Field | None) -> Field:

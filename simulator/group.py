@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,8 +11,9 @@ import simpy
 from .agent import Agent
 from .checks import brief, choices, count
 from .environment import BaseEnvironment
+from .fields import described
 from .pacing import Pace, Together
-from .poisson import EagerApart, LazyApart
+from .poisson import Apart, EagerApart, LazyApart
 from .runner import Runner
 from .schedules import Poisson, Schedule, Timetable
 from .snapshot import mean_of, roster
@@ -102,6 +103,15 @@ class Group:
         """What the agents believe about the state before any evidence."""
         return self._runner.routine.prior
 
+    @cached_property
+    def description(self) -> dict[str, Any]:
+        """How the group was set up, as saved results keep it."""
+        fields = {name: described(value) for name, value in self._members.defaults.items()}
+        own = None if self.environment is self.sim.environment else self.environment
+        setting = {"schedule": self.schedule, "stream": self.stream, "environment": own}
+        kind = {"class": type(self.template).__name__, "fields": fields}
+        return kind | {name: described(value) for name, value in setting.items()}
+
     @property
     def woken(self) -> simpy.Event:
         """An event that happens just after the group's next wake-up."""
@@ -156,8 +166,8 @@ class Group:
             address, rows = members.cells.address, members.add(ids, values)
             self._runner.moved(int(rows[0]), address)
             self._runner.routine.joined(rows)
-            self._changed()
             self._pace.joined(rows, drawn)
+            self._changed()
             self._pace.rearm()
             self.sim.clock.replan()
 
@@ -217,6 +227,8 @@ class Group:
         if name in runner.measures:
             totals = members.totals + list(runner.measures).index(name) * COLUMN
             return mean_of(members.cells.get(totals, rows), members.cells.get(WAKEUPS, rows))
+        if name == "rate" and isinstance(self._pace, Apart):
+            return self._pace.rates(rows)
         if name in (labels := runner.routine.labels(members.ids(rows))):
             return labels[name]
         cells = [n for n, slot in runner.routine.slots.items() if not slot.work and n != "id"]

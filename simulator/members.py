@@ -57,6 +57,7 @@ class Members:
         self.arrays: dict[str, np.ndarray] = {}
         self.objects: list[Any] | None = None if group.compiled else []
         self.size = self.next_id = 0
+        self._rows = np.arange(0)
         self.cohorts: list[tuple[int, float]] = []  # the first id, and the time, of each addition
 
         self.slots: dict[str, Any] = dict(routine.slots)
@@ -88,7 +89,9 @@ class Members:
         self.shared.view(np.uint64)[index] = key
 
     def rows(self) -> np.ndarray:
-        return np.arange(self.size)
+        if len(self._rows) != self.size:
+            self._rows = np.arange(self.size)
+        return self._rows
 
     def ids(self, rows: np.ndarray | None = None) -> np.ndarray:
         return self.cells.get(ID, self.rows() if rows is None else rows).astype(np.int64)

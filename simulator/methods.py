@@ -86,7 +86,7 @@ class Reading:
         code = function.__code__
         self._parts += [code.co_code, code.co_consts, code.co_names, code.co_varnames]
         self._parts += [code.co_filename, code.co_firstlineno, function.__defaults__]
-        for use in _uses(code):
+        for use in uses_of(code):
             try:
                 self._follow(function, use, names)
             except _Refusal as reason:
@@ -186,7 +186,7 @@ def _lookup(function: FunctionType, name: str) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def _uses(code: CodeType) -> list[Use]:
+def uses_of(code: CodeType) -> list[Use]:
     uses: list[Use] = []
     waiting = False  # whether the last use is a name to which the next attribute belongs
     for step in dis.get_instructions(code):

@@ -15,6 +15,7 @@ from .ledger import STRIDE
 from .processes import Processes
 from .runner import Runner
 from .schedules import Timetable
+from .table import LANES
 
 
 class Pace:
@@ -83,7 +84,14 @@ class Pace:
             self._done = due
             if runner.snapshots:
                 runner.touch()
-            self.advance(*due)
+            try:
+                self.advance(*due)
+            except BaseException:
+                runner.failure = runner.failure or runner.place(None, due[1])
+                raise
+
+    def is_small_job(self) -> bool:
+        return False
 
     def pause_after(self, wakeups: float) -> float:
         runner = self.runner
@@ -147,6 +155,12 @@ class Together(Pace):
         return self.timetable.time(
             self.number + math.ceil(wakeups / (self.runner.members.size + 50))
         )
+
+    def is_small_job(self) -> bool:
+        size = self.runner.members.size
+        if self.eager or not self.runner.program.fused or not 0 < size <= 4 * LANES:
+            return False
+        return self.timetable.time(self.number + 20_000 // size) < self.clock.now
 
     def times_before(self, until: float) -> np.ndarray | float:
         stop = self.timetable.count_before(until)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrivals import GAPS, MEAN_GAP, NEXT, draw_arrivals, run_arrivals, unit_gaps
+from .arrivals import GAPS, NEXT, RATE, draw_arrivals, run_arrivals, unit_gaps
 from .engine import RECORD, chunk_count, chunk_start, post
 from .ledger import STRIDE
 from .pacing import Pace
@@ -38,7 +38,7 @@ class Apart(Pace):
 
     def joined(self, rows: np.ndarray, drawn: Any) -> None:
         (rate, ids), cells, at = drawn, self.members.cells, self.members.arrivals
-        cells.set(at + MEAN_GAP, rows, 1 / rate)
+        cells.set(at + RATE, rows, rate)
         cells.set(
             at + NEXT, rows, self.clock.now + unit_gaps(self.key, ids.astype(float), 0.0) / rate
         )
@@ -47,9 +47,10 @@ class Apart(Pace):
 
     def kept(self, rows: np.ndarray) -> None:
         super().kept(rows)
-        self.rate = float(
-            (1 / self.members.cells.get(self.members.arrivals + MEAN_GAP, rows)).sum()
-        )
+        self.rate = float(self.rates(rows).sum())
+
+    def rates(self, rows: np.ndarray) -> np.ndarray:
+        return self.members.cells.get(self.members.arrivals + RATE, rows)
 
     def times_before(self, until: float) -> float:
         return self.rate * (until - self.clock.now)

@@ -11,6 +11,11 @@ def fma(a: float, b: float, c: float) -> Any:
 
 
 @Primitive
+def pick(condition: bool, yes: float, no: float) -> Any:
+    """`yes if condition else no`, with both worked out first, so that there is no branch."""
+
+
+@Primitive
 def bits(x: float) -> Any:
     """The 64 bits of a float, as an unsigned integer."""
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .agent import compiled_random
+from .agent import compiled_random, is_built_in
 from .checks import brief
 from .engine import run_lanes, run_rows
 from .kernels import Kernel
@@ -17,7 +17,6 @@ from .methods import Reading
 from .routine import Hook, Refused, Stage
 from .table import (
     COLUMN,
-    LOOK,
     MEASURE_COUNT,
     SOURCE_COUNT,
     SOURCES_AT,
@@ -34,6 +33,7 @@ _PLAIN_ONLY = {
     name: f"self.{name} is for plain agents"
     for name in ("sim", "group", "rng", "record", "process")
 }
+_BUILT_IN: dict[Any, int] = {}  # the addresses of hooks
 
 
 class Step:
@@ -164,6 +164,13 @@ class Measuring(Step):
                 ) from None
 
 
+def step_for(runner: "Runner", stage: Any) -> Step:
+    """A stage other than a hook, to run by itself."""
+    return (
+        Native(runner, [stage.stage_address]) if isinstance(stage, Kernel) else Step(runner, stage)
+    )
+
+
 def measure_slots(runner: "Runner") -> tuple[dict[str, Slot], int]:
     """Where each measure is found at the end of a wake-up, and where the work columns then end."""
     members, slots, end = runner.members, {}, runner.routine.work_end
@@ -192,7 +199,7 @@ def measure_slots(runner: "Runner") -> tuple[dict[str, Slot], int]:
 
 
 class Program:
-    """`steps` and then `last`, which tallies, make a wake-up. `look` refreshes the estimates."""
+    """`steps` and then `last`, which tallies, make a wake-up."""
 
     def __init__(self, runner: "Runner") -> None:
         self.runner, routine, shared = runner, runner.routine, runner.members.shared
@@ -212,10 +219,6 @@ class Program:
         self.singly = [step.one for step in self.steps]
         shared[STAGES_AT], shared[STAGE_COUNT] = self.last.stages, self.last.count
 
-        self.look: Any = routine.look and self._bound(routine.look)
-        if isinstance(self.look, int):
-            shared[LOOK] = self.look
-            self.look = Native(runner, [self.look])
         #: Whether the engine can take a block through many wake-ups without returning to Python.
         self.fused = not self.steps and runner.members.objects is None
 
@@ -235,6 +238,9 @@ class Program:
         from .compiler import compile_hook
 
         members = runner.members
+        key = cls, stage, *self.slots.items(), *runner.routine.substitutes.values()
+        if key in _BUILT_IN:
+            return _BUILT_IN[key]
         unusable = [n for n in (*members.fields, *vars(members.template)) if n not in self.slots]
         known = {
             **{n: f"{n} is not a numeric field, or an array that has been set" for n in unusable},
@@ -243,4 +249,8 @@ class Program:
             **self.slots,
             **runner.routine.substitutes,
         }
-        return compile_hook(Reading(cls, stage.method, known), stage)
+        reading = Reading(cls, stage.method, known)
+        address = compile_hook(reading, stage)
+        if is_built_in(cls):  # a user's class is read again, since its globals may have changed
+            _BUILT_IN[key] = address
+        return address

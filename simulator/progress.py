@@ -52,21 +52,26 @@ def _stopping_on_interrupt(clock: Clock) -> Iterator[None]:
     if not usual or threading.current_thread() is not threading.main_thread():
         yield
         return
-    timers: list[threading.Timer] = []
+    asked, finished = threading.Event(), threading.Event()
+
+    def insist() -> None:
+        while not finished.wait(_PATIENCE):
+            if not clock.catching_up:
+                _thread.interrupt_main()
+                return
 
     def handle(*_: object) -> None:
-        if timers:
+        if asked.is_set():
             raise KeyboardInterrupt
+        asked.set()
         clock.stop()
-        timers.append(threading.Timer(_PATIENCE, _thread.interrupt_main))
-        timers[0].start()
+        threading.Thread(target=insist, daemon=True).start()
 
     signal.signal(signal.SIGINT, handle)
     try:
         yield
     finally:
+        finished.set()
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        for timer in timers:
-            timer.cancel()
-    if timers:
+    if asked.is_set():
         raise KeyboardInterrupt

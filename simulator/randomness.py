@@ -13,13 +13,14 @@ import numpy as np
 
 from .elementary import cos_sin, log
 from .kernels import kernel
-from .primitives import from_bits
+from .primitives import bits, from_bits, pick
 
 Word = np.uint64
 
 _LOW, _HALF, _SPARE_BITS = Word(2**32 - 1), Word(32), Word(12)
 _MULTIPLIERS = Word(0xD2511F53), Word(0xCD9E8D57)
 _KEY_STEPS = Word(0x9E3779B9), Word(0xBB67AE85)
+_ANGLE, _ANGLE_TOP = Word(2**22 - 1), Word(2**21)
 _ONE = np.float64(1.0).view(Word)
 
 
@@ -70,12 +71,23 @@ def uniform_pair(key: Word, first: Word, second: Word) -> tuple[float, float]:
 
 
 @kernel(inline=True)
+def squared_radius(word: Word) -> float:
+    """The first half of the Box–Muller transform, from a word's top 42 bits: up to 7.7²."""
+    return -2 * log(_unit(word & ~_ANGLE | _ANGLE_TOP))
+
+
+@kernel(inline=True)
+def turned(square: float, word: Word) -> tuple[float, float]:
+    """The second half: two independent standard normal draws, given the word's other 22 bits."""
+    # The angle covers a quarter of the circle; two bits reflect it onto the other three.
+    cosine, sine = cos_sin((_unit(word >> Word(2) << Word(44)) - (0.5 - 2.0**-21)) * (math.pi / 2))
+    radius, swap = math.sqrt(square), word & Word(2) != 0
+    radius = from_bits(bits(radius) | word << Word(63))
+    return radius * pick(swap, sine, cosine), radius * pick(swap, cosine, sine)
+
+
+@kernel(inline=True)
 def normal_pair(key: Word, first: Word, second: Word) -> tuple[float, float]:
-    """Two independent standard normal draws, by the Box–Muller transform."""
-    x, y = philox(key, first, second)
-    radius = math.sqrt(-2 * log(_unit(x)))
-    # The angle covers a quarter of the circle; two unused bits reflect it onto the other three.
-    cosine, sine = cos_sin((_unit(y) - 0.5) * (math.pi / 2))
-    radius = -radius if y & Word(1) else radius
-    swap = y & Word(2)
-    return radius * (sine if swap else cosine), radius * (cosine if swap else sine)
+    """Two independent standard normal draws."""
+    word = philox(key, first, second)[0]
+    return turned(squared_radius(word), word)

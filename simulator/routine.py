@@ -64,6 +64,8 @@ class Routine:
     looked: tuple[str, ...] = ()
     #: The measures that the summary also gives per agent and unit of time.
     rates: tuple[str, ...] = ()
+    #: Columns of the summary, each the share of agents for whom a measure has always been zero.
+    shares: Mapping[str, str] = {}
     #: What the agents believe about the state before any evidence.
     prior: Any = None
 

@@ -1,6 +1,7 @@
 """Carries out a group's wake-ups and records, at the times that its `Pace` gives."""
 
 import math
+import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,9 +16,9 @@ from .environment import StatePath
 from .kernels import Kernel
 from .ledger import STRIDE, Ledger, Trace
 from .members import Members
-from .program import Native, Program, measure_slots
+from .program import Native, Program, measure_slots, step_for
 from .routine import Columns, Hook, Refused, Routine
-from .table import BUSY, COLUMN, ESTIMATE, LANES, NOW, REFUSED, STATE, Batch, Blocks, Slot
+from .table import BUSY, COLUMN, ESTIMATE, LANES, LOOK, NOW, REFUSED, STATE, Batch, Blocks, Slot
 from .threads import in_parts
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ _NOW, _STATE = Slot(NOW, work=True), Slot(STATE, work=True)
 _BATCH = 64 * LANES
 _THREAD_WORTHY = 100_000  # wake-ups
 _NO_TIMES = np.empty(0)
+_PATHS = threading.Lock()  # small groups catch up on several threads, and share paths
 
 
 class Runner:
@@ -59,6 +61,9 @@ class Runner:
         self.deferred: list[Callable[[], object]] = []  # changes that wait for its end
         self.failure: str | None = None
         self.culprit: int | None = None
+        self.looking: Any = routine.look and step_for(self, routine.look)
+        if isinstance(routine.look, Kernel):
+            self.members.shared[LOOK] = routine.look.stage_address
         routine.attach(self)
 
     def bind(self) -> None:
@@ -108,17 +113,14 @@ class Runner:
 
     def apply(self, stage: Kernel | Callable[[Batch], None], batch: Batch) -> None:
         """Run one stage outside a wake-up."""
-        if isinstance(stage, Kernel):
-            Native(self, [stage.stage_address]).many(batch)
-        else:
-            stage(batch)
+        step_for(self, stage).many(batch)
 
     def look(self, rows: np.ndarray, time: float, *slots: Slot) -> list[np.ndarray]:
         """Some work columns, as the routine's `look` fills them for a time."""
         columns = [np.empty(len(rows)) for _ in slots]
         for batch, part in self.batches(rows, private=True):
             batch[_NOW] = time
-            self.program.look.many(batch)
+            self.looking.many(batch)
             for column, slot in zip(columns, slots, strict=True):
                 column[part] = batch[slot]
         return columns
@@ -126,7 +128,7 @@ class Runner:
     def look_one(self, agent: Any) -> None:
         """Bring a plain agent's work columns up to the present."""
         self.work.view[agent._lane + NOW] = self.clock._now
-        self.program.look.one(agent)
+        self.looking.one(agent)
 
     def wake(self, rows: np.ndarray, time: Any, pending: bool = False) -> None:
         """Wake some agents at one time; or, if their sums are to be `pending`, each at its own."""
@@ -189,7 +191,8 @@ class Runner:
         edges, size = self.ledger.due(stop), self.members.size
         records = edges[: len(edges) - int(len(edges) > 0 and edges[-1] >= now)]
         times, kinds = merge_stops(wakes, records)
-        states = self.path.at(times) if self.path else times
+        with _PATHS:
+            states = self.path.at(times) if self.path else times
         partial = np.zeros((chunk_count(size), len(times), self.ledger.sums.shape[1]))
         trace = self.trace.room(size * len(wakes)) if self.trace else 0
         address = self.members.address
@@ -226,7 +229,7 @@ class Runner:
         ledger = self.ledger
         while ledger.next_record() < before:
             stop = min(before, ledger.next_record(STRIDE))
-            if isinstance(self.program.look, Native) and not self.members.pending:
+            if isinstance(self.looking, Native) and not self.members.pending:
                 self.sweep(_NO_TIMES, stop, stop)
                 continue
             times = ledger.due(stop)

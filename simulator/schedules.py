@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .checks import NON_NEGATIVE, POSITIVE, brief
-from .fields import Field
+from .fields import Field, described
 
 
 class Schedule:
@@ -102,7 +102,7 @@ class Poisson(Schedule):
         self.rate = self.RATE.accept(rate)
 
     def __repr__(self) -> str:
-        return f"Poisson({brief(self.rate)})"
+        return f"Poisson({described(self.rate)})"
 
 
 @lru_cache(maxsize=256)

@@ -11,6 +11,7 @@ from .agent import Agent
 from .checks import FINITE, NON_NEGATIVE, POSITIVE, brief, count
 from .clock import AFTER, BEFORE, FIRST_GROUP, Clock
 from .environment import BaseEnvironment, StatePath
+from .fields import described
 from .group import Group
 from .ledger import check_timeline
 from .progress import watching
@@ -52,10 +53,11 @@ class Simulation:
         if record_every is not None:
             self._record_grid = Every(POSITIVE.number("record_every", record_every))
         self.threads = available_threads() if threads is None else count("threads", threads, 1, 256)
-        self.clock = Clock(self._before_running)
+        self.clock = Clock(self._before_running, self.threads)
         #: The groups by name, in the order added.
         self.groups: dict[str, Group] = {}
-        self._paths: list[tuple[BaseEnvironment, StatePath]] = []
+        self._paths: dict[int, tuple[BaseEnvironment, StatePath]] = {}  # by the former's id
+        self._numbers: dict[str, int] = {}  # the last number given to each class's name
         self._hooks: list[Schedule] = []
         self._records: list[dict[str, Any]] = []
         self._results: Results | None = None
@@ -78,7 +80,14 @@ class Simulation:
             return self._results
         self.clock.sync()
         snapshots = [Snapshot(group._runner) for group in self.groups.values()]
-        results = Results(table_makers(snapshots, self._records.copy()), self.seed, self.now)
+        parameters = {
+            "environment": described(self.environment),
+            "record_every": self.record_every,
+            "groups": {name: group.description for name, group in self.groups.items()},
+        }
+        results = Results(
+            table_makers(snapshots, self._records.copy()), self.seed, self.now, parameters
+        )
         self._results = results if self.clock.horizon is None else None
         return results
 
@@ -178,11 +187,9 @@ class Simulation:
     def _path(self, environment: BaseEnvironment | None) -> StatePath:
         if environment is None:
             raise ValueError("The simulation has no environment, and so no state.")
-        for known, path in self._paths:
-            if known is environment:
-                return path
-        self._paths.append((environment, environment.realise(self.seed)))
-        return self._paths[-1][1]
+        if id(environment) not in self._paths:
+            self._paths[id(environment)] = environment, environment.realise(self.seed)
+        return self._paths[id(environment)][1]
 
     def _state(self, environment: BaseEnvironment | None, t: Any) -> Any:
         path = self._path(environment)
@@ -196,8 +203,11 @@ class Simulation:
 
     def _free_name(self, name: str | None, default: str) -> str:
         if name is None:
-            names = (f"{default} {k}" if k > 1 else default for k in itertools.count(1))
-            return next(name for name in names if name not in self.groups)
+            name = default
+            while name in self.groups:
+                self._numbers[default] = number = self._numbers.get(default, 1) + 1
+                name = f"{default} {number}"
+            return name
         if not isinstance(name, str):
             raise TypeError(f"A group's name must be text, but is {brief(name)}.")
         if name in self.groups:
@@ -237,16 +247,18 @@ class Simulation:
             check_timeline(sum(until / grid.interval - g._runner.ledger.first for g in groups))
         for group in groups:
             group._runner.routine.check_horizon(until)
-        for _, path in self._paths:
-            users = [group for group in groups if group._runner.path is path]
-            asked = [g._pace.times_before(until) for g in users] if path.capacity else []
-            if asked and grid is not None:
-                asked.append(grid.between(grid.count_before(self.now), grid.count_before(until)))
-            listed = (
-                np.unique(np.concatenate([[], *(a for a in asked if np.ndim(a))])) if asked else ()
+        for _, path in self._paths.values():
+            path.check_horizon(
+                until, self._distinct_times(groups, path, until) if path.capacity else 0
             )
-            if users or path.end < until:
-                path.check_horizon(until, len(listed) + sum(a for a in asked if not np.ndim(a)))
+
+    def _distinct_times(self, groups: list[Group], path: StatePath, until: float) -> float:
+        """About how many times a run will ask the path for."""
+        asked = [g._pace.times_before(until) for g in groups if g._runner.path is path]
+        if asked and (grid := self._record_grid):
+            asked.append(grid.between(grid.count_before(self.now), grid.count_before(until)))
+        listed = np.concatenate([[], *(times for times in asked if np.ndim(times))])
+        return len(np.unique(listed)) + sum(count for count in asked if not np.ndim(count))
 
 
 def _checked_environment(environment: Any) -> BaseEnvironment | None:

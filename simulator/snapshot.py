@@ -67,7 +67,7 @@ class Snapshot:
             self.freeze()
 
     def freeze(self) -> None:
-        _ = self._living, self._sums
+        _ = self._living, self._totals, self._sums
 
     @cached_property
     def _living(self) -> Columns:
@@ -92,23 +92,21 @@ class Snapshot:
         make = (own | self._tables).get(name)
         return make() if make else None
 
-    def summary(self) -> Columns:
+    @cached_property
+    def _totals(self) -> np.ndarray:
+        """For the wake-ups and then each measure: the total, and for how many it is not zero."""
         members, measures = self.runner.members, self.runner.measures
-        if "_living" in vars(self):
-            living = [self._living[n].sum() for n in ("wakeups", *(f"Σ{m}" for m in measures))]
-        else:  # a large group's summary should not cost a copy of its table
-            offsets = [
-                WAKEUPS,
-                *range(members.totals, members.totals + len(measures) * COLUMN, COLUMN),
-            ]
-            rows = np.arange(self._size)
-            living = [members.cells.get(offset, rows).sum() for offset in offsets]
-        wakeups = int(living[0] + sum(part["wakeups"].sum() for part in self._departed))
-        totals = {
-            name: float(total + sum(part[f"Σ{name}"].sum() for part in self._departed))
-            for name, total in zip(measures, living[1:], strict=True)
-        }
-        row: Columns = {"n": self._size, "wakeups": wakeups}
+        offsets = [WAKEUPS, *(members.totals + k * COLUMN for k in range(len(measures)))]
+        totals = members.cells.totals(offsets, self._size)
+        for part in self._departed:
+            columns = [part[name] for name in ("wakeups", *(f"Σ{name}" for name in measures))]
+            totals += [(column.sum(), np.count_nonzero(column)) for column in columns]
+        return totals
+
+    def summary(self) -> Columns:
+        (wakeups, *sums), (_, *counts) = self._totals.T.tolist()
+        totals, active = (dict(zip(self.runner.measures, v, strict=True)) for v in (sums, counts))
+        row: Columns = {"n": self._size, "wakeups": int(wakeups)}
         row |= {name: total / wakeups if wakeups else math.nan for name, total in totals.items()}
         if self.runner.path:
             errors = self._tracking_error(np.concatenate(self._sums)[1:])
@@ -117,6 +115,8 @@ class Snapshot:
         lifetime = self._lifetime()
         for name in self.runner.routine.rates:
             row[f"{name}_rate"] = totals[name] / lifetime if lifetime else math.nan
+        for name, measure in self.runner.routine.shares.items():
+            row[name] = (self._born - active[measure]) / self._born if self._born else math.nan
         return row | self._own_summary
 
     def _lifetime(self) -> float:

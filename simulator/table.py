@@ -95,7 +95,11 @@ class Blocks:
 
     def set(self, offset: int, rows: np.ndarray, values: Any) -> None:
         """Write a number, or one for each row."""
-        _copy(self.flat, self.width, offset, rows, np.require(values, float, "CW").ravel(), True)
+        _copy(self.flat, self.width, offset, rows, np.array(values, float, ndmin=1), True)
+
+    def totals(self, offsets: list[int], size: int) -> np.ndarray:
+        """For each column, the sum of the first `size` rows, and how many are not zero."""
+        return _totals(self.flat, self.width, np.array(offsets), size)
 
     def keep(self, rows: np.ndarray, size: int) -> None:
         """Move these rows, which are in order, to the front, and zero the rest of `size`."""
@@ -148,6 +152,20 @@ def _copy(
             for i in range(len(lanes)):
                 lanes[i] = part[i]
         start = end
+
+
+@kernel(fastmath={"reassoc"})
+def _totals(flat: np.ndarray, width: int, offsets: np.ndarray, size: int) -> np.ndarray:
+    totals = np.zeros((len(offsets), 2))
+    for first in range(0, size, LANES):
+        for k, offset in enumerate(offsets):
+            lanes, total, count = flat[first // LANES * width + offset :], 0.0, 0
+            for i in range(min(LANES, size - first)):
+                total += lanes[i]
+                count += lanes[i] != 0
+            totals[k, 0] += total
+            totals[k, 1] += count
+    return totals
 
 
 @kernel

@@ -1,0 +1,122 @@
+"""Myopic learners with lognormal costs and a Brownian state, against NumPy and SimPy.
+
+Each side is timed from building the model to reading its summary. Figures are per wake-up.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+from harness import Row, timed
+from peers import with_numpy, with_simpy
+from scipy.stats import lognorm
+
+from beliefsim.agents import Learner, MyopicAgent
+from beliefsim.environments import BrownianMotion, Environment, Matern
+from beliefsim.simulator import Every, Poisson, Simulation
+
+COSTS = lognorm(0.5, scale=0.25)
+NUMPY, SIMPY = "NumPy", "a SimPy process each"
+
+
+class Plain(Learner):
+    def choose_precision(self):
+        return max(1 / math.sqrt(self.cost) - 1 / self.variance, 0.0)
+
+
+class Compiled(Plain):
+    compiled = True
+
+
+class Process(Learner):
+    def run(self):
+        clock = self.sim.clock
+        while True:
+            self.observe(max(1 / math.sqrt(self.cost) - 1 / self.variance, 0.0))
+            yield clock.timeout(1)
+
+
+def ours(n, steps, kind=MyopicAgent, threads=2, groups=1, each_step=None, **options):
+    """The mean variance and precision over wake-ups."""
+    sim = Simulation(Environment(BrownianMotion()), seed=1, threads=threads)
+    for k in range(groups):
+        group = sim.add(kind(cost=COSTS), n=(n + k) // groups, **options)
+    if each_step:
+        sim.on(Every(1), lambda: group.set("cost", each_step(group["cost"], group["mean"])))
+    results = sim.run(steps)
+    if options.get("trace"):
+        assert len(results.trace) == n * steps
+    return [results.summary.variance.mean(), results.summary.precision.mean()]
+
+
+def per_wakeup(simulate, n, steps):
+    seconds, answer = timed(lambda: simulate(n, steps))
+    return seconds / n / steps * 1e9, answer
+
+
+def race(our_side, their_side, n, steps, their_steps=None):
+    mine, answer = per_wakeup(our_side, n, steps)
+    theirs, expected = per_wakeup(their_side, n, their_steps or steps)
+    # Costs are drawn on each side, and a shorter run has more of the start in it.
+    tolerance = 2 / math.sqrt(n) + 0.5 / (their_steps or steps)
+    np.testing.assert_allclose(answer, expected, rtol=tolerance)
+    return mine, theirs
+
+
+def row(job, peer, target, n, steps, their_steps=None, **options):
+    if peer == NUMPY:
+        theirs = partial(with_numpy.simulate, each_step=options.get("each_step"))
+    else:
+        theirs = partial(with_simpy.simulate, poisson=isinstance(options.get("schedule"), Poisson))
+    sides = partial(ours, **options), theirs
+    return Row(job, peer, target, partial(race, *sides, n, steps, their_steps), "ns")
+
+
+def nudge(cost, mean):
+    return cost * (1 + 1e-6 * np.tanh(mean.mean()))
+
+
+def against_simdkalman():
+    import simdkalman
+
+    process, steps = Matern(1.5, 2), 1000
+
+    def run(n, steps, trace=False):
+        sim = Simulation(Environment(process), seed=1)
+        sim.add(MyopicAgent(cost=1e-9, budget=1e-9), n=n, trace=trace)  # a precision of 1
+        return sim.run(steps)
+
+    form, trace = process.state_space, run(10, steps, trace=True).trace
+    signals = np.tile(trace.signal.to_numpy().reshape(steps, 10).T, (1000, 1))
+    kalman = simdkalman.KalmanFilter(*form.step(1), form.loading[None], 1.0)
+    start = {"initial_value": np.zeros(2), "initial_covariance": form.initial}
+    theirs, result = timed(
+        lambda: kalman.compute(
+            signals, 0, **start, filtered=True, smoothed=False, observations=False
+        )
+    )
+    np.testing.assert_allclose(result.filtered.states.mean[:10, -1, 0], trace["mean"].tail(10))
+    return timed(lambda: run(10_000, steps).summary)[0] * 100, theirs * 100
+
+
+def rows():
+    poisson = Poisson(1)
+    for label, n, steps, theirs in [("10⁴", 10**4, 1000, None), ("10⁶", 10**6, 100, 20)]:
+        yield row(f"{label} learners, one thread", NUMPY, 3, n, steps, theirs, threads=1)
+        yield row(f"{label} learners, two threads", NUMPY, 7, n, steps, theirs)
+    yield row("123,457 learners, two threads", NUMPY, 7, 123_457, 211)
+    yield row("100 learners", NUMPY, 10, 100, 10**5, 10**4)
+    yield row("10⁴ learners in three groups", NUMPY, 4, 10**4, 1000, groups=3)
+    yield row("10⁴ of a user's compiled class", NUMPY, 4, 10**4, 1000, kind=Compiled)
+    yield row("200 groups of 100", NUMPY, 2, 20_000, 500, groups=200)
+    yield row("10⁵ learners, read and changed each step", NUMPY, 2, 10**5, 100, each_step=nudge)
+    yield row("10⁴ learners, traced", SIMPY, 2, 10**4, 100, 20, trace=True)
+    yield row("10⁴ Poisson learners", SIMPY, 80, 10**4, 1000, 30, schedule=poisson)
+    yield row("10⁵ Poisson learners", SIMPY, 80, 10**5, 100, 5, schedule=poisson)
+    yield row("100 Poisson learners", SIMPY, 2, 100, 10**4, 1000, schedule=poisson)
+    yield row("10⁴ of a user's plain class", SIMPY, 4, 10**4, 100, 30, kind=Plain)
+    yield row(
+        "10⁴ of a user's plain class, Poisson", SIMPY, 1, 10**4, 30, kind=Plain, schedule=poisson
+    )
+    yield row("10⁴ of a user's run process", SIMPY, 1 / 1.5, 10**4, 30, kind=Process)
+    yield Row("10⁴ learners, two-dimensional state", "simdkalman", 10, against_simdkalman, "ns")

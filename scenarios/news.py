@@ -1,0 +1,199 @@
+"""How much attention should readers pay, given the length of the news cycle?
+
+Readers with unequal costs check on a topic at their own random times. The model, and the reasons
+for its defaults, are in docs/scenarios/news.md.
+"""
+
+import math
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+
+from beliefsim.agents import BudgetAgent, ForwardLookingAgent, MyopicAgent
+from beliefsim.environments import (
+    Environment,
+    Matern,
+    OrnsteinUhlenbeck,
+    Replay,
+    compare_processes,
+    read_series,
+)
+from beliefsim.environments.series import times_and_values
+from beliefsim.scenarios import Findings, Outcome, Scenario, news_figures
+from beliefsim.simulator import At, Poisson, Simulation
+from beliefsim.simulator.checks import NON_NEGATIVE, POSITIVE, count
+
+KINDS = ("myopic", "forward-looking", "budget", "mistaken")
+
+
+def build(
+    seed: int | None = None,
+    *,
+    readers: Annotated[int, "How many readers, shared among the four kinds."] = 10_000,
+    half_life: Annotated[float | None, "Days in which a topic fades by half.  [default: 4]"] = None,
+    days: Annotated[float | None, "How long to run.  [default: 60, or all the data]"] = None,
+    checks: Annotated[float, "How often a reader checks, per day."] = 1.0,
+    cost: Annotated[float, "The median cost of attention, for a topic of variance 1."] = 0.25,
+    inequality: Annotated[float, "The standard deviation of the log of costs."] = 1.0,
+    patience: Annotated[float, "The forward-looking readers' daily discount factor."] = 0.9,
+    budget: Annotated[float, "What readers on a budget spend at a check."] = 0.1,
+    mistake: Annotated[float, "How many times too slow the mistaken think the topic is."] = 4.0,
+    alert: Annotated[
+        float | None, "The day of the breaking news.  [default: halfway, or the data's top rise]"
+    ] = None,
+    story: Annotated[float, "Its size in standard deviations; data bring their own."] = 3.0,
+    paywall: Annotated[float | None, "The day from which costs are raised."] = None,
+    markup: Annotated[float, "The factor by which the paywall raises them."] = 4.0,
+    data: Annotated[Path | None, "A real series to be the topic: CSV, TSV or xlsx."] = None,
+    time: Annotated[str | None, "The data's column of times."] = None,
+    value: Annotated[str | None, "The data's column of values."] = None,
+    day_first: Annotated[bool | None, "How to read a date such as 01/02/2024."] = None,
+    process: Annotated[str | None, "brownian, ou, matern32 or matern52.  [default: best]"] = None,
+) -> Simulation:
+    """Four kinds of reader, with the same costs, checks and luck, following one topic."""
+    from scipy.stats import lognorm
+
+    environment: Environment | Replay
+    if data is None:
+        if (time, value, day_first, process) != (None,) * 4:
+            raise ValueError(
+                "time, value, day_first and process describe a file, so they need data."
+            )
+        topic = OrnsteinUhlenbeck.from_half_life(4.0 if half_life is None else half_life)
+        environment, scale, last_day = Environment(topic), 1.0, 60.0
+    elif half_life is not None:
+        raise ValueError("With data, the half-life is calibrated. Leave out half_life.")
+    else:
+        series, fits = _calibrated(data, time, value, day_first, process)
+        topic, (times, values) = fits.process.iloc[0], times_and_values(series)
+        environment, scale, last_day = Replay(series, topic), float(values.std()), float(times[-1])
+    days = last_day if days is None else POSITIVE.number("days", days)
+
+    # Spending is a variance, and precision is one over a variance.
+    median = POSITIVE.number("cost", cost) * scale**4
+    spread = NON_NEGATIVE.number("inequality", inequality)
+    costs: Any = lognorm(spread, scale=median) if spread else median
+    kinds = (
+        MyopicAgent(cost=costs),
+        ForwardLookingAgent(cost=costs, discount_factor=patience),
+        BudgetAgent(cost=costs, budget=NON_NEGATIVE.number("budget", budget) * scale**2),
+        MyopicAgent(cost=costs, prior=_slower(topic, POSITIVE.number("mistake", mistake))),
+    )
+    # A long series in small units of time gets a coarser timeline, not an endless one.
+    sim = Simulation(environment, seed, until=days, record_every=math.ceil(days / 10_000))
+    readers, schedule = (
+        count("readers", readers, len(KINDS)),
+        Poisson(POSITIVE.number("checks", checks)),
+    )
+    for k, (name, agent) in enumerate(zip(KINDS, kinds, strict=True)):
+        share = (readers + len(KINDS) - 1 - k) // len(KINDS)
+        sim.add(agent, n=share, name=name, schedule=schedule, stream="readers")
+
+    def break_news() -> dict[str, str]:
+        if data is None:
+            sim.shock(story)
+        for group in sim.groups.values():
+            group.wake()
+        return {"event": "alert"}
+
+    def raise_costs() -> dict[str, str]:
+        for group in sim.groups.values():
+            group["cost"] *= markup
+        return {"event": "paywall"}
+
+    if paywall is not None:
+        POSITIVE.number("markup", markup)
+        sim.on(At([_day("paywall", paywall, days)]), raise_costs)
+    if alert is not None:
+        alert = _day("alert", alert, days)
+    elif data is None:
+        alert = days / 2
+    else:
+        alert = times[1 + np.argmax(np.where(times[1:] < days, np.diff(values), -np.inf))]
+    sim.on(At([alert]), break_news)
+    return sim
+
+
+def _day(name: str, day: float, days: float) -> float:
+    if not 0 <= day < days:
+        raise ValueError(f"{name} must be a day from 0 to before {days:g}, but is {day}.")
+    return day
+
+
+def _slower(process: Any, factor: float) -> Any:
+    """The same process with its time stretched."""
+    if isinstance(process, Matern):
+        return replace(process, length=process.length * factor)
+    return replace(process, sigma=process.sigma / math.sqrt(factor))
+
+
+def _calibrated(data: Path, *options: Any) -> Any:
+    """The series, and the processes fitted to it, best first."""
+    return _read_and_fit(Path(data), Path(data).stat().st_mtime_ns, *options)
+
+
+@lru_cache(maxsize=4)  # replications share the work
+def _read_and_fit(data: Path, _: int, time: Any, value: Any, day_first: Any, process: Any) -> Any:
+    series = read_series(data, time, value, dayfirst=day_first)
+    fits = compare_processes(series, noise=False)
+    if process is not None:
+        chosen = compare_processes(series, noise=False, processes=process)
+        same = fits.process.map(repr) == repr(chosen.process.iloc[0])
+        if not same.any():
+            raise ValueError(f"process must be one of {', '.join(fits.index)}, but is {process!r}.")
+        fits = fits.iloc[np.argsort(~same.to_numpy(), kind="stable")]
+    return series, fits
+
+
+def explain(outcome: Outcome) -> Findings:
+    options, mean, topic = outcome.options, outcome.mean, outcome.sim.groups["myopic"].prior
+    best = min(KINDS, key=lambda kind: mean("tracking_error", kind))
+    worst = max(KINDS, key=lambda kind: mean("tracking_error", kind))
+    tables = {}
+    if options["data"] is None:
+        opening = f"The topic fades with a half-life of {topic.half_life:.3g} days."
+    else:
+        how = (options[name] for name in ("time", "value", "day_first", "process"))
+        series, fits = _calibrated(options["data"], *how)
+        tables["processes"] = fits[["aic", "delta_aic"]].assign(fit=fits.process.map(str))
+        why = "the best by AIC" if options["process"] is None else "as asked"
+        opening = (
+            f"The topic is {len(series):,} rows of {Path(options['data']).name}, and readers "
+            f"model it as {fits.index[0]}, {why}."
+        )
+    never = ", ".join(f"{mean('never_bought', kind):.1%} of {kind}" for kind in KINDS)
+    answer = [
+        opening,
+        f"The {best} readers stay best informed, with a tracking error of "
+        f"{mean('tracking_error', best):.3g} for {mean('spending_rate', best):.3g} a day. Against "
+        f"them the {worst} readers' error is {outcome.difference('tracking_error', worst, best)}, "
+        f"and they pay {mean('spending_rate', worst):.3g} a day.",
+        "Against the myopic readers' loss per check, looking ahead makes a difference of "
+        f"{outcome.difference('loss', 'forward-looking', 'myopic')}, and mistaking the news cycle "
+        f"{outcome.difference('loss', 'mistaken', 'myopic')}.",
+        f"Some never read: {never} readers.",
+    ]
+    if options["paywall"] is not None:
+        days = outcome.results.timeline.query("group == 'myopic' and wakeups > 0")
+        before, after = (
+            days.precision[side].mean()
+            for side in (days.time < options["paywall"], days.time >= options["paywall"])
+        )
+        change = f"from {before:.3g} to {after:.3g}" if options["paywall"] else f"to {after:.3g}"
+        answer.append(f"The paywall moves the myopic readers' attention per check {change}.")
+    return Findings(answer, news_figures.figures(outcome, build), tables, printed=tuple(tables))
+
+
+SCENARIO = Scenario(
+    "beliefsim news",
+    "How much attention should readers pay, given the length of the news cycle?",
+    build,
+    explain,
+    headline=("n", "precision", "tracking_error", "spending_rate", "loss", "never_bought"),
+)
+
+if __name__ == "__main__":
+    SCENARIO.main()

@@ -1,0 +1,91 @@
+"""Command-line options, read off a function's signature."""
+
+import ast
+import inspect
+import shlex
+import types
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+import click
+
+from beliefsim.simulator.checks import choices
+
+_OPPOSITES = {"day-first": "month-first"}
+
+
+class _Literal(click.ParamType):
+    """For an argument of unknown type: a Python literal if it is one, and otherwise text."""
+
+    name = "value"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        try:
+            return ast.literal_eval(value) if isinstance(value, str) else value
+        except (ValueError, SyntaxError):
+            return value
+
+
+def options_of(function: Callable[..., Any]) -> dict[str, click.Option]:
+    """An option for each named argument of `function`, apart from its seed."""
+    parameters = inspect.signature(function, eval_str=True).parameters.values()
+    named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    return {p.name: _option(p) for p in named if p.name != "seed"}
+
+
+def _option(parameter: inspect.Parameter) -> click.Option:
+    hint, text = parameter.annotation, None
+    if get_origin(hint) is Annotated:
+        hint, *marks = get_args(hint)
+        text = next((mark for mark in marks if isinstance(mark, str)), None)
+    if get_origin(hint) in (Union, types.UnionType):
+        hint = get_args(hint)[0]
+    default = None if parameter.default is parameter.empty else parameter.default
+    if hint is parameter.empty and isinstance(default, str | bool):
+        hint = type(default)
+    flag = parameter.name.replace("_", "-")
+    kind: Any = hint if hint in (int, float, str, bool) else _Literal()
+    if get_origin(hint) is Literal:
+        kind = click.Choice(get_args(hint), case_sensitive=False)
+    elif hint is Path:
+        kind = click.Path(exists=True, dir_okay=False, path_type=Path)
+    opposite = f"/--{_OPPOSITES.get(flag, f'no-{flag}')}" if hint is bool else ""
+    names = [f"--{flag}{opposite}", parameter.name]
+    return click.Option(names, type=kind, default=default, help=text, show_default=True)
+
+
+def parse_grid(
+    requests: Iterable[str], options: Mapping[str, click.Option]
+) -> dict[str, list[Any]]:
+    """The values of each `--vary OPTION=V1,V2`, by the argument's name."""
+    by_flag = {option.opts[0][2:]: name for name, option in options.items()}
+    grid = {}
+    for request in requests:
+        flag, equals, values = request.partition("=")
+        flag = flag.strip().lstrip("-").replace("_", "-")
+        if not equals or not values.strip():
+            raise ValueError(f"--vary needs OPTION=V1,V2,..., but was given {request!r}.")
+        if flag not in by_flag:
+            raise ValueError(f"--vary cannot vary {flag!r}. {choices(flag, by_flag)}")
+        if by_flag[flag] in grid:
+            raise ValueError(f"--vary names {flag} twice. Give all its values at once.")
+        option = options[by_flag[flag]]
+        parsed = [option.type.convert(value.strip(), option, None) for value in values.split(",")]
+        grid[by_flag[flag]] = [str(v) if isinstance(v, Path) else v for v in parsed]
+    return grid
+
+
+def as_typed(options: Iterable[click.Parameter], values: Mapping[str, Any]) -> str:
+    """The words that give these values, leaving out defaults."""
+    words = []
+    for option in options:
+        value = values.get(str(option.name))
+        if value is None or value == option.default:
+            continue
+        if isinstance(value, bool):
+            words.append((option.opts if value else option.secondary_opts)[0])
+        else:
+            for each in value if option.multiple else [value]:
+                words += [option.opts[0], str(each)]
+    return shlex.join(words)
