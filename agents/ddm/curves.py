@@ -81,7 +81,7 @@ class Curve:
 class Boundary:
     """A curve in the user's units: its time `origin` is time 0, and its height 1 is `length`.
 
-    `late` gives the heights past the curve's horizon, which no trial reaches but a user may ask for.
+    `late` gives heights past the curve's horizon, which no trial reaches but a user may ask for.
     """
 
     curve: Curve
@@ -118,6 +118,9 @@ class Boundary:
     def speed(self) -> float:
         """The natural unit of drift."""
         return self.length / self.duration
+
+    def __repr__(self) -> str:
+        return f"<boundary from {self(0):g}>"
 
     def __call__(self, t: ArrayLike) -> Any:
         times = NON_NEGATIVE.array("t", t)
@@ -231,7 +234,7 @@ def height_and_slope(cells: np.ndarray, cell: int, t: float) -> tuple[float, flo
     return height, slope * cells[cell, STRETCH]
 
 
-@kernel
+@kernel(inline=True)
 def curve_at(cells: np.ndarray, t: float) -> tuple[float, float]:
     """The height and slope at any time."""
     return height_and_slope(cells, locate(cells, t), t)

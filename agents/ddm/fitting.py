@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _IMPOSSIBLE = -1000.0  # the log-density that stands in for less, so that a search can climb out
-_LEAST_CLIMBS, _MOST_CLIMBS, _AGREEING = 4, 12, 3
+_MOST_CLIMBS, _AGREEING = 12, 3
+_SAME_HEIGHT = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,10 +155,10 @@ def _search(likelihood: _Likelihood) -> np.ndarray:
         starts.append(point)
         summits.append(_climb(likelihood, point))
         top = max(height for height, _ in summits)
-        agreeing = sum(height > top - 0.01 for height, _ in summits)
-        if len(starts) == _MOST_CLIMBS or (len(starts) >= _LEAST_CLIMBS and agreeing >= _AGREEING):
+        agreeing = sum(height > top - _SAME_HEIGHT for height, _ in summits)
+        if len(starts) == _MOST_CLIMBS or agreeing >= _AGREEING:
             break
-    return max(summits, key=lambda summit: summit[0])[1]
+    return _hop(likelihood, *max(summits, key=lambda summit: summit[0]))
 
 
 def _climb(likelihood: _Likelihood, point: np.ndarray) -> tuple[float, np.ndarray]:
@@ -173,8 +174,36 @@ def _climb(likelihood: _Likelihood, point: np.ndarray) -> tuple[float, np.ndarra
     return -found.fun * len(likelihood.rt), found.x
 
 
+def _hop(likelihood: _Likelihood, height: float, best: np.ndarray) -> np.ndarray:
+    """The highest summit close to this one.
+
+    Each fast trial makes a summit, where the delay passes it and it turns into a lapse. So look
+    along each parameter's ridge, and climb from wherever the ground is higher than it should be.
+    """
+    covariance, _ = _covariance(likelihood, best)
+    summits = [(height, best)]
+    for k in np.flatnonzero(np.diag(covariance)):
+        ridge = covariance[k] / math.sqrt(covariance[k, k])
+        for sign in (1, -1):
+            for errors in (12, 8, 6, 4, 3):
+                point = np.clip(best + sign * errors * ridge, 0, 1)
+                far = (point[k] - best[k]) / ridge[k]
+                if abs(far) > 2 and height - likelihood(point).sum() < min(far**2 / 4, 20):
+                    summits.append(_climb(likelihood, point))
+                    break
+    top, place = max(summits, key=lambda summit: summit[0])
+    return _hop(likelihood, top, place) if top > height + _SAME_HEIGHT else place
+
+
 def _standard_errors(likelihood: _Likelihood, best: np.ndarray) -> np.ndarray:
-    """From the curvature of the log-likelihood, with parameters at a bound held there."""
+    covariance, silent = _covariance(likelihood, best)
+    slopes = (likelihood.values(best + 1e-7) - likelihood.values(best - 1e-7)) / 2e-7
+    errors = np.sqrt(np.diag(covariance)) * slopes
+    return np.where(silent, math.inf, np.where(errors > 0, errors, math.nan))
+
+
+def _covariance(likelihood: _Likelihood, best: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The inverse curvature, with parameters at a bound held there, and which have none."""
     room = np.minimum(best, 1 - best)
     free = np.flatnonzero(room > 1e-7)
     top = likelihood(best).sum()
@@ -193,9 +222,7 @@ def _standard_errors(likelihood: _Likelihood, best: np.ndarray) -> np.ndarray:
         curvature[i, j] = curvature[j, i] = mixed
     strengths, directions = np.linalg.eigh(curvature)
     flat = strengths < 1e-7
-    variances = directions[:, ~flat] ** 2 @ (1 / strengths[~flat])
-    variances[(abs(directions[:, flat]) > 0.01).any(axis=1)] = math.inf
-    slopes = (likelihood.values(best + 1e-7) - likelihood.values(best - 1e-7)) / 2e-7
-    errors = np.full(len(best), math.nan)
-    errors[free] = np.sqrt(variances) * moves.sum(axis=1) * slopes[free]
-    return errors
+    axes = moves.T @ directions[:, ~flat] / np.sqrt(strengths[~flat])
+    silent = np.zeros(len(best), dtype=bool)
+    silent[free] = (abs(directions[:, flat]) > 0.01).any(axis=1)
+    return axes @ axes.T, silent

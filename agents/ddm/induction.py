@@ -21,6 +21,7 @@ _TIME_STEP, _BELIEF_STEP = 0.005, 0.002  # relative
 _LAST_MOMENT = 1e-9  # of the time to the deadline, in which the boundary is taken to be zero
 _SETTLED = 1e6  # the logarithm of the odds against a decision outlasting the horizon
 _MOST_STEPS = 200_000
+_STEEPEST = 10_000
 
 
 def induced_boundary(flow: Flow, sigma0: float, noise: float, deadline: float) -> Boundary:
@@ -36,8 +37,14 @@ def induced_boundary(flow: Flow, sigma0: float, noise: float, deadline: float) -
     floor = min(lowest, math.sqrt(_LAST_MOMENT * end) / noise / precision[-1])
     reach = math.asinh(14 / math.sqrt(precision[0]) / floor)
     beliefs = floor * np.sinh(np.arange(0, reach, _BELIEF_STEP))
+    costs = flow(np.maximum(times[:-1], times[1] / 2))
+    if np.any((costs[1:] > _STEEPEST * costs[:-1]) & (costs[:-1] > 0)):
+        raise ValueError(
+            f"cost jumps over {_STEEPEST:,}-fold, which is too much to follow. "
+            "To force a choice by some time, give a deadline."
+        )
     learned = np.diff(times) / noise**2 / (precision[1:] * precision[:-1])
-    rates = flow(np.maximum(times[:-1], times[1] / 2)) * (noise * precision[:-1]) ** 2
+    rates = costs * (noise * precision[:-1]) ** 2
     heights = _thresholds(beliefs, learned, rates) * (head_start + times[:-1])
     if not np.all(np.isfinite(heights) & (rates > 0)):
         raise ValueError(
@@ -74,7 +81,7 @@ def _smoothed(times: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, np.nd
 def _steady(
     flow: Flow, head_start: float, noise: float, deadline: float, t: np.ndarray
 ) -> np.ndarray:
-    """The boundary, were the cost at `t` to last. It is exact once decisions take but an instant."""
+    """The boundary, were the cost at `t` to last. It is exact once decisions take an instant."""
     variance = noise**2 / (head_start + t)
     scale, reach = variance**1.5 / noise**2, math.exp(1.4 * REACH)
     cost = np.clip(flow(np.minimum(t, deadline)), scale / reach, scale * reach)

@@ -133,12 +133,14 @@ class Passage:
 passage = lru_cache(maxsize=16)(Passage)
 
 
-@kernel
+@kernel(inline=True)
 def _decay(cells: np.ndarray, origin: float, t: float, end: float) -> float:
     """The integral of DECAY / b² from `t` to `end`."""
     total, cell = 0.0, locate(cells, origin + t)
     while t < end:
         b, slope = height_and_slope(cells, cell, origin + t)
+        if cell == len(cells) - 1:
+            return total + DECAY * (end - t) / (b * b)
         edge = cells[cell, HIGH] - origin
         until = min(end, edge, t + max(0.2 * b / (abs(slope) + 1e-300), 1e-9 * t))
         half = (until - t) / 2
@@ -150,10 +152,9 @@ def _decay(cells: np.ndarray, origin: float, t: float, end: float) -> float:
 
 
 @kernel(inline=True)
-def _slowest_mode(t: float, b: float, slope: float, start: float) -> float:
-    """The logarithm of q in the far tail, but for a constant and the decay."""
-    squeeze = min(max(b * slope, -2.0), 2.0)
-    return 1.5 * math.log(t / b) - squeeze / 2 + (b - start) ** 2 / (2 * t)
+def _exponent(t: float, b: float, slope: float, start: float) -> float:
+    """In the far tail, q is (t / b)^1.5 times the exponential of this less the decay."""
+    return (b - start) ** 2 / (2 * t) - min(max(b * slope, -2.0), 2.0) / 2
 
 
 @kernel
@@ -180,12 +181,20 @@ def _flux(
             panel = locate(panels, t)
         b, slope = height_and_slope(cells, cell, origin + t)
         end = min(t, panels[panel, HIGH])
-        flux[i] = math.log(max(panel_value(panels, panel, sides[i], end), 1e-20 * b) / t)
+        q = max(panel_value(panels, panel, sides[i], end), 1e-20 * b)
         moved[i] = sign * b - start
-        if t > end:
-            flux[i] += _slowest_mode(t, b, slope, sign * start) - _decay(cells, origin, end, t)
-            b, slope = curve_at(cells, origin + end)
-            flux[i] -= _slowest_mode(end, b, slope, sign * start)
+        if t == end:
+            flux[i] = math.log(q / t)
+            continue
+        # The far tail follows the slowest mode, from where the panels end.
+        last, last_slope = curve_at(cells, origin + end)
+        growth = t * last / (end * b)
+        flux[i] = (
+            math.log(q / t * growth * math.sqrt(growth))
+            + _exponent(t, b, slope, sign * start)
+            - _exponent(end, last, last_slope, sign * start)
+            - _decay(cells, origin, end, t)
+        )
     return flux, moved
 
 

@@ -104,7 +104,7 @@ class UncertainDifference(Problem):
 
     @property
     def start(self) -> float:
-        return self.prior_gap * self._weight(0.0)
+        return self.prior_gap * float(self._weight(0.0))
 
     def belief_threshold(self, t: ArrayLike) -> Any:
         """The size of the expected difference, k(t), at which the agent stops."""
@@ -152,7 +152,7 @@ class UncertainDifference(Problem):
 
     def _weight(self, t: Any) -> Any:
         """The evidence that moves the expected difference by one, α²/σₜ²."""
-        return (self.alpha / self.sigma0) ** 2 + (t if np.isscalar(t) else np.asarray(t))
+        return (self.alpha / self.sigma0) ** 2 + np.asarray(t)
 
     def _flow(self, times: np.ndarray) -> np.ndarray:
         if not callable(self.cost):

@@ -67,7 +67,7 @@ class Stopping(ABC):
         outcome = Outcome(np.empty(n), np.empty(n, dtype=np.int64), np.empty(n))
         walk_all, rule = self._walk_all(n)
         in_parts(
-            lambda start, stop: walk_all(*rule, drifts, *counters, start, stop, *outcome),
+            lambda start, stop: walk_all(rule, (drifts, *counters), tuple(outcome), start, stop),
             n,
             1 if n < 2000 else threads,
         )
@@ -78,15 +78,15 @@ class Stopping(ABC):
     ) -> tuple[float, int, float]:
         walk_one, rule = self._walk_one()
         drift = FINITE.number("difference", difference)
-        return walk_one(*rule, drift, Word(key), Word(agent), Word(number), path)
+        return walk_one(rule, drift, Word(key), Word(agent), Word(number), path)
 
     @abstractmethod
     def _walk_one(self) -> tuple[Any, tuple[Any, ...]]:
-        """The kernel for one decision, and its first arguments."""
+        """The kernel for one decision, and its first argument."""
 
     @abstractmethod
     def _walk_all(self, n: int) -> tuple[Any, tuple[Any, ...]]:
-        """The kernel for `n` decisions, and its first arguments."""
+        """The kernel for `n` decisions, and its first argument."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,18 +165,14 @@ def _column(values: Any, n: int) -> np.ndarray:
 
 @kernel
 def _on_curve(
-    cells: np.ndarray,
-    origin: float,
-    length: float,
-    duration: float,
-    noise: float,
-    start: float,
+    rule: Any,
     drift: float,
     key: Word,
     agent: Word,
     number: Word,
     path: np.ndarray,
 ) -> tuple[float, int, float]:
+    cells, origin, length, duration, noise, start = rule
     unit = noise * math.sqrt(duration)
     first, speed = start / unit, drift * duration / unit
     for k in range(len(path)):
@@ -188,57 +184,23 @@ def _on_curve(
 
 
 @kernel
-def _all_on_curve(
-    cells: np.ndarray,
-    origins: np.ndarray,
-    lengths: np.ndarray,
-    durations: np.ndarray,
-    noises: np.ndarray,
-    starts: np.ndarray,
-    drifts: np.ndarray,
-    key: Word,
-    agents: np.ndarray,
-    numbers: np.ndarray,
-    first: int,
-    stop: int,
-    rt: np.ndarray,
-    choice: np.ndarray,
-    evidence: np.ndarray,
-) -> None:
-    never = np.empty(0)
+def _all_on_curve(rule: Any, decisions: Any, outcome: Any, first: int, stop: int) -> None:
+    cells, origins, lengths, durations, noises, starts = rule
+    drifts, key, agents, numbers = decisions
+    (rt, choice, evidence), never = outcome, np.empty(0)
     for i in range(first, stop):
+        curve = cells, origins[i], lengths[i], durations[i], noises[i], starts[i]
         rt[i], choice[i], evidence[i] = _on_curve(
-            cells,
-            origins[i],
-            lengths[i],
-            durations[i],
-            noises[i],
-            starts[i],
-            drifts[i],
-            key,
-            agents[i],
-            numbers[i],
-            never,
+            curve, drifts[i], key, agents[i], numbers[i], never
         )
 
 
 @kernel
-def _all_at_looks(
-    looks: np.ndarray,
-    thresholds: np.ndarray,
-    noises: np.ndarray,
-    drifts: np.ndarray,
-    key: Word,
-    agents: np.ndarray,
-    numbers: np.ndarray,
-    first: int,
-    stop: int,
-    rt: np.ndarray,
-    choice: np.ndarray,
-    evidence: np.ndarray,
-) -> None:
-    never = np.empty(0)
+def _all_at_looks(rule: Any, decisions: Any, outcome: Any, first: int, stop: int) -> None:
+    looks, thresholds, noises = rule
+    drifts, key, agents, numbers = decisions
+    (rt, choice, evidence), never = outcome, np.empty(0)
     for i in range(first, stop):
         rt[i], choice[i], evidence[i] = walk_looks(
-            looks, thresholds, noises[i], drifts[i], key, agents[i], numbers[i], never
+            (looks, thresholds, noises[i]), drifts[i], key, agents[i], numbers[i], never
         )

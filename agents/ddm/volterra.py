@@ -200,6 +200,8 @@ def solve(
     b = curve_at(cells, origin)[0]
     # From beside a boundary q is small throughout, and sinks into rounding error sooner.
     enough = max(3.0, 16 + math.log(1 - abs(start) / b))
+    if len(cells) == 1:  # between fixed walls, the slowest mode is soon all that is left
+        enough = min(enough, 6.0)
     count, t, width, decay = 0, 0.0, (b - abs(start)) ** 2 / 40, 0.0
     while decay < enough and t < horizon and count < MOST_PANELS:
         cell = locate(cells, origin + t)

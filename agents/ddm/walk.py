@@ -21,7 +21,13 @@ ONE, TWO, THREE = Word(1), Word(2), Word(3)
 NEVER = np.empty(0)
 
 _ARRIVED = 1e-8
-_WIDTH = 6.0  # standard deviations of a step that it takes to touch both boundaries
+_WIDTH = 5.6  # standard deviations of a step that it takes to touch both boundaries
+
+
+@kernel(inline=True)
+def _draws(key: Word, agent: Word, draw: Word) -> tuple[float, float, float, float]:
+    """Two normal draws and two uniform ones."""
+    return normal_pair(key, agent, draw) + uniform_pair(key, agent, draw + ONE)
 
 
 @kernel(inline=True)
@@ -102,6 +108,7 @@ def walk(
     draw = decision << DRAW_BITS
     filling, seen = draw + FILLING, 0
     t, cell = 0.0, locate(cells, origin)
+    spare, normal, uniform = False, 0.0, 0.0  # draws come in pairs, and most steps need half
     while True:
         b, slope = height_and_slope(cells, cell, origin + t)
         b, slope = gain * b, gain * slope
@@ -115,9 +122,11 @@ def walk(
         while 2 * bend * step * step > gap and bend * bend * step**3 > 1:
             step /= 2
         slope -= bend * step / 2
-        move, normal = normal_pair(key, agent, draw)
-        touch, uniform = uniform_pair(key, agent, draw + ONE)
-        draw += TWO
+        if spare:
+            move, touch, spare = normal, uniform, False
+        else:
+            move, normal, touch, uniform = _draws(key, agent, draw)
+            draw, spare = draw + TWO, True
         end, end_b = x + drift * step + math.sqrt(step) * move, b + slope * step
         sign = 0.0
         if touch < _touches(b - x, end_b - end, step):
@@ -125,6 +134,10 @@ def walk(
         elif 1 - touch < _touches(b + x, end_b + end, step):
             sign = -1.0
         if sign:
+            if not spare:
+                _, normal, _, uniform = _draws(key, agent, draw)
+                draw += TWO
+            spare = False
             step = _touching_time(b - sign * x, end_b - sign * end, step, normal, uniform)
             end_b = b + slope * step
             end = sign * end_b
@@ -144,16 +157,15 @@ def walk(
 
 @kernel
 def walk_looks(
-    looks: np.ndarray,
-    thresholds: np.ndarray,
-    noise: float,
+    rule: tuple[np.ndarray, np.ndarray, float],
     drift: float,
     key: Word,
     agent: Word,
     decision: Word,
     path: np.ndarray,
 ) -> tuple[float, int, float]:
-    """As `walk`, from zero, stopping only at the `looks`: the time, the choice and the place."""
+    """As `walk`, from zero, stopping only at fixed looks: the time, the choice and the place."""
+    looks, thresholds, noise = rule
     draw = decision << DRAW_BITS
     filling, seen = draw + FILLING, 0
     t, x = 0.0, 0.0

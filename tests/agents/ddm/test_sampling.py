@@ -1,0 +1,146 @@
+import numpy as np
+import pytest
+from scipy.stats import kstest, kstwo, norm
+
+from beliefsim.agents.ddm import DDM, CertainDifference, Looks, UncertainDifference
+from beliefsim.agents.ddm.rules import stopping
+from beliefsim.agents.ddm.stopping import optimal_stopping
+
+KEY = np.uint64(7)
+MODELS = {
+    "zero drift": DDM(1),
+    "drift 20": DDM(lambda t: 1 / (1 + t), drift=20),
+    "drift -20": DDM(1, drift=-20, start=0.5),
+    "noise 0.1": DDM(lambda t: 1 - t * t, drift=0.3, noise=0.1),
+    "noise 10": DDM(lambda t: np.exp(-t), drift=1, noise=10),
+    "reaches zero": DDM(lambda t: 1 - t, drift=0.5, start=0.2),
+    "beside the boundary": DDM(1, drift=-1, start=0.999),
+    "milliseconds": DDM(lambda t: 40 / (1 + t / 800), drift=0.03, delay=300),
+    "rising": DDM(lambda t: 1 + t / 2, drift=1.5),
+    "kinked": DDM(lambda t: max(0.5, 1.5 - 2 * t), drift=1),
+    "spread": DDM(lambda t: 2 / (1 + t), drift=0.5, drift_sd=2, start=-0.3),
+    "lapses": DDM(1, drift=1, delay=0.2, lapse=0.1, lapse_window=3),
+    "Wald's prior": CertainDifference(0.05, 1, prior=0.7).ddm(),
+}
+
+
+def assert_drawn_from(model, rt, choice):
+    """Kolmogorov–Smirnov at the 0.1 % level, on times signed by the choice, at 20,000 ranks."""
+    signed = np.sort(np.where(choice == 1, rt, -rt))
+    ranks = np.arange(0, len(rt), max(len(rt) // 20_000, 1))
+    at = signed[ranks]
+    exact = model.probability(0) + np.sign(at) * model.cdf(abs(at), at > 0)
+    assert abs(exact - (ranks + 0.5) / len(rt)).max() < kstwo.isf(0.001, len(rt))
+
+
+@pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
+def test_a_million_samples_follow_the_density_whose_masses_sum_to_one(model):
+    trials = model.sample(10**6, seed=1)
+    assert_drawn_from(model, trials.rt, trials.choice)
+    assert model.probability([0, 1]).sum() == pytest.approx(1, abs=1e-7)
+
+
+@pytest.mark.parametrize("name", ["zero drift", "drift 20", "noise 0.1", "reaches zero", "kinked"])
+def test_walked_decisions_follow_the_density(name):
+    model = MODELS[name]
+    rule = stopping(model.boundary, model.noise / 2**0.5)
+    rt, choice, evidence = rule.many(model.drift, KEY, np.arange(200_000), 0)
+    assert_drawn_from(DDM(model.boundary, drift=model.drift, noise=model.noise), rt, choice)
+    heights = np.vectorize(model.boundary)(rt[:99]) if callable(model.boundary) else 1
+    assert evidence[:99] == pytest.approx((2 * choice[:99] - 1) * heights)
+
+
+def test_a_drift_per_trial_repeats_and_each_keeps_its_law():
+    drifts = [-1.37, 0.0, 0.61, 4.2]
+    trials = DDM(lambda t: 1.5 / (1 + t), drift=drifts).sample(800_000, seed=2)
+    for i, drift in enumerate(drifts):
+        own = trials[i::4]
+        assert (own.drift == drift).all()
+        assert_drawn_from(DDM(lambda t: 1.5 / (1 + t), drift=drift), own.rt, own.choice)
+
+
+def test_trials_forced_by_a_deadline_have_the_computed_chances():
+    model = DDM(lambda t: 1 if t < 0.8 else 0, drift=0.4, drift_sd=1, flip=0.2, start=-0.2)
+    trials = model.sample(200_000, seed=3)
+    assert trials.rt.max() == pytest.approx(0.8)
+    assert trials.choice.mean() == pytest.approx(model.probability(1), abs=4 * trials.choice.sem())
+    assert trials.rt.mean() == pytest.approx(model.mean_rt(), abs=4 * trials.rt.sem())
+
+
+def test_a_seed_fixes_a_sample():
+    model = MODELS["spread"]
+    for n in (0, 10, 200_000):
+        assert model.sample(n, seed=4).equals(model.sample(n, seed=4))
+    assert not model.sample(10, seed=4).equals(model.sample(10, seed=5))
+
+
+def test_paths_stay_inside_the_boundary_until_they_end_on_it():
+    paths = MODELS["reaches zero"].paths(50, seed=1)
+    room = (1 - paths.time - paths.evidence.abs()).to_numpy().reshape(50, -1)
+    assert room[:, 0] == pytest.approx(0.8)
+    assert room[:, :-1].min() > 0
+    assert room[:, -1] == pytest.approx(0, abs=1e-9)
+
+
+def test_optimal_samplers_each_follow_their_own_problem():
+    problems = [(0.05, 1, 1, 0), (1e-4, 3, 0.5, 2), (2, 0.5, 3, 0.001)]
+    differences, n = [1, -0.5, 0.2], 300_000
+    rule = optimal_stopping(*np.tile(problems, (n // 3, 1)).T)
+    rt, choice, _ = rule.many(np.resize(differences, n), KEY, np.arange(n), 3)
+    for i, problem in enumerate(problems):
+        assert_drawn_from(UncertainDifference(*problem).ddm(differences[i]), rt[i::3], choice[i::3])
+
+
+def test_a_rule_may_be_wrong_about_the_noise():
+    problem = UncertainDifference(0.05, prior_gap=0.3)
+    rt, choice, _ = stopping(problem, alpha=2).many(1.0, KEY, np.arange(100_000), 0)
+    assert_drawn_from(DDM(problem.boundary, drift=1, noise=8**0.5, start=0.3), rt, choice)
+
+
+RULES = [1.5, lambda t: 2 / (1 + t), UncertainDifference(0.05, prior_gap=1), Looks([1, 2, 3], 2)]
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_a_decision_depends_only_on_its_key_agent_and_number(rule):
+    ready, agents = stopping(rule), np.arange(5000)
+    together = np.array(ready.many(0.3, KEY, agents, agents % 3, threads=2))
+    backwards = np.array(ready.many(0.3, KEY, agents[::-1], agents[::-1] % 3, threads=1))
+    assert np.array_equal(together, backwards[:, ::-1])
+    assert ready.one(0.3, KEY, 4000, 1) == tuple(together[:, 4000])
+    assert ready.one(0.3, KEY, 4000, 2) != ready.one(0.3, KEY, 4000, 1)
+    assert ready.evidence(1e9, 0.3, KEY, 4000, 1) == pytest.approx(together[2, 4000])
+
+
+def test_interrupted_evidence_has_its_exact_law_given_the_outcome():
+    rule, t, drift, n = stopping(1.0, alpha=2**-0.5), 0.3, 0.8, 12_000
+    rt, choice, _ = rule.many(drift, KEY, np.arange(n), 0)
+    running = np.flatnonzero(rt > t)
+    z = np.array([rule.evidence(t, drift, KEY, agent, 0) for agent in running])
+    # Given the outcome, the density is that of surviving to x, times that of finishing from x.
+    x, k = np.linspace(-1, 1, 801), np.arange(-4, 5)[:, None]
+    surviving = ((-1.0) ** k * norm.pdf(x, 2 * k, t**0.5)).sum(axis=0)
+    rest, images = (rt[running, None] - t), 1 - x + 4 * k
+    finishing = sum(image * np.exp(-(image**2) / (2 * rest)) for image in images)
+    density = surviving * finishing
+    cumulative = np.cumsum(density, axis=1) - density / 2
+    toward = z * (2 * choice[running] - 1)
+    ranks = [np.interp(at, x, row / row[-1]) for at, row in zip(toward, cumulative, strict=True)]
+    assert kstest(np.array(ranks)[rest[:, 0] > 1e-3], "uniform").pvalue > 0.001
+
+
+def test_evidence_between_looks_is_brownian():
+    rule = stopping(Looks([2.0]))
+    z = np.array([rule.evidence([0.5, 1.5, 2], 1.0, KEY, agent, 0) for agent in range(3000)])
+    steps = np.array([0.5, 1, 0.5])
+    shocks = (np.diff(z, prepend=0) - steps) / np.sqrt(2 * steps)
+    assert kstest(shocks.ravel(), "norm").pvalue > 0.001
+    assert abs(np.corrcoef(shocks.T) - np.eye(3)).max() < 4 / 3000**0.5
+
+
+def test_pococks_five_looks_reject_a_true_null_one_time_in_twenty():
+    times, n = np.arange(1, 6), 400_000
+    heights = 2.413 * np.sqrt(2 * times)
+    rt, _, z = stopping(Looks(times, heights)).many(0.0, KEY, np.arange(n), 0)
+    rejected = abs(z) >= heights[rt.astype(int) - 1]
+    assert rejected.mean() == pytest.approx(0.05, abs=4 * (0.05 * 0.95 / n) ** 0.5)
+    assert set(rt[~rejected]) == {5}
