@@ -1,5 +1,6 @@
 """What is true: processes, their paths, replayed data and calibration."""
 
+from .calibration import Calibration, calibrate, compare_processes
 from .dense import DENSE_LIMIT
 from .environment import Environment
 from .process import GaussianProcess
@@ -13,12 +14,17 @@ from .processes import (
     Periodic,
     SquaredExponential,
 )
+from .replay import Replay
+from .series import read_series
 from .statespace import StateSpace
+from .tables import DataWarning, read_table
 
 __all__ = [
     "DENSE_LIMIT",
     "BrownianMotion",
+    "Calibration",
     "Constant",
+    "DataWarning",
     "Environment",
     "FractionalBrownianMotion",
     "GaussianProcess",
@@ -26,6 +32,11 @@ __all__ = [
     "Matern",
     "OrnsteinUhlenbeck",
     "Periodic",
+    "Replay",
     "SquaredExponential",
     "StateSpace",
+    "calibrate",
+    "compare_processes",
+    "read_series",
+    "read_table",
 ]

@@ -1,7 +1,6 @@
 """Covariance matrices, for processes with no state-space form. See docs/methods/processes.md."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -129,12 +128,7 @@ class History:
         self._drawn = 0
         self._factor = np.empty(0)  # the rows of a lower triangle, end to end
 
-    def at_one(self, time: float) -> float:
-        if time not in self.known:
-            self._extend(np.array([time]))
-        return self.known[time]
-
-    def at(self, times: np.ndarray, threads: int = 1) -> np.ndarray:
+    def at(self, times: np.ndarray) -> np.ndarray:
         distinct, places = np.unique(times, return_inverse=True)
         self._extend(np.array([time for time in distinct.tolist() if time not in self.known]))
         return np.array([self.known[time] for time in distinct.tolist()])[places]
@@ -178,7 +172,7 @@ def _dot(a: np.ndarray, b: np.ndarray, count: int) -> float:
 def _grow(
     factor: np.ndarray, old: int, rows: np.ndarray, draws: np.ndarray, values: np.ndarray
 ) -> int:
-    """Turn `rows` of covariances into rows of `factor` and fill `values`; return how many could be."""
+    """Add `rows` of covariances to `factor`, and fill `values`. Returns how many were possible."""
     for j in range(old + len(rows)):
         pivot = factor[j * (j + 1) // 2 :]
         if j >= old:

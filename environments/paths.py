@@ -12,7 +12,7 @@ from beliefsim.simulator.environment import StatePath
 from beliefsim.simulator.kernels import kernel
 from beliefsim.simulator.randomness import generator
 
-from .dense import DENSE_LIMIT, Changes, History, bands, check_size, evaluate, variances
+from .dense import DENSE_LIMIT, History, bands, check_size, evaluate
 from .process import GaussianProcess, Scaled, Sum
 from .statespace import ROTATION, TREND, Form, merged, phase
 from .tree import Tree
@@ -75,36 +75,34 @@ class ShockablePath(StatePath):
 
 
 class ProcessPath(ShockablePath):
-    """The path of `process` that the seed and the labels pick. Nothing is drawn until it is read."""
+    """The path that the seed and the labels pick. Nothing is drawn until it is read."""
 
     def __init__(self, process: GaussianProcess, seed: int, *labels: str) -> None:
         super().__init__(process)
         self._stream = (seed, *labels)
 
     def unshocked(self, times: np.ndarray, threads: int) -> np.ndarray:
-        height, slope, pieces = self._drawn
-        values = height + slope * times
+        settled, pieces = self._drawn
+        values = settled.at(times)[0]
         for piece in pieces:
             values += piece.at(times, threads)
         return values
 
     def unshocked_one(self, time: float) -> float:
-        height, slope, pieces = self._drawn
-        value = height + slope * time
+        settled, pieces = self._drawn
+        value = settled.at_one(time)
         for piece in pieces:
             value += piece.at_one(time)
         return value
 
     @cached_property
-    def _drawn(self) -> tuple[float, float, list[Piece]]:
-        """The path as height + slope·t + pieces."""
+    def _drawn(self) -> tuple["Settled", list[Piece]]:
         form, others = separate(self.process)
         rng = generator(*self._stream)
-        height, slope, pieces = draw_settled(form, rng)
-        pieces += [Tree(c, rng) for c in form.components if not c.settled]
+        pieces: list[Piece] = [Tree(c, rng) for c in form.components if not c.settled]
         for k, (factor, term) in enumerate(others):
             pieces.append(_DensePiece(factor, term, generator(*self._stream, k)))
-        return height, slope, pieces
+        return Settled(form, rng, 1), pieces
 
 
 def separate(process: GaussianProcess) -> tuple[Form, list[tuple[float, GaussianProcess]]]:
@@ -116,18 +114,33 @@ def separate(process: GaussianProcess) -> tuple[Form, list[tuple[float, Gaussian
     return form._replace(components=tuple(merged(form.components))), others
 
 
-def draw_settled(form: Form, rng: np.random.Generator) -> tuple[float, float, list[Piece]]:
-    """One path of the mean and the components without shocks, as height + slope·t + pieces."""
-    height, slope, waves = float(form.level), float(form.drift), []
-    for c in (c for c in form.components if c.settled):
-        first, second = (math.sqrt(c.variance) * rng.standard_normal(2)).tolist()
-        if c.kind == ROTATION:
-            waves.append((c.rate, c.period, first, second))
-        elif c.kind == TREND:
-            slope += first
-        else:
-            height += first
-    return height, slope, [_Waves(np.array(waves))] if waves else []
+class Settled:
+    """`n` paths of a form's mean and its components without shocks: a line plus sinusoids."""
+
+    def __init__(self, form: Form, rng: np.random.Generator, n: int) -> None:
+        self.heights, self.slopes = np.full(n, float(form.level)), np.full(n, float(form.drift))
+        for c in form.components:
+            if c.settled and c.kind != ROTATION:
+                line = self.slopes if c.kind == TREND else self.heights
+                line += math.sqrt(c.variance) * rng.standard_normal(n)
+        waves = [(c.rate, c.period, c.variance) for c in form.components if c.kind == ROTATION]
+        self.waves = np.array(waves).reshape(-1, 3)
+        self.amplitudes = np.sqrt(self.waves[:, 2:]) * rng.standard_normal((n, len(waves), 2))
+        self._line = None if waves else (self.heights.item(0), self.slopes.item(0))
+
+    def at(self, times: np.ndarray) -> np.ndarray:
+        """An array with a row for each path."""
+        values = self.slopes[:, None] * times
+        values += self.heights[:, None]
+        if len(self.waves):
+            _add_waves(self.waves, self.amplitudes, times, values)
+        return values
+
+    def at_one(self, time: float) -> float:
+        """The first path at one time."""
+        if self._line is None:
+            return self.at(np.array([time])).item(0)
+        return self._line[0] + self._line[1] * time
 
 
 class _DensePiece:
@@ -147,31 +160,13 @@ class _DensePiece:
         return self.factor * (evaluate(self.process, "mean", times) + self.history.at(times))
 
 
-class _Waves:
-    """A sum of sinusoids. A row holds the harmonic, the period and the two amplitudes."""
-
-    def __init__(self, rows: np.ndarray) -> None:
-        self.rows = rows
-
-    def at_one(self, time: float) -> float:
-        return _wave(self.rows, time)
-
-    def at(self, times: np.ndarray, threads: int = 1) -> np.ndarray:
-        return _waves(self.rows, times)
-
-
 @kernel
-def _wave(rows: np.ndarray, time: float) -> float:
-    total = 0.0
-    for k in range(len(rows)):
-        angle = rows[k, 0] * phase(time, rows[k, 1])
-        total += rows[k, 2] * math.cos(angle) + rows[k, 3] * math.sin(angle)
-    return total
-
-
-@kernel
-def _waves(rows: np.ndarray, times: np.ndarray) -> np.ndarray:
-    values = np.empty(len(times))
+def _add_waves(
+    waves: np.ndarray, amplitudes: np.ndarray, times: np.ndarray, values: np.ndarray
+) -> None:
     for i in range(len(times)):
-        values[i] = _wave(rows, times[i])
-    return values
+        for k in range(len(waves)):
+            angle = waves[k, 0] * phase(times[i], waves[k, 1])
+            cosine, sine = math.cos(angle), math.sin(angle)
+            for p in range(len(values)):
+                values[p, i] += amplitudes[p, k, 0] * cosine + amplitudes[p, k, 1] * sine

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from beliefsim.simulator.checks import FINITE, Check, brief
+from beliefsim.simulator.checks import FINITE, Check, as_floats, brief
 
 from .statespace import Component, Form, StateSpace, assemble
 
@@ -209,6 +209,14 @@ def checked_process(name: str, process: object) -> GaussianProcess:
     if isinstance(process, type) and issubclass(process, GaussianProcess):
         raise TypeError(f"{name} must be a process, not its class: write {process.__name__}(...).")
     raise TypeError(f"{name} must be a process, such as BrownianMotion(), but is {brief(process)}.")
+
+
+def checked_times(process: GaussianProcess, name: str, times: ArrayLike) -> np.ndarray:
+    """`times` as a float array in one layout, or an error if the process is not defined at one."""
+    array = np.require(as_floats(name, times), requirements="CW")
+    for check in {term._times for _, term in process._terms()}:
+        check.array(name, array)
+    return array
 
 
 def _ratio(part: Any, whole: Any) -> Any:

@@ -114,7 +114,7 @@ class OrnsteinUhlenbeck(_BuiltIn):
         return min(self.sigma / self.sigma0, 1e140) ** 2 / 2 if self.sigma0 else 0.0
 
     def covariance(self, s: Any, t: Any) -> Any:
-        return self.sigma0**2 * self.impulse_response(s, t)
+        return self.sigma0**2 * OrnsteinUhlenbeck.impulse_response(self, s, t)
 
     def impulse_response(self, s: Any, t: Any) -> Any:
         return np.exp(-self._decay * _distance(s, t))

@@ -93,6 +93,11 @@ class StateSpace:
         transition(self.blocks, float(gap), A, Q)
         return A, Q
 
+    def covariance_at(self, time: float) -> np.ndarray:
+        """The covariance of x at a time."""
+        A, Q = self.step(0.0 if self.stationary else time)
+        return A @ self.initial @ A.T + Q
+
     def _scalar(self, column: int) -> float:
         if self.dimension != 1:
             raise AttributeError(
@@ -153,7 +158,12 @@ def transition(blocks: np.ndarray, dt: float, A: np.ndarray, Q: np.ndarray) -> N
         for j in range(len(A)):
             A[i, j] = Q[i, j] = 0.0
     for b in range(len(blocks)):
-        kind, i, rate, noise = blocks[b, KIND], int(blocks[b, OFFSET]), blocks[b, RATE], blocks[b, NOISE]
+        kind, i, rate, noise = (
+            blocks[b, KIND],
+            int(blocks[b, OFFSET]),
+            blocks[b, RATE],
+            blocks[b, NOISE],
+        )
         if kind == MARKOV:
             A[i, i], Q[i, i] = markov_step(rate, noise, dt)
         elif kind == TREND:

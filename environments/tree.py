@@ -13,9 +13,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from beliefsim.simulator.elementary import cos_sin, log
 from beliefsim.simulator.kernels import kernel
 from beliefsim.simulator.primitives import bits, fma, from_bits
-from beliefsim.simulator.randomness import Word, normal_pair
+from beliefsim.simulator.randomness import Word
 from beliefsim.simulator.threads import in_parts
 
 from .statespace import NOISE, SIZES, Component, transition
@@ -26,13 +27,14 @@ CELL_DEPTH = 24  # a leaf is at least this many levels below the largest power o
 SCALE_DEPTH = 20  # and this many below both one unit of time and the component's time scale
 
 LANES = 256
-_TIME, _LEAF, _NODE = 0, LANES, 2 * LANES
+_TIME, _VALUE, _NODE = 0, LANES, 2 * LANES
 _LEFT, _RIGHT, _MIDDLE, _DRAW = (LANES * k for k in (3, 6, 9, 12))
-_WORK = 16 * LANES
+_WORK = 15 * LANES
 
 _MOST_NODES = 2**17  # a window's table of nodes should stay in the processor's cache
 _THREAD_WORTH = 20_000
 _EXPONENT, _ONE, _MANTISSA_BITS = Word(0x7FF << 52), Word(1), Word(52)
+_MIXERS = Word(0xBF58476D1CE4E5B9), Word(0x94D049BB133111EB)
 
 Axes = tuple[int, ...]
 
@@ -131,43 +133,52 @@ def _midpoint(time: float, level: int) -> float:
     return (np.floor(time * _width(-level)) + 0.5) * _width(level)
 
 
+@kernel(inline=True)
+def _scramble(word: Word) -> Word:
+    """SplitMix64's output function. Philox would double the cost of a level."""
+    word = (word ^ (word >> Word(30))) * _MIXERS[0]
+    word = (word ^ (word >> Word(27))) * _MIXERS[1]
+    return word ^ (word >> Word(31))
+
+
+@kernel(inline=True)
+def _uniform(word: Word) -> float:
+    return from_bits((_scramble(word) >> Word(12)) | bits(1.0)) - (1 - 2.0**-53)
+
+
 @kernel
 def _draw(axes: Axes, key: Word, count: int, work: np.ndarray) -> None:
-    """The standard normal draws of the nodes in the first `count` lanes."""
-    for pair in range((len(axes) + 1) // 2):
-        first = _DRAW + 2 * pair * LANES
+    """Standard normal draws for the nodes in the first `count` lanes (Box–Muller)."""
+    for r in range(len(axes)):
+        salt, draws = _scramble(key + Word(r)), work[_DRAW + r * LANES :]
         for i in range(count):
-            x, y = normal_pair(key, bits(work[_NODE + i]), Word(pair))
-            work[first + i] = x
-            if len(axes) > 1:
-                work[first + LANES + i] = y
+            word = _scramble(bits(work[_NODE + i]) ^ key)
+            cosine, sine = cos_sin((_uniform(word + salt) - 0.5) * (math.pi / 2))
+            draws[i] = math.sqrt(-8 * log(_uniform(word ^ ~salt))) * cosine * sine
 
 
 @kernel(inline=True)
-def _bridge(levels: np.ndarray, axes: Axes, level: int, work: np.ndarray, i: int) -> None:
-    """The state at lane i's midpoint, from its two ends and its draw."""
+def _bridge(levels: np.ndarray, axes: Axes, level: int, work: np.ndarray, lo: int, hi: int) -> None:
+    """The states at the midpoints of lanes lo to hi, from their two ends and their draws."""
     d, row = len(axes), Word(level - BOTTOM)
     for r in range(d):
-        total = 0.0
         for c in range(d):
-            at = c * LANES + i
-            total = fma(levels[row, (2 * d + r) * d + c], work[_DRAW + at], total)
-            total = fma(levels[row, r * d + c], work[_LEFT + at], total)
-            total = fma(levels[row, (d + r) * d + c], work[_RIGHT + at], total)
-        work[_MIDDLE + r * LANES + i] = total
+            left, right = levels[row, r * d + c], levels[row, (d + r) * d + c]
+            noise, to, of = levels[row, (2 * d + r) * d + c], _MIDDLE + r * LANES, c * LANES
+            for i in range(lo, hi):
+                total = fma(noise, work[Word(_DRAW + of + i)], work[Word(to + i)] if c else 0.0)
+                total = fma(left, work[Word(_LEFT + of + i)], total)
+                work[Word(to + i)] = fma(right, work[Word(_RIGHT + of + i)], total)
 
 
 @kernel(inline=True)
-def _within(
-    levels: np.ndarray, axes: Axes, time: float, level: int, work: np.ndarray, i: int
-) -> float:
+def _within(levels: np.ndarray, axes: Axes, level: int, work: np.ndarray, i: Word) -> float:
     """The value inside lane i's leaf. A rough path gets the variance that a straight line lacks."""
-    place = time * _width(-level)
-    u = place - np.floor(place)
-    value = fma(u, work[_RIGHT + i] - work[_LEFT + i], work[_LEFT + i])
-    if len(axes) > 1:
-        return value
-    return fma(2 * math.sqrt(u * (1 - u)) * levels[Word(level - BOTTOM), 2], work[_DRAW + i], value)
+    place = work[Word(_TIME) + i] * _width(-level)
+    u, left = place - np.floor(place), work[Word(_LEFT) + i]
+    value = fma(u, work[Word(_RIGHT) + i] - left, left)
+    sd = 2 * math.sqrt(u * (1 - u)) * levels[Word(level - BOTTOM), 2] if len(axes) == 1 else 0.0
+    return fma(sd, work[Word(_DRAW) + i], value)
 
 
 @kernel
@@ -184,7 +195,7 @@ def _walk(
         work[_LEFT + r * LANES] = levels[top - BOTTOM, 3 * d * d + r]
         work[_RIGHT + r * LANES] = levels[top - BOTTOM, 3 * d * d + d + r]
     for i in range(depth):
-        _bridge(levels, axes, top - i, work, i)
+        _bridge(levels, axes, top - i, work, i, i + 1)
         later = time >= work[_NODE + i]
         for r in range(d):
             at = r * LANES + i
@@ -208,7 +219,8 @@ def _value(
     top = max(_level(time) + 1, stop)
     work = np.empty(_WORK)
     _walk(levels, axes, key, time, top, stop, work)
-    return _within(levels, axes, time, stop, work, top - stop)
+    work[_TIME + top - stop] = time
+    return _within(levels, axes, stop, work, Word(top - stop))
 
 
 @kernel
@@ -217,13 +229,16 @@ def _window(
 ) -> tuple[np.ndarray, int, int]:
     """The states at evenly spaced nodes that span `times`, their level, and the first's number."""
     d = len(axes)
-    early, late, finest = SPAN, 0.0, SPAN
-    for time in times:
-        _check(time)
-        early, late = min(early, abs(time)), max(late, time)
-        finest = min(finest, _leaf(abs(time), widest, narrowest))
+    # The bits of times from zero up are ordered as the times are, and negative ones come last.
+    least, greatest, stop = bits(SPAN), Word(0), TOP
+    for i in range(len(times)):
+        time = times[i] + 0.0
+        least, greatest = min(least, bits(time)), max(greatest, bits(time))
+        stop = min(stop, _level(_leaf(time, widest, narrowest)))
+    early, late = from_bits(least), from_bits(greatest)
+    _check(late)
     most = min(len(times), _MOST_NODES)
-    stop = _level(max(finest, _tolerance(late, widest, narrowest)))
+    stop = max(stop, _level(_tolerance(late, widest, narrowest)))
     while stop < TOP and late - early > most * _width(stop):
         stop += 1
     level = top = max(_level(late) + 1, stop)
@@ -237,7 +252,7 @@ def _window(
     for r in range(d):
         nodes[0, r] = work[_LEFT + r * LANES + top - level]
         nodes[1, r] = work[_RIGHT + r * LANES + top - level]
-    first, skip = int(early * _width(-level)), 0
+    first = int(early * _width(-level))
     while level > stop:
         skip = int(early * _width(-level)) - first
         first += skip
@@ -251,8 +266,7 @@ def _window(
                     work[_LEFT + r * LANES + i] = ends[i, r]
                     work[_RIGHT + r * LANES + i] = ends[i + 1, r]
             _draw(axes, key, count, work)
-            for i in range(count):
-                _bridge(levels, axes, level, work, i)
+            _bridge(levels, axes, level, work, 0, count)
             for i in range(count):
                 for r in range(d):
                     halves[2 * i, r] = work[_LEFT + r * LANES + i]
@@ -276,33 +290,42 @@ def _descend(
     values: np.ndarray,
 ) -> None:
     """Take each time from its interval among the window's `nodes` down to its leaf."""
-    work = np.zeros(_WORK)
+    work, order = np.zeros(_WORK), np.empty(LANES, np.int64)
+    stops, ends = np.empty(LANES, np.int64), np.empty(TOP - BOTTOM + 2, np.int64)
     for start in range(0, len(times), LANES):
-        count, finest = min(LANES, len(times) - start), SPAN
-        padded = (count + 7) // 8 * 8
+        batch = times[start : start + LANES]
+        count, lowest = len(batch), top
         for i in range(count):
-            time = work[_TIME + i] = abs(times[start + i])
-            work[_LEAF + i] = _leaf(time, widest, narrowest)
-            finest = min(finest, work[_LEAF + i])
-            node = Word(int(time * _width(-top)) - first)
+            stops[i] = min(_level(_leaf(abs(batch[i]), widest, narrowest)), top)
+            lowest = min(lowest, stops[i])
+        # A counting sort puts the deepest times first, so that each level works on a prefix.
+        ends[: top - lowest + 2] = 0
+        for i in range(count):
+            ends[Word(stops[i] - lowest + 1)] += 1
+        for k in range(top - lowest):
+            ends[k + 1] += ends[k]
+        for i in range(count):
+            lane = Word(ends[Word(stops[i] - lowest)])
+            ends[Word(stops[i] - lowest)] += 1
+            order[lane], work[Word(_TIME) + lane] = i, abs(batch[i])
+        for i in range(count):
+            node = Word(int(work[_TIME + i] * _width(-top)) - first)
             for r in range(len(axes)):
                 work[_LEFT + r * LANES + i] = nodes[node, r]
                 work[_RIGHT + r * LANES + i] = nodes[node + _ONE, r]
-        for level in range(top, _level(finest), -1):
-            for i in range(padded):
+        for level in range(top, lowest - 1, -1):
+            present, going = ends[level - lowest], ends[level - lowest - 1] if level > lowest else 0
+            for i in range(present):
                 work[_NODE + i] = _midpoint(work[_TIME + i], level)
-            _draw(axes, key, padded, work)
-            for i in range(padded):
-                _bridge(levels, axes, level, work, i)
-                going, later = _width(level) > work[_LEAF + i], work[_TIME + i] >= work[_NODE + i]
-                for r in range(len(axes)):
-                    at = r * LANES + i
+            _draw(axes, key, (present + 7) // 8 * 8, work)
+            for i in range(going, present):
+                work[Word(_VALUE + i)] = _within(levels, axes, level, work, Word(i))
+            _bridge(levels, axes, level, work, 0, going)
+            for r in range(len(axes)):
+                for i in range(going):
+                    at, later = r * LANES + i, work[_TIME + i] >= work[_NODE + i]
                     left, middle, right = work[_LEFT + at], work[_MIDDLE + at], work[_RIGHT + at]
-                    work[_LEFT + at] = middle if going & later else left
-                    work[_RIGHT + at] = middle if going & (not later) else right
-        for i in range(padded):
-            work[_NODE + i] = _midpoint(work[_TIME + i], _level(work[_LEAF + i]))
-        _draw(axes, key, padded, work)
+                    work[_LEFT + at] = middle if later else left
+                    work[_RIGHT + at] = right if later else middle
         for i in range(count):
-            level = _level(work[_LEAF + i])
-            values[start + i] = _within(levels, axes, work[_TIME + i], level, work, i)
+            values[Word(start + order[i])] = work[_VALUE + i]

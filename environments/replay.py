@@ -1,0 +1,111 @@
+"""An environment whose state is a recorded series."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from beliefsim.simulator.environment import BaseEnvironment, StatePath
+
+from .calibration import calibrate
+from .conditioning import Contradiction, Evidence, Regression, conditioned
+from .dense import check_size, variances
+from .paths import ProcessPath, ShockablePath
+from .process import GaussianProcess, checked_process
+from .processes import BrownianMotion, OrnsteinUhlenbeck
+from .series import times_and_values
+from .smoother import Smoother
+
+_SLACK = 1e-12  # times made by subtraction may fall this share short of the decimals they stand for
+
+
+class Replay(BaseEnvironment):
+    """A series as the state itself. Time 0 is its first row, and dates count in days.
+
+    Rows that share a time are averaged. `process` is the agents' default prior, and between rows
+    the state is a path of it that passes through them all. Left out, it is Brownian motion or an
+    Ornstein–Uhlenbeck process, whichever fits better by AIC. `times` and `values` hold the rows,
+    and `end` the last time, which is the longest horizon of a run.
+    """
+
+    process: GaussianProcess
+
+    def __init__(self, series: Any, process: GaussianProcess | None = None) -> None:
+        times, values = times_and_values(series)
+        self.times, places = np.unique(times, return_inverse=True)
+        self.values = np.bincount(places, values) / np.bincount(places)
+        self.end = float(self.times[-1])
+        if process is None:
+            kinds = BrownianMotion, OrnsteinUhlenbeck
+            fits = [calibrate(kind, series, noise=False) for kind in kinds]
+            process = min(fits, key=lambda fit: fit.aic).process
+        self.process = checked_process("Replay's process", process)
+        if self.process.state_space is None:
+            check_size(self.process, len(self.times), "Use a shorter series")
+
+    def realise(self, seed: int) -> StatePath:
+        return ReplayPath(self, int(seed))
+
+    def __repr__(self) -> str:
+        return f"Replay({len(self.times):,} rows over {self.end:g}, process={self.process})"
+
+
+class ReplayPath(ShockablePath):
+    """The rows, and between them a free path plus the forecast of what it misses the rows by.
+
+    That sum is an exact draw from the process given the rows (Matheron's rule).
+    """
+
+    def __init__(self, replay: Replay, seed: int) -> None:
+        super().__init__(replay.process)
+        self.times, self.values, self.end = replay.times, replay.values, replay.end
+        self._free = ProcessPath(replay.process, seed, "replay")
+
+    def unshocked(self, times: np.ndarray, threads: int) -> np.ndarray:
+        if (latest := times.max(initial=0)) > self.end:
+            self._check_within(latest, "The state is not known at")
+            times = np.minimum(times, self.end)
+        rows = np.searchsorted(self.times, times)
+        values, between = self.values[rows], self.times[rows] != times
+        if between.any():
+            offset, misses = self._misses
+            times = times[between]
+            values[between] = self._free.at(times, threads) + offset + misses.means(times, threads)
+        return values
+
+    def unshocked_one(self, time: float) -> float:
+        if time >= self.end:
+            self._check_within(time, "The state is not known at")
+            return self.values.item(-1)
+        row = self.times.searchsorted(time)
+        if self.times[row] == time:
+            return self.values.item(row)
+        offset, misses = self._misses
+        return self._free.at_one(time) + offset + misses.means(np.array([time])).item()
+
+    def check_horizon(self, until: float, distinct_times: float) -> None:
+        self._check_within(until, "A run cannot go on until")
+        super().check_horizon(until, distinct_times)
+
+    def _check_within(self, time: float, complaint: str) -> None:
+        if time > self.end * (1 + _SLACK):
+            raise ValueError(
+                f"{complaint} {time:.12g}, because the replayed series ends at time "
+                f"{self.end:.13g}, counting its first row as 0. Stop at Replay.end or before."
+            )
+
+    @cached_property
+    def _misses(self) -> tuple[float, Smoother | Regression]:
+        """What the free path must be shifted by, as a constant and a forecast."""
+        misses = self.values - self._free.at(self.times)
+        # A prior that is sure of the start need not be right about it.
+        offset = 0.0 if variances(self.process, self.times[:1]).any() else misses.item(0)
+        try:
+            evidence = Evidence(self.times, misses - offset, np.zeros(len(misses)))
+            return offset, conditioned(self.process, evidence)
+        except Contradiction:
+            raise ValueError(
+                f"No path of {self.process} passes through all the rows, so it cannot fill in the "
+                "state between them. Give Replay a rougher process, such as this one plus a "
+                "BrownianMotion, and give this one to the agents as prior=."
+            ) from None
