@@ -9,9 +9,7 @@ import numpy as np
 import pandas as pd
 from harness import Row, timed
 
-from beliefsim.environments import BrownianMotion, Matern
-from beliefsim.environments.calibration import calibrate
-from beliefsim.environments.series import read_series
+from beliefsim.environments import BrownianMotion, Matern, calibrate, read_series
 
 WIKIPEDIA = Path(__file__).resolve().parents[2] / "shared" / "data" / "wikipedia_log_views.csv"
 

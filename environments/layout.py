@@ -101,13 +101,13 @@ def _header_of_data(sample: list[list[str]], numeric: list[int]) -> int | None:
 
     width = _usual_width(sample)
     first = next((i for i, row in enumerate(sample) if is_data(row)), 1)
-    below = {cell for row in sample[first:] for cell in row}
 
     def names(row: list[str]) -> set[str]:
         return {c for c in row[:width] if c and not is_datum(c) and not _UNITS.fullmatch(c)}
 
     def is_candidate(row: list[str]) -> bool:
         is_title = width > 1 and not any(row[1:])
+        below = {cell for other in sample[first:] if other != row for cell in other}
         return not is_title and bool(names(row) - below)
 
     candidates = [i for i in range(first) if is_candidate(sample[i])]

@@ -47,7 +47,7 @@ def read_series(
         unused.remove(time)
     if value is None:
         value = _value_column(table, unused)
-    times = pd.Series(np.arange(len(table)), table.lines) if time is None else table.times(time)
+    times = _steps(table) if time is None else table.times(time)
     values = table.numbers(value)
     rows = table.complete(time=times, value=values)
 
@@ -67,6 +67,15 @@ def _option(name: str) -> str:
     return f"{name}= (--{name} on the command line)"
 
 
+def _steps(table: Table) -> pd.Series:
+    """0, 1, 2, … by line, since an empty line of a lone column is a missing value."""
+    import pandas as pd
+
+    spacing = int(np.gcd.reduce(np.diff(table.lines))) or 1
+    lines = np.arange(table.lines[0], table.lines[-1] + 1, spacing)
+    return pd.Series(np.arange(len(lines)), lines)
+
+
 def _counts_rows(table: Table, i: int) -> bool:
     """Whether this is the unnamed column of row numbers that R and pandas write first."""
     if i or len(table.columns) < 3 or not table.has_header or table.columns[0] != "column 1":
@@ -75,7 +84,7 @@ def _counts_rows(table: Table, i: int) -> bool:
 
 
 def _named_times(table: Table) -> list[int]:
-    names = _CALENDAR_NAMES + _OTHER_NAMES
+    names: tuple[str, ...] = _CALENDAR_NAMES + _OTHER_NAMES
     # The second of two columns may be a temperature T, or a response time.
     if len(table.columns) == 2 and not _only_second_rises(table):
         names = _CALENDAR_NAMES
@@ -95,6 +104,8 @@ def _time_columns(table: Table, unused: list[int]) -> list[int]:
     """The columns that may be the time, the likeliest first."""
     likely = [i for i in unused if table.is_dates(i)] + _named_times(table)
     likely = [i for i in dict.fromkeys(likely) if i in unused]
+    if not likely and len(table.columns) == 2 and unused:
+        return unused[:1]
     # Words come last, to be refused by name if there is nothing else.
     likely = sorted(likely or unused, key=table.is_text)[: len(likely) or 1]
     if not likely:
@@ -103,7 +114,7 @@ def _time_columns(table: Table, unused: list[int]) -> list[int]:
 
 
 def _value_column(table: Table, unused: list[int]) -> int:
-    numeric = [i for i in unused if not table.is_text(i)]
+    numeric = [i for i in unused if not table.is_text(i) and not table.is_dates(i)]
     if len(table.columns) == 1 and (
         table.is_dates(0) or any(name in table for name in _CALENDAR_NAMES)
     ):

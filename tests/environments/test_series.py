@@ -124,9 +124,10 @@ def test_a_second_column_called_time_is_the_time_if_it_alone_rises(series):
     assert series("trial,time\n1,9\n2,4\n3,7\n").to_dict() == {1: 9, 2: 4, 3: 7}
 
 
-def test_a_lone_column_counts_its_rows_past_a_missing_value(series):
+@pytest.mark.parametrize("missing", ["NA", ""])
+def test_a_lone_column_counts_its_rows_past_a_missing_value(series, missing):
     with pytest.warns(DataWarning, match=r"1 row with no y \(line 3\)"):
-        assert series("y\n5\nNA\n7\n").to_dict() == {0: 5, 2: 7}
+        assert series(f"y\n5\n{missing}\n7\n8\n").to_dict() == {0: 5, 2: 7, 3: 8}
 
 
 def test_a_choice_of_columns_is_left_to_the_user(series):
