@@ -66,7 +66,7 @@ def load(folder: PathLike, kind: str) -> tuple[dict[str, Any], dict[str, "pd.Dat
             advice = " A sweep there is unfinished: call it again, with the same out=."
         raise FileNotFoundError(f"There is no {file.name} in {path}.{advice}")
     try:
-        facts = json.loads(file.read_bytes())
+        facts = json.loads(file.read_bytes(), object_hook=_restored)
         version, layouts = int(facts["format_version"]), facts["tables"]
     except (ValueError, KeyError, TypeError):
         raise ValueError(f"{file} is damaged, or was not written by beliefsim.") from None
@@ -93,11 +93,18 @@ def _table(folder: Path, layout: Mapping[str, Any]) -> "pd.DataFrame":
 
 
 def _strict(value: Any) -> Any:
-    """JSON has no infinity or NaN, so they are written as text."""
+    """JSON has no infinity or NaN, so they are written as {"float": "inf"}."""
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     if isinstance(value, Mapping):
         return {str(key): _strict(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_strict(item) for item in value]
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    return value
+
+
+def _restored(item: dict[str, Any]) -> Any:
+    special = list(item) == ["float"] and item["float"] in ("inf", "-inf", "nan")
+    return float(item["float"]) if special else item

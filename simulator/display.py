@@ -1,6 +1,7 @@
-"""How results and studies show in a notebook."""
+"""How results and studies show in a notebook and on a terminal."""
 
 import math
+import shutil
 from collections.abc import Sequence
 from html import escape
 from typing import TYPE_CHECKING
@@ -22,12 +23,17 @@ def as_html(heading: str, table: "pd.DataFrame", note: str) -> str:
     )
 
 
+def as_text(table: "pd.DataFrame") -> str:
+    width = shutil.get_terminal_size().columns
+    return table.to_string(max_rows=_ROWS, float_format=_number, line_width=width)
+
+
 def with_intervals(summary: "pd.DataFrame", measures: Sequence[str]) -> "pd.DataFrame":
     """A study's summary with each measure and its interval in one cell, as far as it is shown."""
     table = summary.drop(columns=[name + end for name in measures for end in ("_low", "_high")])
     shown = summary.index[:_ROWS].union(summary.index[-_ROWS:])
+    cells = summary.loc[shown]
     for name in measures:
-        cells = summary.loc[shown]
         table[name] = cells[name].combine(cells[f"{name}_high"], _estimate)
     return table
 

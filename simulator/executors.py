@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import lru_cache
 from queue import SimpleQueue
@@ -14,7 +14,8 @@ from typing import Any
 
 from . import progress
 from .jobs import Failure, Job, Outcome, Task
-from .workers import Outcomes, packed
+from .threads import limit_threads
+from .workers import Outcomes
 
 _IN_FLIGHT = 1000  # batches: enough for a large cluster, without a future for each of 10⁶ runs
 _BATCH_SECONDS = 0.1  # a scheduler takes milliseconds over a task, so quick runs go together
@@ -44,9 +45,9 @@ def on_executor(job: Job, tasks: Sequence[Task], executor: Any) -> Outcomes:
             except Exception as error:
                 if type(error).__name__ != "KilledWorker":
                     raise RuntimeError(f"The executor failed: {error!r}") from error
-                if len(batch) == 1:  # Dask has already tried it on several workers
+                if batch[0] in alone:
                     yield batch[0], Failure("The run killed each worker that tried it.", str(error))
-                else:
+                else:  # Dask also blames the tasks that were only waiting on those workers
                     alone.update(batch)
                     waiting.extend(batch)
                 continue
@@ -63,12 +64,10 @@ def _is_dask(executor: Any) -> bool:
 
 
 def _cargo(job: Job, executor: Any) -> Any:
-    from concurrent.futures import ThreadPoolExecutor
-
     if type(executor) is ThreadPoolExecutor:
         return job
     # As a task's result it is sent to each Dask worker once, and outlives any of them.
-    return executor.submit(bytes, packed(job), pure=False) if _is_dask(executor) else packed(job)
+    return executor.submit(bytes, job.packed(), pure=False) if _is_dask(executor) else job.packed()
 
 
 _unpacked = lru_cache(maxsize=1)(pickle.loads)
@@ -81,6 +80,7 @@ def _run_batch(cargo: Job | bytes, batch: list[Task], caller: int) -> tuple[list
     job = cargo if isinstance(cargo, Job) else _unpacked(cargo)
     if os.getpid() != caller:
         progress.show_bars = False
+        limit_threads(1)
     outcomes = []
     # The limit is the whole process's, so it is not for one of several threads to set.
     with (
@@ -91,6 +91,7 @@ def _run_batch(cargo: Job | bytes, batch: list[Task], caller: int) -> tuple[list
         start = time.perf_counter()
         for task in batch:
             outcomes.append(job.attempt(task, threads=1))
-            if (seconds := time.perf_counter() - start) > 2 * _BATCH_SECONDS:
+            seconds = time.perf_counter() - start
+            if seconds > 2 * _BATCH_SECONDS or isinstance(outcomes[-1], BaseException):
                 break
     return outcomes, seconds

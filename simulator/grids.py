@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,39 +19,33 @@ MOST_RUNS = 10**7
 SEEDS = 2**31 - 101
 
 Grid = Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Any]]
-_PLAIN = type(None) | bool | int | float | str
+_PLAIN = (type(None), bool, int, float, str)
+_ABSENT = object()  # a parameter that some points of a list leave to its default
 
 
 @dataclass(frozen=True)
 class Point:
-    """`values` go to `build`, and `labels` stand for them in tables.
+    """`values` go to `build`, `labels` stand for them in tables, and `identities` tell them apart.
 
-    `key` is the same for the same values in any grid and any process.
+    A loaded study has only the values that JSON can hold.
     """
 
     values: dict[str, Any]
     labels: dict[str, Any]
-    key: str = ""
-    #: In a loaded study, the parameters whose values could not be saved.
-    lost: tuple[str, ...] = ()
+    identities: dict[str, str]
 
-    @property
+    @cached_property
+    def key(self) -> str:
+        """The same for the same values, in any grid and any process."""
+        return fingerprint(sorted(self.identities.items()))
+
+    @cached_property
     def plain_values(self) -> dict[str, Any]:
-        """The values that JSON can hold."""
-        return {n: _item(v) for n, v in self.values.items() if isinstance(_item(v), _PLAIN)}
+        return {n: _item(v) for n, v in self.values.items() if type(_item(v)) in _PLAIN}
 
     def description(self) -> dict[str, Any]:
         """The point as a saved study has it."""
-        plain = self.plain_values
-        infinite = [n for n, v in plain.items() if isinstance(v, float) and not math.isfinite(v)]
-        objects = [*self.lost, *(name for name in self.values if name not in plain)]
-        return {"labels": self.labels, "values": plain, "objects": objects, "not_finite": infinite}
-
-    @classmethod
-    def described(cls, description: Mapping[str, Any]) -> "Point":
-        numbers = {name: float(description["values"][name]) for name in description["not_finite"]}
-        values, labels = description["values"] | numbers, description["labels"] | numbers
-        return cls(values, labels, lost=tuple(description["objects"]))
+        return {"values": self.plain_values, "labels": self.labels, "identities": self.identities}
 
 
 def points_of(grid: Grid, replications: int) -> list[Point]:
@@ -65,9 +60,9 @@ def points_of(grid: Grid, replications: int) -> list[Point]:
     labelled = {name: _labelled([row.get(name, _ABSENT) for row in rows]) for name in names}
     points: dict[str, Point] = {}
     for k, row in enumerate(rows):
-        key = fingerprint(sorted((name, labelled[name][k][0]) for name in row))
-        point = Point(row, {name: labelled[name][k][1] for name in names}, key)
-        if points.setdefault(key, point) is not point:
+        labels = {name: labelled[name][k][1] for name in names}
+        point = Point(row, labels, {name: labelled[name][k][0] for name in row})
+        if points.setdefault(point.key, point) is not point:
             raise ValueError(
                 f"The grid has the point {point.labels} twice. To repeat it, use replications=."
             )
@@ -116,23 +111,23 @@ def _check_size(points: int, replications: int) -> None:
         )
 
 
-_ABSENT = object()
-
-
 def _labelled(values: Sequence[Any]) -> list[tuple[str, Any]]:
-    """For each value of one parameter, its identity and a label that no other value has."""
-    distinct = {id(value): _item(value) for value in values}
-    identities = {k: _identity(value) for k, value in distinct.items()}
-    labels = {identities[k]: _label(value) for k, value in distinct.items()}
+    """For each value of one parameter, its identity and a label that no other value has.
+
+    The labels are all numbers, all truth values or all text, so that they make one column.
+    """
+    distinct = {id(value): value for value in values}
+    identities = {k: "" if v is _ABSENT else identity(v) for k, v in distinct.items()}
+    labels = {identities[k]: _label(_item(value)) for k, value in distinct.items()}
     kinds = {float if type(x) is int else type(x) for x in labels.values() if x is not None}
     blanks = sum(label is None or label != label for label in labels.values())
     if len(kinds) > 1 or str in kinds or blanks > 1:
         taken: set[str] = set()
-        for identity, label in labels.items():
-            text = "default" if identity == "absent" else str(label)
+        for known_as, label in labels.items():
+            text = str(label) if known_as else "default"
             numbered = (f"{text} #{k}" if k > 1 else text for k in itertools.count(1))
-            labels[identity] = next(name for name in numbered if name not in taken)
-            taken.add(labels[identity])
+            labels[known_as] = next(name for name in numbered if name not in taken)
+            taken.add(labels[known_as])
     return [(identities[id(value)], labels[identities[id(value)]]) for value in values]
 
 
@@ -140,17 +135,18 @@ def _item(value: Any) -> Any:
     return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
 
 
-def _identity(value: Any) -> str:
-    if value is _ABSENT:
-        return "absent"
-    whole = isinstance(value, float) and value.is_integer()
-    return fingerprint(int(value) if whole else value)
+def identity(value: Any) -> str:
+    """What a parameter's value is known by. 2, 2.0 and NumPy's 2 are one value."""
+    value = _item(value)
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return fingerprint(value, _label(value))
 
 
 def _label(value: Any) -> Any:
     if value is _ABSENT:
         return None
-    if type(value) in _PLAIN.__args__:
+    if type(value) in _PLAIN:
         return value
     if hasattr(value, "dist") and hasattr(value, "kwds"):  # a frozen SciPy distribution
         arguments = [*map(str, value.args), *(f"{k}={v}" for k, v in value.kwds.items())]

@@ -36,14 +36,13 @@ def means(observed: "pd.DataFrame", keys: list[str], measures: Sequence[str]) ->
 
 
 def differences(
-    observed: "pd.DataFrame", keys: list[str], measures: list[str], by: str, baseline: Any
+    observed: "pd.DataFrame", shared: list[str], measures: list[str], by: str, baseline: Any
 ) -> "pd.DataFrame":
-    """Each observation less the one with the same replication and keys at the baseline of `by`."""
+    """Each observation less the one with the same `shared` columns at the baseline of `by`."""
     import pandas as pd
 
     level = observed[by]
     at_baseline = level.isna() if pd.isna(baseline) else level.isin([baseline])
-    shared = [key for key in (*keys, "replication") if key != by]
     others, base = observed[~at_baseline], observed[at_baseline]
     rows = base[shared].assign(**{by: np.arange(len(base))})
     partners = others[shared].merge(rows, on=shared, how="left")[by].to_numpy(float)

@@ -30,6 +30,7 @@ class Journal:
     """
 
     def __init__(self, folder: Folder, name: str) -> None:
+        self.folder = folder.path
         self.path = folder.private / (f"runs-{fingerprint(name)}.jsonl" if name else "runs.jsonl")
         self._synced = time.monotonic()
         #: The seed and the horizon of the runs, once there are any.

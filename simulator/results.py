@@ -26,7 +26,7 @@ class _Table:
 
     def __get__(self, results: "Results | None", owner: type) -> "pd.DataFrame":
         if results is None:
-            return self  # type: ignore[return-value]
+            return self
         table = vars(results)[self.name] = results._makers[self.name]()
         del results._makers[self.name]
         return table
@@ -97,7 +97,7 @@ class Results:
     def load(cls, folder: PathLike) -> "Results":
         """The results that `save` wrote in a folder."""
         facts, tables = archives.load(folder, "results")
-        results = cls({}, facts["seed"], float(facts["time"]), facts["parameters"])
+        results = cls({}, facts["seed"], facts["time"], facts["parameters"])
         vars(results).update(tables, version=facts["version"])
         return results
 

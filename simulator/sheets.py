@@ -30,7 +30,7 @@ def column_type(column: "pd.Series") -> str:
     """The pandas type that a column has when it is read back, or "text"."""
     import pandas as pd
 
-    if column.dtype.kind in "biufM":
+    if column.dtype.kind in "biufM" or column.empty:
         return str(column.dtype)
     kind = _KINDS.get(pd.api.types.infer_dtype(column), "text")
     return "text" if kind == "Int64" and column.dropna().abs().max() >= 2**63 else kind

@@ -3,8 +3,9 @@
 import hashlib
 import os
 import secrets
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -93,6 +94,10 @@ class Folder:
 
     @contextmanager
     def _drafts(self, files: Mapping[str, Writer]) -> Iterator[dict[str, Path]]:
+        for abandoned in self.private.glob("*.draft"):  # by a process that was killed
+            with suppress(FileNotFoundError):
+                if abandoned.stat().st_mtime < time.time() - 3600:
+                    abandoned.unlink()
         drafts = {name: self.private / f"{secrets.token_hex(8)}.draft" for name in files}
         try:
             for name, draft in drafts.items():

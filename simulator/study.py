@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from . import archives, intervals
 from .checks import choices, count
-from .display import as_html, with_intervals
-from .grids import Point, replication_seeds
+from .display import as_html, as_text, with_intervals
+from .grids import Point, identity, replication_seeds
 from .jobs import Job, Task
 from .measures import Misuse
 from .results import Results
@@ -61,7 +61,7 @@ class Study:
         self._points, self._build = points, build
 
     def __repr__(self) -> str:
-        return f"{self._heading()}\n{self.summary}"
+        return f"{self._heading()}\n{as_text(with_intervals(self.summary, self.measures))}"
 
     def _repr_html_(self) -> str:
         note = "Means over replications, with 95 % intervals."
@@ -92,16 +92,18 @@ class Study:
         if len(levels) < 2:
             raise ValueError(f"There is nothing to compare: {by} takes only the values {levels}.")
         baseline = levels[0] if baseline is None else self._label(by, baseline)
-        if not self.runs[by].isin([baseline]).any():
+        if not any(_same(level, baseline) for level in levels):
             raise ValueError(f"{by} is never {baseline!r}. {choices(baseline, levels)}")
         keys = self.parameters + self.keys
         observed = intervals.observations(self.runs, keys, measures)
-        paired = intervals.differences(observed, keys, measures, by, baseline)
+        shared = [key for key in (*keys, "replication") if key != by and not self._follows(key, by)]
+        paired = intervals.differences(observed, shared, measures, by, baseline)
         if paired.empty:
-            others = ", ".join(key for key in (*keys, "replication") if key != by)
+            others = ", ".join(shared)
             raise ValueError(f"No run has a partner at {by}={baseline!r} with the same {others}.")
         table = intervals.means(paired, keys, measures)
-        table.insert(len(keys), "baseline", baseline)
+        if "baseline" not in table:
+            table.insert(len(keys), "baseline", baseline)
         return table
 
     def plot(self, measures: str | Sequence[str] | None = None, x: str | None = None) -> "Figure":
@@ -169,7 +171,7 @@ class Study:
         """The study that `save`, or `sweep` with `out`, wrote in a folder."""
         facts, tables = archives.load(folder, "study")
         roles = Roles(*(facts[role] for role in Roles._fields))
-        points = [Point.described(description) for description in facts["points"]]
+        points = [Point(**description) for description in facts["points"]]
         settings = facts["seed"], facts["replications"], facts["until"]
         study = cls(tables["runs"], tables["failures"], roles, points, *settings)
         study.summary, study.version = tables["summary"], facts["version"]
@@ -202,31 +204,50 @@ class Study:
         return dict(zip(self.parameters, self._points[0].labels, strict=True))
 
     def _label(self, column: str, value: Any) -> Any:
-        """What stands in a column for a value, which may be an object of the grid."""
-        name = self._names().get(column, "")
-        known = (p.labels[name] for p in self._points if name and p.values.get(name, p) is value)
-        return next(known, value)
+        """What stands in a column for a value of the grid. A label stands for itself."""
+        name, known_as = self._names().get(column, ""), identity(value)
+        matches = (p.labels[name] for p in self._points if p.identities.get(name) == known_as)
+        return next(matches, value)
+
+    def _follows(self, column: str, leader: str) -> bool:
+        """Whether one parameter is fixed by another, as it can be in a list of points."""
+        names = self._names()
+        if column not in names or leader not in names:
+            return False
+        a, b = names[leader], names[column]
+        pairs = {(point.identities.get(a), point.identities.get(b)) for point in self._points}
+        return len(pairs) == len(dict(pairs))
 
     def _values(self, wanted: dict[str, Any]) -> dict[str, Any]:
         """The arguments to `build` at the one point that `wanted` describes."""
-        import pandas as pd
-
-        names, points = self._names(), self._points
+        names, points, given = self._names(), self._points, {}
         for name in wanted:
             if name not in (*self.runs, *self.failures, *self.summary, *names.values()):
                 raise ValueError(f"There is no parameter {name!r}. {choices(name, names.values())}")
         for column, name in names.items():
             if column in wanted or name in wanted:
-                label = self._label(column, wanted[column if column in wanted else name])
-                points = [p for p in points if pd.Series([p.labels[name]]).isin([label])[0]]
+                given[name] = wanted[column if column in wanted else name]
+                label = self._label(column, given[name])
+                points = [point for point in points if _same(point.labels[name], label)]
         if len(points) != 1:
-            given = {k: v for k, v in wanted.items() if k in (*names, *names.values())}
             raise ValueError(
                 f"{len(points)} points match {given}. Name one, such as {self._points[0].labels}."
             )
-        if points[0].lost:
-            raise ValueError(
-                f"A saved study holds only the label of {points[0].lost[0]}, not the object. "
-                "Call build(seed=..., ...) yourself, with the run's seed."
-            )
-        return points[0].values
+        values = dict(points[0].values)
+        for name, known_as in points[0].identities.items():
+            if name not in values and identity(given.get(name)) != known_as:
+                raise ValueError(
+                    f"A saved study holds only the label of {name}, {points[0].labels[name]}. "
+                    f"Put the object itself in the point: {{{name!r}: ...}}."
+                )
+            values.setdefault(name, given.get(name))
+        return values
+
+
+def _same(label: Any, other: Any) -> bool:
+    import pandas as pd
+
+    if not pd.api.types.is_scalar(other):
+        return False
+    missing = pd.isna(label), pd.isna(other)
+    return all(missing) if any(missing) else label == other

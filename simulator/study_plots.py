@@ -29,7 +29,7 @@ def plot_study(study: "Study", measures: list[str], x: str | None) -> "Figure":
     if not measures:
         raise ValueError("The study has no numbers to plot.")
     others = [key for key in reversed(levels) if key != x and levels[key] > 1]
-    lines = _lines(summary, others, named=[key for key in others if key != "group"])
+    lines = _lines(summary, others)
     places, ticks = _places(summary, x)
 
     columns = min(len(measures), 2)
@@ -47,6 +47,10 @@ def plot_study(study: "Study", measures: list[str], x: str | None) -> "Figure":
     for spare in axes[len(measures) :]:
         spare.remove()
     add_legend(figure)
+    for legend in figure.legends:  # a long one must not squeeze the panels
+        figure.set_figheight(
+            figure.get_figheight() + legend.get_window_extent().height / figure.dpi
+        )
     n = study.replications
     note = f"Means of {n:,} replications, with 95 % intervals" if n > 1 else "One replication"
     figure.supxlabel(note, fontsize="small", color="0.4")
@@ -63,12 +67,11 @@ def _default_x(study: "Study", levels: dict[str, int]) -> str | None:
 
 def _default_measures(study: "Study") -> list[str]:
     known = [name for name in study.measures if np.isfinite(study.summary[name]).any()]
-    return ([name for name in known if name not in _COUNTS] or known)[:_MOST_PANELS]
+    varied = [name for name in known if name not in _COUNTS and study.runs[name].nunique() > 1]
+    return (varied or known)[:_MOST_PANELS]
 
 
-def _lines(
-    summary: "pd.DataFrame", keys: list[str], named: list[str]
-) -> list[tuple[dict[str, Any], "pd.DataFrame"]]:
+def _lines(summary: "pd.DataFrame", keys: list[str]) -> list[tuple[dict[str, Any], "pd.DataFrame"]]:
     """Each line's style and rows. The first key sets the colour, and the others the dashes."""
     if not keys:
         return [({"color": colour(0), "marker": "o"}, summary)]
@@ -84,12 +87,18 @@ def _lines(
     for values, rows in summary.groupby(keys, sort=False, dropna=False):
         hue, kind = hues[rows.index[0]], kinds[rows.index[0]] % len(_DASHES)
         parts = [
-            f"{_title(key)} {plain(_shown(value))}" if key in named else plain(value)
+            plain(value)
+            if _speaks_for_itself(key, value)
+            else f"{_title(key)} = {plain(_shown(value))}"
             for key, value in zip(keys, values, strict=True)
         ]
         style = {"color": colour(hue), "linestyle": _DASHES[kind], "marker": _MARKERS[kind]}
         lines.append((style | {"label": ", ".join(parts) if distinct else None}, rows))
     return lines
+
+
+def _speaks_for_itself(key: str, value: Any) -> bool:
+    return key == "group" or (isinstance(value, str) and len(value) > 15)
 
 
 def _places(summary: "pd.DataFrame", x: str | None) -> tuple[np.ndarray, list[str] | None]:

@@ -3,7 +3,7 @@
 import inspect
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
@@ -79,20 +79,20 @@ def sweep(
     seed = _settled_seed(seed, until, journal)
     job = Job(build, [point.values for point in points], until, measure)
     work = _Sweep(job, points, seed, replications, workers, executor, journal)
-    with _bar(len(points) * replications, progress) as bar:
-        try:
+    try:
+        with _bar(len(points) * replications, progress) as bar:
             work.resume(stored)
-            del stored
             work.finish(bar)
-        except (KeyboardInterrupt, OSError, RuntimeError) as error:
-            if journal:
-                error.add_note(f"The finished runs are in {out}. The same call goes on from there.")
-            raise
-
-    tables = tabulate(points, work.seeds, work.outcomes)
-    study = Study(*tables, points, seed, replications, until, build)
-    if out is not None:
-        study.save(out)
+        tables = tabulate(points, work.seeds, work.outcomes)
+        study = Study(*tables, points, seed, replications, until, build)
+        if out is not None:
+            study.save(out)
+    except (KeyboardInterrupt, OSError, RuntimeError) as error:
+        if journal:
+            error.add_note(
+                f"The finished runs are kept in {out}. The same call goes on from there."
+            )
+        raise
     if failed := len(study.failures):
         warnings.warn(
             f"{failed:,} of {len(work.outcomes):,} runs failed and are left out; see "
@@ -119,7 +119,8 @@ class _Sweep:
         self.job, self.points, self.journal = job, points, journal
         self.workers, self.executor = workers, executor
         self.seeds = replication_seeds(seed, replications)
-        self.model = fingerprint(job.build, job.measure, package_version()) if journal else ""
+        code = (job.build, job.measure, package_version()) if journal else ()
+        self.model = fingerprint(*code, closures=False)
         self.outcomes: dict[Task, str | Failure] = {}
 
     def resume(self, stored: list[Entry]) -> None:
@@ -142,8 +143,8 @@ class _Sweep:
             with closing(self._make(self.job, checks)) as made:
                 for task, outcome in made:
                     self._compare(self.points[task.point].labels, self.outcomes[task], outcome)
-                    if doubtful:
-                        self._store(task, outcome)
+            for task in doubtful.values():
+                self._store(task, self.outcomes[task])
         elif stored:
             self._check_other_grid(stored)
 
@@ -158,7 +159,9 @@ class _Sweep:
                 self.outcomes[task] = outcome
                 bar.update()
 
-    def _make(self, job: Job, tasks: Sequence[Task]) -> Any:
+    def _make(
+        self, job: Job, tasks: Sequence[Task]
+    ) -> Generator[tuple[Task, str | Failure], None, None]:
         if not tasks:
             return
         if self.executor is None:
@@ -167,7 +170,7 @@ class _Sweep:
             outcomes = on_executor(job, tasks, self.executor)
         with closing(outcomes):
             for task, outcome in outcomes:
-                if isinstance(outcome, Exception):
+                if isinstance(outcome, BaseException):
                     raise outcome
                 yield task, outcome
 
@@ -179,7 +182,7 @@ class _Sweep:
         """None of the stored runs is wanted now, but a later call may join them to the new ones."""
         usable = [(entry, entry.values) for entry in stored if entry.values is not None]
         if not usable:
-            raise self._refusal("none of its runs is in this grid, so they cannot be checked")
+            raise self._refusal("of another grid, which cannot be checked against this model")
         entry, values = usable[0]
         seed = replication_seeds(self.seeds[0], entry.replication + 1)[-1]
         job = Job(self.job.build, [values], self.job.until, self.job.measure)
@@ -187,20 +190,24 @@ class _Sweep:
             self._compare(values, entry.rows, outcome)
 
     def _compare(self, labels: dict[str, Any], stored: Any, fresh: str | Failure) -> None:
-        failed = isinstance(fresh, Failure)
-        change = f"it failed ({fresh[0]})" if failed else difference(stored, str(fresh))
-        if change:
-            where = f" at {labels}" if labels else ""
-            raise self._refusal(f"a stored run{where} was made again, and {change}")
+        again = f"a stored run{f' at {labels}' if labels else ''} was made again"
+        if isinstance(fresh, Failure):
+            assert self.journal
+            raise ValueError(
+                f"To check the runs in {self.journal.folder}, {again}, and it failed. Mend the "
+                f"model, or choose another folder.\n{fresh.traceback or fresh.error}"
+            )
+        if change := difference(stored, fresh):
+            raise self._refusal(f"of a different model or measure: {again}, and {change}")
 
     def _refusal(self, reason: str) -> ValueError:
         assert self.journal
-        return _refusal(self.journal, f"of a different model or measure: {reason}")
+        return _refusal(self.journal, reason)
 
 
 def _refusal(journal: Journal, reason: str) -> ValueError:
     return ValueError(
-        f"{journal.path.parents[1]} holds runs {reason}. "
+        f"{journal.folder} holds runs {reason}. "
         f"Choose another folder, or delete {journal.path} to start afresh."
     )
 

@@ -32,9 +32,10 @@ def tabulate(
     done = {task: rows for task, rows in ordered if isinstance(rows, str)}
     failed = {task: why for task, why in ordered if isinstance(why, Failure)}
     rows, sizes, index = decode(done.values())
-    kinds = {name: column_type(rows[name]) for name in rows if rows[name].dtype == object}
-    blank = {name: "float64" for name in kinds if rows[name].isna().all()}
-    rows = rows.astype({name: kind for name, kind in kinds.items() if kind != "text"} | blank)
+    for name in rows.columns[rows.dtypes == np.dtype(object)]:
+        kind = "float64" if rows[name].isna().all() else column_type(rows[name])
+        text = kind == "text"
+        rows[name] = rows[name].map(str, na_action="ignore") if text else rows[name].astype(kind)
 
     labels = pd.DataFrame([point.labels for point in points])
     labels = labels.astype({n: "boolean" for n in labels if column_type(labels[n]) == "boolean"})
@@ -62,16 +63,22 @@ def _keys(rows: "pd.DataFrame", index: list[str], owners: np.ndarray) -> list[st
 
     `owners` has each row's point and replication.
     """
-    keys = [n for n in rows if n in (*index, "time") or rows[n].dtype.kind not in "biuf"]
-    if "agent" in rows:
-        return keys
     point, replication = owners.T
+    keys = [name for name in rows if name in index or rows[name].dtype.kind not in "biuf"]
+
+    def places() -> "pd.Series":
+        """Each row's number among those of its run that the keys so far do not tell apart."""
+        return rows.groupby([point, replication, *keys], dropna=False).cumcount()
+
+    def is_fixed(name: str) -> bool:
+        """Whether it has the same values in every replication, as a key does."""
+        return rows.groupby([point, places(), *keys], dropna=False)[name].nunique().max() <= 1
+
+    # One time for each run, which varies, is a measure: the time of a first purchase, say.
+    if "time" in rows and "time" not in keys and (places().any() or is_fixed("time")):
+        keys.append("time")
     for name in [name for name in rows if name not in keys][:-1]:
-        places = rows.groupby([point, replication, *keys], dropna=False).cumcount()
-        if not places.any():
-            break
-        # A key has the same values in every replication, and a measure does not.
-        if rows.groupby([point, places, *keys], dropna=False)[name].nunique().max() > 1:
+        if "agent" in rows or not places().any() or not is_fixed(name):
             break
         keys.append(name)
-    return keys
+    return [name for name in rows if name in keys]

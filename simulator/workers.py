@@ -21,6 +21,7 @@ from typing import Any
 
 from . import progress
 from .jobs import Failure, Job, Outcome, Task
+from .randomness import Word, uniform_pair
 from .threads import available_threads, limit_threads
 
 Outcomes = Generator[tuple[Task, Outcome], None, None]
@@ -38,7 +39,8 @@ def on_this_machine(job: Job, tasks: Sequence[Task], workers: int | None) -> Out
     cores = available_threads()
     wanted = cores if workers is None else workers
     # A worker of someone else's pool may not have children.
-    if wanted == 1 or multiprocessing.current_process().daemon or len(tasks) <= (workers is None):
+    childless = multiprocessing.current_process().daemon
+    if wanted == 1 or childless or (workers is None and len(tasks) == 1):
         for task in tasks:
             yield task, job.attempt(task, cores)
     else:
@@ -46,22 +48,11 @@ def on_this_machine(job: Job, tasks: Sequence[Task], workers: int | None) -> Out
         yield from _in_workers(job, deque(tasks), count, max(1, cores // count))
 
 
-def packed(job: Job) -> bytes:
-    """The job for another process, with the code of lambdas and of a script's own classes."""
-    import cloudpickle
-
-    try:
-        return cloudpickle.dumps(job)
-    except (TypeError, pickle.PicklingError) as error:
-        raise TypeError(
-            f"build, measure or the grid holds something that cannot be sent to a worker: {error}. "
-            "Make it inside build, or pass workers=1."
-        ) from error
-
-
 def _in_workers(job: Job, waiting: deque[Task], count: int, threads: int) -> Outcomes:
     context, forks = _context()
-    cargo = job if forks else packed(job)
+    cargo = job if forks else job.packed()
+    if forks:
+        _warm_up()
     processes: dict[Any, Any] = {}
     busy: dict[Any, Task] = {}
     retried: set[Task] = set()
@@ -121,6 +112,13 @@ def _context() -> tuple[Any, bool]:
     from loky.backend import get_context
 
     return get_context("loky"), False
+
+
+def _warm_up() -> None:
+    """Start numba and pandas here, once, rather than in each worker of each sweep."""
+    import pandas as pd
+
+    pd.DataFrame({"draw": uniform_pair(Word(0), Word(0), Word(0))})
 
 
 def _dismiss(pipe: Connection, process: Any) -> int:
