@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from beliefsim.simulator import At, DiscountFactor, Group
+from beliefsim.simulator import DiscountFactor, Group
 
 from .learner import Learner
 from .planning.groups import GroupPlanner
@@ -46,16 +46,9 @@ class ForwardLookingAgent(Learner):
     @classmethod
     def prepare(cls, group: Group) -> None:
         planner = _planners[group] = _planners.get(group) or GroupPlanner(group)
-        before, plans = planner.plans, planner.plan(group)
+        plans = planner.plan(group)
         group.set("target", np.sqrt(group["cost"] / plans.worths))
         group.set("plan", plans.rows)
         if plans.table.size:
             group.set("worths", plans.table)
             group.set("plan_start", group["wakeups"] - plans.done)
-
-        def plan_again() -> None:
-            if planner.plans.expire == plans.expire and group in group.sim.groups.values():
-                group.set("plan", -1)  # any change calls `prepare`
-
-        if before.expire != plans.expire < math.inf:
-            group.sim.on(At([plans.expire]), plan_again)

@@ -1,5 +1,6 @@
 """The wake-ups that a group's agents have ahead of them, for trying out simple policies."""
 
+import math
 from functools import cache
 
 import numpy as np
@@ -26,6 +27,12 @@ def rates(group: Group) -> np.ndarray:
     (times,) = futures(group, 0.0, 32, 1)
     span = times[-1] - times[0] if len(times) else 0.0
     return np.full(len(group), (len(times) - 1) / span if span else 1.0)
+
+
+def past(timetable: Timetable, first: int, size: int) -> int:
+    """The number of the wake-up `size` after `first`, or of the next that is at a new time."""
+    last = timetable.time(first + size - 1)
+    return timetable.count_before(math.nextafter(last, math.inf))
 
 
 @cache

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from beliefsim.simulator import At, Every, Group, Poisson
-from beliefsim.simulator.schedules import Timetable
 
-from .futures import rates
-from .kinds import Roll, kinds
+from .futures import past, rates
+from .kinds import kinds
 from .optimum import EXACT, Planner
 from .outlooks import forgets, next_wakeup, outlook_of
+from .roll import Roll
 from .steady import steady_worths
 from .targets import finite_worths, poisson_worths, regular_worths
 
@@ -22,32 +22,23 @@ _ROUGH = 1e-4  # no finer than the differences within a kind
 _FIRST_WINDOW = 32
 _TABLE = 2**22  # worths of a one-dimensional state, for all kinds together
 _EFFORT = 2**19  # wake-ups of a state with a few dimensions, likewise
-_GROWTH = 4
+_FIRST_REVIEW = 4  # wake-ups
 
 
 class Plans(NamedTuple):
-    """Each agent's next worth and, if worths vary, its row of a table that is `done` wake-ups old.
-
-    From the time that they `expire`, new ones are needed.
-    """
+    """Each agent's next worth and, if worths vary, its row of a table, `done` wake-ups old."""
 
     worths: np.ndarray
     rows: Any = -1
     table: np.ndarray = np.ones((0, 0))
     done: int = 0
-    expire: float = math.inf
 
 
 class GroupPlanner:
     """One group's plans. `plan` is called when it is added, after a change, and when they expire."""
 
     def __init__(self, group: Group) -> None:
-        if group.schedule is None:
-            raise TypeError(
-                f"{type(group.template).__name__} plans for its wake-ups, so it needs a schedule, "
-                "such as schedule=Every(1)."
-            )
-        self.roll, self.plans = Roll("cost", "discount_factor"), Plans(np.empty(0))
+        self.roll, self.plans = Roll(group, "cost", "discount_factor"), Plans(np.empty(0))
         self.first = self.window = 0  # the first wake-up of the table, and how many were wanted
         self.planner: Planner | None = None
 
@@ -61,11 +52,8 @@ class GroupPlanner:
             route = (
                 self._steady if isinstance(schedule, Poisson) or forgets(group) else self._window
             )
-        try:
+        with self.roll.planning():
             self.plans = route(group)
-        except BaseException:
-            self.roll.forget()
-            raise
         return self.plans
 
     def _renewed(self, group: Group, solve: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -88,17 +76,8 @@ class GroupPlanner:
         return Plans(self._renewed(group, solve))
 
     def _steady(self, group: Group) -> Plans:
-        """What a signal is worth changes as an agent learns, so this is redone, ever more rarely."""
-        now, expire, schedule = group.sim.now, self.plans.expire, group.schedule
-        if now >= expire or not self.window:
-            self.roll.forget()
-            self.window = _GROWTH * max(self.window, 1)
-            expire = now + self.window / float(np.median(rates(group)))
-            if isinstance(schedule, Timetable):
-                first = next_wakeup(group)
-                left = len(schedule.between(first, first + 2 * self.window))
-                expire = schedule.time(_past(schedule, first, max(left // 2, 1)))
-        return Plans(self._renewed(group, lambda rows: steady_worths(group, rows)), expire=expire)
+        self.roll.review(group, _FIRST_REVIEW)
+        return Plans(self._renewed(group, lambda rows: steady_worths(group, rows)))
 
     def _whole_table(self, group: Group) -> Plans:
         schedule: Any = group.schedule
@@ -118,7 +97,7 @@ class GroupPlanner:
     def _window(self, group: Group) -> Plans:
         """Windows double in length while nothing interrupts them."""
         schedule: Any = group.schedule
-        first, expired = next_wakeup(group), group.sim.now >= self.plans.expire
+        first, expired = next_wakeup(group), group.sim.now >= self.roll.expiry
         if schedule.time(first) == math.inf:
             return Plans(np.ones(len(group)))
         features = _tastes(group)
@@ -128,7 +107,7 @@ class GroupPlanner:
             self.planner = Planner(schedule, outlook_of(group, 0).recursive)
         planner = self.planner
         self.window = planner.window(first, 2 * self.window if expired else _FIRST_WINDOW)
-        size = _past(schedule, first, self.window) - first
+        size = past(schedule, first, self.window) - first
         costs, factors = np.asarray(group["cost"]), np.asarray(group["discount_factor"])
 
         def solve(row: int, exact: bool) -> np.ndarray:
@@ -142,15 +121,8 @@ class GroupPlanner:
             affordable = _EFFORT // (length if planner.recursive else length**3 // 64 + 1)
             alike = kinds(features, int(np.clip(affordable, FEWEST_KINDS, MOST_KINDS)))
         table = _then_myopic(np.array([solve(row, alike.exact) for row in alike.examples]))
-        return Plans(
-            table[alike.of_agent, 0], alike.of_agent, table, 0, schedule.time(first + size)
-        )
-
-
-def _past(timetable: Timetable, first: int, size: int) -> int:
-    """The number of the wake-up `size` after `first`, or the next that is at a new time."""
-    last = timetable.time(first + size - 1)
-    return timetable.count_before(math.nextafter(last, math.inf))
+        self.roll.expire(group, schedule.time(first + size))
+        return Plans(table[alike.of_agent, 0], alike.of_agent, table)
 
 
 def _then_myopic(worths: np.ndarray) -> np.ndarray:

@@ -94,8 +94,9 @@ class Dense(Horizon):
         _differentiate(matrix, precisions, discounts, weights, variances, marginal, hessian)
 
         def solve(diagonal: np.ndarray, right: np.ndarray) -> np.ndarray:
-            size = hessian.diagonal() + diagonal
-            return np.linalg.solve((hessian + np.diag(diagonal)) / size[:, None], right / size)
+            step = right.copy()
+            _eliminate(hessian + np.diag(diagonal), step)
+            return step
 
         return variances, marginal, solve
 
@@ -154,6 +155,25 @@ def _differentiate(
             for k in range(i + 1):
                 row[k] += factor * state[k] * other[k]
             weight *= discounts[j]
+
+
+@kernel
+def _eliminate(M: np.ndarray, x: np.ndarray) -> None:
+    """Solve M x = x in place. M is a positive definite matrix with scaled rows, so needs no pivots.
+
+    LAPACK's rounding would depend on the number of threads, and so would a run's results.
+    """
+    for k in range(len(M)):
+        pivot = M[k, k:]
+        for i in range(k + 1, len(M)):
+            row, factor = M[i, k:], M[i, k] / M[k, k]
+            x[i] -= factor * x[k]
+            for j in range(len(row)):
+                row[j] -= factor * pivot[j]
+    for k in range(len(M) - 1, -1, -1):
+        for j in range(k + 1, len(M)):
+            x[k] -= M[k, j] * x[j]
+        x[k] /= M[k, k]
 
 
 @kernel

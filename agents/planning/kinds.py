@@ -1,10 +1,9 @@
-"""Planning once for agents that are alike, and only for those that have changed."""
+"""Planning once for agents that are alike."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from beliefsim.simulator import Group, Poisson
 from beliefsim.simulator.kernels import kernel
 
 _ROUNDING = 1e-10
@@ -53,31 +52,3 @@ def _spread_out(points: np.ndarray, examples: np.ndarray, nearest: np.ndarray) -
         if distances[farthest] <= _ROUNDING**2:
             return kind + 1, True
     return len(examples), False
-
-
-class Roll:
-    """The agents of a group as they were when last planned for."""
-
-    def __init__(self, *names: str) -> None:
-        """`names` are the fields that plans depend on, beside any Poisson rate."""
-        self.names = names
-        self.columns: dict[str, np.ndarray] = {}
-        self.ids = np.empty(0, np.int64)
-
-    def call(self, group: Group) -> np.ndarray:
-        """Each agent's position at the last call, or −1 if it is new or has changed since."""
-        names = (*self.names, "rate") if isinstance(group.schedule, Poisson) else self.names
-        ids, columns = np.asarray(group["agent"]), {n: np.asarray(group[n]) for n in names}
-        positions = np.full(len(ids), -1)
-        if len(self.ids):
-            found = np.minimum(self.ids.searchsorted(ids), len(self.ids) - 1)
-            same = self.ids[found] == ids
-            for name in names:
-                same &= self.columns[name][found] == columns[name]
-            positions[same] = found[same]
-        self.ids, self.columns = ids, columns
-        return positions
-
-    def forget(self) -> None:
-        """Make every agent new at the next call."""
-        self.ids = self.ids[:0]

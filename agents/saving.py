@@ -1,0 +1,66 @@
+"""`SavingAgent`: a learner on an allowance, who may bank it."""
+
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from beliefsim.simulator import Group, Limit, NonNegative
+
+from .learner import Learner
+from .planning.cycles import best_cycles
+from .planning.roll import Roll
+
+_FIRST_REVIEW = 256  # wake-ups
+_rolls: WeakKeyDictionary[Group, Roll] = WeakKeyDictionary()
+
+
+class SavingAgent(Learner):
+    """Is given `budget` at each wake-up, and may bank it, but never borrow.
+
+    It takes an outside option whenever its variance is above that option's loss. Being a little
+    informed is then worthless, so it saves for some wake-ups and spends evenly over the next few.
+    It takes the shortest such cycle whose mean loss is within 1 % of the limit of long ones. See
+    Immorlica, Kash and Lucier (2021).
+
+    Attributes:
+        outside_option: The loss from not acting on its belief.
+        saves_for, buys_for: The wake-ups in the two parts of its cycle. Planning fills them.
+        phase: The wake-ups that it has had in the present cycle.
+        income: All that it has been given. What it has not `spent` of this is its savings.
+    """
+
+    compiled = True
+    budget: NonNegative
+    outside_option: Limit
+    saves_for: int = 0
+    buys_for: int = 1
+    phase: int = 0
+    income: NonNegative = 0.0
+
+    def choose_precision(self) -> float:
+        self.income += self.budget
+        left = self.saves_for + self.buys_for - self.phase
+        self.phase = self.phase + 1 if left > 1 else 0
+        if left > self.buys_for:
+            return 0.0
+        savings = self.income - self.spent
+        even = (savings + (left - 1) * self.budget) / left
+        return max(min(even, savings), 0.0) / self.cost
+
+    def action_loss(self, state: float) -> float:
+        if self.variance > self.outside_option:
+            return self.outside_option
+        return super().action_loss(state)
+
+    @classmethod
+    def prepare(cls, group: Group) -> None:
+        roll = _rolls[group] = _rolls.get(group) or Roll(group, "cost", "budget", "outside_option")
+        before = np.column_stack([group["saves_for"], group["buys_for"]])
+        cycles = before.copy()
+        with roll.planning():
+            roll.review(group, _FIRST_REVIEW)
+            if len(rows := np.flatnonzero(roll.call(group) < 0)):
+                cycles[rows] = best_cycles(group, rows)
+        group.set("saves_for", cycles[:, 0])
+        group.set("buys_for", cycles[:, 1])
+        group.set("phase", 0, where=(cycles != before).any(axis=1))
