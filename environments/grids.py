@@ -1,4 +1,4 @@
-"""Paths on long, even grids, by circulant embedding. See docs/methods/processes.md."""
+"""Paths on long, even grids, by skew-circulant embedding. See docs/methods/processes.md."""
 
 import numpy as np
 
@@ -26,16 +26,19 @@ def stationary_on_grid(
     """`n` zero-mean paths, or `None` if no embedding of a reasonable length is valid."""
     from scipy.fft import next_fast_len
 
-    half = next_fast_len(size - 1, real=True)
-    longest = 8 * half if size <= DENSE_LIMIT else max(2 * half, _LONGEST_EMBEDDING)
-    while half <= longest:
-        lags = evaluate(process, "covariance", np.zeros(1), step * np.arange(half + 1))
-        eigenvalues = _spectrum(lags)
-        if -np.minimum(eigenvalues, 0).mean() <= _NEGLIGIBLE * lags[0]:
-            return _synthesise(eigenvalues, n, rng)[:, :size]
-        if size > DENSE_LIMIT and half < 2 * size and (root := _low_rank(lags[:size])) is not None:
+    length = next_fast_len(size, real=True)
+    longest = 8 * length if size <= DENSE_LIMIT else max(2 * length, _LONGEST_EMBEDDING)
+    while length <= longest:
+        lags = evaluate(process, "covariance", np.zeros(1), step * np.arange(length + 1))
+        if (paths := _synthesise(lags, n, rng)) is not None:
+            return paths[:, :size]
+        if (
+            size > DENSE_LIMIT
+            and length < 2 * size
+            and (root := _low_rank(lags[:size])) is not None
+        ):
             return rng.standard_normal((n, len(root))) @ root
-        half *= 2
+        length *= 2
     return None
 
 
@@ -56,7 +59,9 @@ def fractional_on_grid(
     lead = round(offset) if offset < size and abs(offset - round(offset)) <= 1e-12 * offset else 0
     steps = lead + size - 1
     lags = _step_covariances(power, next_fast_len(steps, real=True) + 1)
-    changes = _synthesise(_spectrum(lags), n, rng)[:, :steps]
+    changes = _synthesise(lags, n, rng)
+    assert changes is not None, "the spectrum of fractional steps is never negative"
+    changes = changes[:, :steps]
     paths = np.zeros((n, steps + 1))
     np.cumsum(changes, axis=1, out=paths[:, 1:])
     if offset and not lead:
@@ -64,21 +69,23 @@ def fractional_on_grid(
     return paths[:, lead:] * np.sqrt(variance * step**power)
 
 
-def _spectrum(lags: np.ndarray) -> np.ndarray:
-    """The eigenvalues of the circulant matrix whose first row is `lags`, then `lags` backwards."""
+def _synthesise(lags: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray | None:
+    """Paths with the covariances `lags`, bar the last; `None` if their spectrum is negative.
+
+    A path is a random constant plus sinusoids at the frequencies (k + ½)·π / size.
+    """
     from scipy.fft import dct
 
-    return dct(lags, type=1)
-
-
-def _synthesise(eigenvalues: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
-    from scipy.fft import irfft
-
-    amplitudes = np.sqrt(np.maximum(eigenvalues, 0) * (len(eigenvalues) - 1))
-    amplitudes[[0, -1]] *= np.sqrt(2)  # these two frequencies have no imaginary part
-    waves = rng.standard_normal((n, 2 * len(eigenvalues))).view(complex)
-    waves *= amplitudes
-    return irfft(waves, overwrite_x=True)
+    size, constant = len(lags) - 1, max(lags[-1], 0)
+    spectrum = dct(lags[:-1] - constant, type=3, overwrite_x=True)
+    if -np.minimum(spectrum, 0).mean() > _NEGLIGIBLE * lags[0]:
+        return None
+    waves = rng.standard_normal((2, n, size))
+    waves *= np.sqrt(np.maximum(spectrum, 0) / (4 * size))
+    cosines, sines = dct(waves, type=2, overwrite_x=True)
+    cosines[:, 1:] += sines[:, :0:-1]  # read backwards, a cosine series is a sine series
+    cosines += np.sqrt(constant) * rng.standard_normal((n, 1))
+    return cosines
 
 
 def _low_rank(lags: np.ndarray) -> np.ndarray | None:
@@ -119,14 +126,15 @@ def _first_values(
 ) -> np.ndarray:
     """θ(start) − θ(0) for each path, given its later unit `changes`."""
     from scipy.fft import irfft, rfft
-    from scipy.linalg import matmul_toeplitz
+    from scipy.signal import fftconvolve
     from scipy.sparse.linalg import LinearOperator, cg
 
     size = len(lags)
     cross = -np.diff(fractional_covariance(-start, np.arange(size + 1.0), power))
     # The circulant matrix nearest to the Toeplitz one is the preconditioner.
     nearest = 2 * rfft(lags * (1 - np.arange(size) / size)).real - lags[0]
-    matrix = LinearOperator((size, size), lambda x: matmul_toeplitz(lags, x), dtype=float)
+    row = np.concatenate([lags[:0:-1], lags])
+    matrix = LinearOperator((size, size), lambda x: fftconvolve(row, x, "valid"), dtype=float)
     inverse = LinearOperator((size, size), lambda x: irfft(rfft(x) / nearest, size), dtype=float)
     weights, unfinished = cg(matrix, cross, rtol=1e-10, maxiter=500, M=inverse)
     if unfinished:

@@ -43,7 +43,7 @@ class ShockablePath(StatePath):
         """The same for one time."""
 
     def at(self, times: np.ndarray, threads: int = 1) -> np.ndarray:
-        times = np.require(times, float, "CW")  # one layout, so that kernels compile once
+        times = np.require(times, float, ["C", "W"])  # one layout, so kernels compile once
         values = self.unshocked(times, threads)
         if self._first_shock < math.inf:
             for band in bands(len(times), self._shocks.shape[1]):
@@ -79,7 +79,7 @@ class ProcessPath(ShockablePath):
 
     def __init__(self, process: GaussianProcess, seed: int, *labels: str) -> None:
         super().__init__(process)
-        self._stream = (seed, *labels)
+        self._seed, self._labels = seed, labels
 
     def unshocked(self, times: np.ndarray, threads: int) -> np.ndarray:
         settled, pieces = self._drawn
@@ -98,10 +98,10 @@ class ProcessPath(ShockablePath):
     @cached_property
     def _drawn(self) -> tuple["Settled", list[Piece]]:
         form, others = separate(self.process)
-        rng = generator(*self._stream)
+        rng = generator(self._seed, *self._labels)
         pieces: list[Piece] = [Tree(c, rng) for c in form.components if not c.settled]
         for k, (factor, term) in enumerate(others):
-            pieces.append(_DensePiece(factor, term, generator(*self._stream, k)))
+            pieces.append(_DensePiece(factor, term, generator(self._seed, *self._labels, k)))
         return Settled(form, rng, 1), pieces
 
 

@@ -213,7 +213,7 @@ def checked_process(name: str, process: object) -> GaussianProcess:
 
 def checked_times(process: GaussianProcess, name: str, times: ArrayLike) -> np.ndarray:
     """`times` as a float array in one layout, or an error if the process is not defined at one."""
-    array = np.require(as_floats(name, times), requirements="CW")
+    array = np.require(as_floats(name, times), requirements=["C", "W"])
     for check in {term._times for _, term in process._terms()}:
         check.array(name, array)
     return array

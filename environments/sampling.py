@@ -16,6 +16,7 @@ from .process import GaussianProcess, checked_times
 from .statespace import Component, markov_step, transition
 
 MOST_VALUES = 2 * 10**9
+_STRETCH = 512
 _FEW = 100  # times; up to this many, a matrix is as quick as a Fourier transform
 
 
@@ -95,15 +96,21 @@ def _run_markov(
     paths: np.ndarray,
 ) -> None:
     """Add paths of a one-dimensional state, whose variance at the first time is `first`."""
-    states = np.zeros(len(paths))
-    slope, variance = 0.0, first
-    for k in range(len(times)):
-        if k:
-            slope, variance = markov_step(decay, diffusion, times[k] - times[k - 1])
-        sd = math.sqrt(variance)
+    states, slopes, sds = np.zeros(len(paths)), np.empty(_STRETCH), np.empty(_STRETCH)
+    for p in range(len(paths)):
+        states[p] = math.sqrt(first) * draws[0, p, 0]
+        paths[p, 0] += states[p]
+    for start in range(1, len(times), _STRETCH):
+        ends = times[start - 1 : start + _STRETCH]
+        for k in range(len(ends) - 1):  # apart from the recursion, so that it vectorises
+            slopes[k], variance = markov_step(decay, diffusion, ends[k + 1] - ends[k])
+            sds[k] = math.sqrt(variance)
         for p in range(len(paths)):
-            states[p] = slope * states[p] + sd * draws[k, p, 0]
-            paths[p, k] += states[p]
+            state, path, shocks = states[p], paths[p, start:], draws[start:, p, 0]
+            for k in range(len(ends) - 1):
+                state = slopes[k] * state + sds[k] * shocks[k]
+                path[k] += state
+            states[p] = state
 
 
 @kernel

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from beliefsim.simulator.elementary import expm1
 from beliefsim.simulator.kernels import kernel
 from beliefsim.simulator.primitives import fma
 
@@ -184,14 +185,9 @@ def transition(blocks: np.ndarray, dt: float, A: np.ndarray, Q: np.ndarray) -> N
 @kernel(inline=True)
 def markov_step(decay: float, diffusion: float, dt: float) -> tuple[float, float]:
     """A and Q of a one-dimensional state."""
-    u = decay * dt
-    if u < 1e-17:
-        return 1.0, diffusion * dt
-    if u < 0.5:
-        change = math.expm1(-u)
-        return 1 + change, -change * (2 + change) * (diffusion / (2 * decay))
-    slope = math.exp(-u)
-    return slope, (1 - slope * slope) * (diffusion / (2 * decay))
+    change = expm1(-decay * dt)
+    faded = -change * (2 + change) / (2 * decay)
+    return 1 + change, diffusion * (faded if decay * dt > 1e-17 else dt)
 
 
 @kernel(inline=True)

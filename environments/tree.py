@@ -13,10 +13,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from beliefsim.simulator.elementary import cos_sin, log
 from beliefsim.simulator.kernels import kernel
 from beliefsim.simulator.primitives import bits, fma, from_bits
-from beliefsim.simulator.randomness import Word
+from beliefsim.simulator.randomness import Word, philox, squared_radius, turned
 from beliefsim.simulator.threads import in_parts
 
 from .statespace import NOISE, SIZES, Component, transition
@@ -29,12 +28,11 @@ SCALE_DEPTH = 20  # and this many below both one unit of time and the component'
 LANES = 256
 _TIME, _VALUE, _NODE = 0, LANES, 2 * LANES
 _LEFT, _RIGHT, _MIDDLE, _DRAW = (LANES * k for k in (3, 6, 9, 12))
-_WORK = 15 * LANES
+_WORK = 16 * LANES
 
-_MOST_NODES = 2**17  # a window's table of nodes should stay in the processor's cache
+_MOST_NODES = 2**18  # a window's table of nodes should stay in the processor's cache
 _THREAD_WORTH = 20_000
 _EXPONENT, _ONE, _MANTISSA_BITS = Word(0x7FF << 52), Word(1), Word(52)
-_MIXERS = Word(0xBF58476D1CE4E5B9), Word(0x94D049BB133111EB)
 
 Axes = tuple[int, ...]
 
@@ -105,7 +103,7 @@ def _bridges(component: Component) -> tuple[np.ndarray, ...]:
 @kernel(inline=True)
 def _level(width: float) -> int:
     """The exponent of a float."""
-    return np.int64(bits(width) >> _MANTISSA_BITS) - 1023
+    return int(np.int64(bits(width) >> _MANTISSA_BITS)) - 1023
 
 
 @kernel(inline=True)
@@ -133,28 +131,20 @@ def _midpoint(time: float, level: int) -> float:
     return (np.floor(time * _width(-level)) + 0.5) * _width(level)
 
 
-@kernel(inline=True)
-def _scramble(word: Word) -> Word:
-    """SplitMix64's output function. Philox would double the cost of a level."""
-    word = (word ^ (word >> Word(30))) * _MIXERS[0]
-    word = (word ^ (word >> Word(27))) * _MIXERS[1]
-    return word ^ (word >> Word(31))
-
-
-@kernel(inline=True)
-def _uniform(word: Word) -> float:
-    return from_bits((_scramble(word) >> Word(12)) | bits(1.0)) - (1 - 2.0**-53)
-
-
 @kernel
 def _draw(axes: Axes, key: Word, count: int, work: np.ndarray) -> None:
-    """Standard normal draws for the nodes in the first `count` lanes (Box–Muller)."""
-    for r in range(len(axes)):
-        salt, draws = _scramble(key + Word(r)), work[_DRAW + r * LANES :]
+    """Standard normal draws for the nodes in the first `count` lanes.
+
+    This is `normal_pair` in three short loops, which the processor overlaps better than one.
+    """
+    for pair in range((len(axes) + 1) // 2):
+        draws = work[_DRAW + 2 * pair * LANES :]
         for i in range(count):
-            word = _scramble(bits(work[_NODE + i]) ^ key)
-            cosine, sine = cos_sin((_uniform(word + salt) - 0.5) * (math.pi / 2))
-            draws[i] = math.sqrt(-8 * log(_uniform(word ^ ~salt))) * cosine * sine
+            draws[LANES + i] = from_bits(philox(key, bits(work[_NODE + i]), Word(pair))[0])
+        for i in range(count):
+            draws[i] = squared_radius(bits(draws[LANES + i]))
+        for i in range(count):
+            draws[i], draws[LANES + i] = turned(draws[i], bits(draws[LANES + i]))
 
 
 @kernel(inline=True)
