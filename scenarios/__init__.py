@@ -1,5 +1,5 @@
 """Populations put together for a question, the command line and the report."""
 
-from .scenario import Findings, Outcome, Scenario
+from .scenario import DayFirst, DecimalMark, Findings, Outcome, Scenario, Sheet
 
-__all__ = ["Findings", "Outcome", "Scenario"]
+__all__ = ["DayFirst", "DecimalMark", "Findings", "Outcome", "Scenario", "Sheet"]

@@ -126,7 +126,10 @@ def _simulate(
 ) -> Outcome:
     seed, out, replications = values["seed"], values["out"], values["replications"]
     first = arguments | {name: levels[0] for name, levels in grid.items()}
-    sim, study = _built(scenario.build, seed=seed, **first), None  # bad options fail at once
+    sim, study = _built(scenario.build, seed=seed, **first), None
+    for name, levels in grid.items():  # a bad value should fail now, and not in every run
+        for level in levels[1:]:
+            _built(scenario.build, seed=seed, **first | {name: level})
     if grid or replications:
         fixed = {name: value for name, value in arguments.items() if name not in grid}
         study = sweep(

@@ -5,6 +5,7 @@ for its defaults, are in docs/scenarios/news.md.
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -22,11 +23,20 @@ from beliefsim.environments import (
     read_series,
 )
 from beliefsim.environments.series import times_and_values
-from beliefsim.scenarios import Findings, Outcome, Scenario, news_figures
+from beliefsim.scenarios import (
+    DayFirst,
+    DecimalMark,
+    Findings,
+    Outcome,
+    Scenario,
+    Sheet,
+    news_figures,
+)
 from beliefsim.simulator import At, Poisson, Simulation
-from beliefsim.simulator.checks import NON_NEGATIVE, POSITIVE, count
+from beliefsim.simulator.checks import BELOW_ONE, FINITE, NON_NEGATIVE, POSITIVE, count
 
 KINDS = ("myopic", "forward-looking", "budget", "mistaken")
+_READING = ("time", "value", "day_first", "decimal", "sheet", "process")
 
 
 def build(
@@ -50,24 +60,25 @@ def build(
     data: Annotated[Path | None, "A real series to be the topic: CSV, TSV or xlsx."] = None,
     time: Annotated[str | None, "The data's column of times."] = None,
     value: Annotated[str | None, "The data's column of values."] = None,
-    day_first: Annotated[bool | None, "How to read a date such as 01/02/2024."] = None,
+    day_first: DayFirst = None,
+    decimal: DecimalMark = None,
+    sheet: Sheet = None,
     process: Annotated[str | None, "brownian, ou, matern32 or matern52.  [default: best]"] = None,
 ) -> Simulation:
     """Four kinds of reader, with the same costs, checks and luck, following one topic."""
     from scipy.stats import lognorm
 
     environment: Environment | Replay
+    reading = dict(zip(_READING, (time, value, day_first, decimal, sheet, process), strict=True))
     if data is None:
-        if (time, value, day_first, process) != (None,) * 4:
-            raise ValueError(
-                "time, value, day_first and process describe a file, so they need data."
-            )
+        for name in (name for name, given in reading.items() if given is not None):
+            raise ValueError(f"{name} describes a file, so it needs data.")
         topic = OrnsteinUhlenbeck.from_half_life(4.0 if half_life is None else half_life)
         environment, scale, last_day = Environment(topic), 1.0, 60.0
     elif half_life is not None:
         raise ValueError("With data, the half-life is calibrated. Leave out half_life.")
     else:
-        series, fits = _calibrated(data, time, value, day_first, process)
+        series, fits = _calibrated(data, reading)
         topic, (times, values) = fits.process.iloc[0], times_and_values(series)
         environment, scale, last_day = Replay(series, topic), float(values.std()), float(times[-1])
     days = last_day if days is None else POSITIVE.number("days", days)
@@ -78,7 +89,7 @@ def build(
     costs: Any = lognorm(spread, scale=median) if spread else median
     kinds = (
         MyopicAgent(cost=costs),
-        ForwardLookingAgent(cost=costs, discount_factor=patience),
+        ForwardLookingAgent(cost=costs, discount_factor=BELOW_ONE.number("patience", patience)),
         BudgetAgent(cost=costs, budget=NON_NEGATIVE.number("budget", budget) * scale**2),
         MyopicAgent(cost=costs, prior=_slower(topic, POSITIVE.number("mistake", mistake))),
     )
@@ -104,6 +115,7 @@ def build(
             group["cost"] *= markup
         return {"event": "paywall"}
 
+    FINITE.number("story", story)
     if paywall is not None:
         POSITIVE.number("markup", markup)
         sim.on(At([_day("paywall", paywall, days)]), raise_costs)
@@ -130,14 +142,16 @@ def _slower(process: Any, factor: float) -> Any:
     return replace(process, sigma=process.sigma / math.sqrt(factor))
 
 
-def _calibrated(data: Path, *options: Any) -> Any:
-    """The series, and the processes fitted to it, best first."""
-    return _read_and_fit(Path(data), Path(data).stat().st_mtime_ns, *options)
+def _calibrated(data: Path, options: Mapping[str, Any]) -> Any:
+    """The series, and the processes fitted to it: the one that readers believe first."""
+    contents = hash(Path(data).read_bytes())
+    return _read_and_fit(data, contents, *(options[name] for name in _READING))
 
 
 @lru_cache(maxsize=4)  # replications share the work
-def _read_and_fit(data: Path, _: int, time: Any, value: Any, day_first: Any, process: Any) -> Any:
-    series = read_series(data, time, value, dayfirst=day_first)
+def _read_and_fit(data: Path, _: int, *reading: Any) -> Any:
+    time, value, day_first, decimal, sheet, process = reading
+    series = read_series(data, time, value, dayfirst=day_first, decimal=decimal, sheet=sheet)
     fits = compare_processes(series, noise=False)
     if process is not None:
         chosen = compare_processes(series, noise=False, processes=process)
@@ -156,8 +170,7 @@ def explain(outcome: Outcome) -> Findings:
     if options["data"] is None:
         opening = f"The topic fades with a half-life of {topic.half_life:.3g} days."
     else:
-        how = (options[name] for name in ("time", "value", "day_first", "process"))
-        series, fits = _calibrated(options["data"], *how)
+        series, fits = _calibrated(options["data"], options)
         tables["processes"] = fits[["aic", "delta_aic"]].assign(fit=fits.process.map(str))
         why = "the best by AIC" if options["process"] is None else "as asked"
         opening = (
@@ -167,10 +180,10 @@ def explain(outcome: Outcome) -> Findings:
     never = ", ".join(f"{mean('never_bought', kind):.1%} of {kind}" for kind in KINDS)
     answer = [
         opening,
-        f"The {best} readers stay best informed, with a tracking error of "
-        f"{mean('tracking_error', best):.3g} for {mean('spending_rate', best):.3g} a day. Against "
-        f"them the {worst} readers' error is {outcome.difference('tracking_error', worst, best)}, "
-        f"and they pay {mean('spending_rate', worst):.3g} a day.",
+        f"The {best} readers stay best informed: their tracking error is "
+        f"{mean('tracking_error', best):.3g}, for {mean('spending_rate', best):.3g} a day. The "
+        f"{worst} readers do worst, by {outcome.difference('tracking_error', worst, best)}, and "
+        f"pay {mean('spending_rate', worst):.3g} a day.",
         "Against the myopic readers' loss per check, looking ahead makes a difference of "
         f"{outcome.difference('loss', 'forward-looking', 'myopic')}, and mistaking the news cycle "
         f"{outcome.difference('loss', 'mistaken', 'myopic')}.",

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from beliefsim.simulator import Results, Simulation
 
@@ -11,6 +11,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from beliefsim.simulator import Study
+
+# The options that settle what a data file leaves open.
+DayFirst = Annotated[bool | None, "How the data's dates such as 01/02/2024 are meant."]
+DecimalMark = Annotated[Literal[".", ","] | None, "The data's decimal mark, if that is unclear."]
+Sheet = Annotated[str | None, "The workbook's sheet to read.  [default: the largest]"]
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Plots of one run, and the look that all of the package's figures share."""
 
+import math
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -62,7 +63,8 @@ def add_legend(figure: "Figure") -> None:
         for handle, label in zip(*axes.get_legend_handles_labels(), strict=True):
             entries.setdefault(label, handle)
     if entries:
-        wide = max(1, min(len(entries), 70 // (max(map(len, entries)) + 6)))
+        room = sum(len(label) + 7 for label in entries) / 95  # in rows
+        wide = math.ceil(len(entries) / math.ceil(room))
         figure.legend(
             entries.values(), entries, loc="outside upper center", ncols=wide, frameon=False
         )

@@ -99,7 +99,7 @@ class LazyApart(Apart):
         parts: dict[int, Any] = {}
 
         def draw(first: int, stop: int) -> None:
-            rows = chunk_start(first, size), chunk_start(stop, size)
+            rows = [chunk_start.py_func(chunk, size) for chunk in (first, stop)]
             parts[first] = self._draw(*rows, ends, self.drawn_to)
 
         in_parts(draw, chunk_count(size), threads)
@@ -166,6 +166,7 @@ class EagerApart(Apart):
         self._list(times[staying], rows.searchsorted(woken[staying]))
 
     def truth_changed(self) -> None:
+        super().truth_changed()
         self._states = None
 
     def _list(self, times: np.ndarray, rows: np.ndarray) -> None:

@@ -57,6 +57,7 @@ class Runner:
         self._lasting_work = in_python or not group.compiled
         self.work = Blocks(self.work_width)
 
+        self.last_state = math.nan, math.nan  # the time last looked up, and the state then
         self.busy = False  # in the middle of a wake-up
         self.deferred: list[Callable[[], object]] = []  # changes that wait for its end
         self.failure: str | None = None
@@ -161,7 +162,11 @@ class Runner:
         try:
             work[agent._lane + NOW] = time
             if self.path:
-                work[agent._lane + STATE] = self.path.at_one(time) if state is None else state
+                if state is None:
+                    if time != self.last_state[0]:
+                        self.last_state = time, self.path.at_one(time)
+                    state = self.last_state[1]
+                work[agent._lane + STATE] = state
             for step in program.singly:
                 step(agent)
             program.last.one(agent, self.ledger.open_address, trace.room(1) if trace else 0)

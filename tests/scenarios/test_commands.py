@@ -1,0 +1,145 @@
+import html
+import re
+import shlex
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from beliefsim.scenarios import cli
+
+SMALL = "news --readers 40 --days 10"
+
+MODEL = '''
+"""Is <b>more</b> better?"""
+from beliefsim.agents import Learner, MyopicAgent
+from beliefsim.environments import BrownianMotion, Environment
+from beliefsim.simulator import Simulation
+
+class Mine(Learner):
+    def choose_precision(self):
+        return 1 / (self.cost - 3) ** 2
+
+def build(seed=None, cost=1.0, label="mine"):
+    sim = Simulation(Environment(BrownianMotion()), seed, until=5)
+    sim.add(MyopicAgent(cost=cost), n=3)
+    sim.add(Mine(cost=cost), n=3, name=label)
+    return sim
+'''
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "model.py").write_text(MODEL)
+    return tmp_path
+
+
+def run(line, status=0):
+    result = CliRunner().invoke(cli.main, shlex.split(line), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
+@pytest.mark.parametrize("command", ["", *cli.main.list_commands(None)])
+def test_help_loads_no_numba(command):
+    code = (
+        "import sys; from beliefsim.scenarios.cli import main;"
+        f"main({[*command.split(), '--help']}, standalone_mode=False);"
+        "sys.exit('numba' in sys.modules)"
+    )
+    assert b"Usage" in subprocess.run([sys.executable, "-c", code], check=True, stdout=-1).stdout
+
+
+def test_a_second_run_beside_a_users_agents_file_compiles_nothing(folder):
+    (folder / "agents.py").write_text("raise ImportError")
+    code = (
+        "from numba.core import event; from beliefsim.scenarios.news import build\n"
+        "with event.install_recorder('numba:compile') as compiled: build(1, readers=8).run().summary\n"
+        "print(len(compiled.buffer))"
+    )
+    runs = [subprocess.run([sys.executable, "-c", code], check=True, stdout=-1) for _ in range(2)]
+    assert runs[1].stdout.strip() == b"0"
+
+
+def test_the_report_is_self_contained_and_its_command_makes_it_again(folder):
+    assert "from one path" in run(f"{SMALL} --paywall 4 --out out")
+    page = (folder / "out/report.html").read_text("utf-8")
+    summary = (folder / "out/summary.csv").read_bytes()
+    assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', page))
+    assert page.count("<img") == 4
+    again = html.unescape(re.search(r"<pre>beliefsim (.*)</pre>", page)[1])
+    run(again.replace("--out out", "--out other"))
+    assert (folder / "other/summary.csv").read_bytes() == summary
+
+
+def test_a_study_has_runs_and_intervals_and_the_folder_can_be_used_again(folder):
+    line = "run model.py --vary cost=1,2 --vary until=3,4 --replications 3 --workers 1 --out out"
+    assert "95 % interval" in run(line)
+    runs, summary = (pd.read_csv(folder / f"out/{name}.csv") for name in ("runs", "summary"))
+    assert len(runs) == 3 * len(summary) == 24
+    assert summary.query("group == 'mine'").groupby("cost").precision.mean().tolist() == [0.25, 1]
+    run(line.replace("--vary cost=1,2", "--cost 2.5"))
+    run("run model.py --out out")
+    assert not (folder / "out/runs.csv").exists()
+
+
+@pytest.mark.parametrize("label", ["<script>", "$x_$", "=1+1"])
+def test_a_users_text_stays_text(folder, label):
+    run(f"run model.py --label '{label}' --out out")
+    page = (folder / "out/report.html").read_text("utf-8")
+    assert f"<td>{html.escape(label)}</td>" in page
+    assert "<script>" not in page
+    assert "<b>" not in page
+    assert not re.search(r'^"?=', (folder / "out/summary.csv").read_text("utf-8"), re.MULTILINE)
+
+
+def test_a_users_file_in_the_folder_is_left_alone(folder):
+    (folder / "report.html").write_text("mine")
+    assert "report.html" in run(f"{SMALL} --out .", 1)
+    assert (folder / "report.html").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "cause"),
+    [
+        ("news --readers 2", 1, "readers must be at least 4"),
+        ("news --readers 1000000000000", 1, "memory"),
+        ("news --half-life 0", 1, "half_life must be positive"),
+        ("news --cost nan", 1, "cost must be positive"),
+        ("news --patience 1", 1, "patience must be"),
+        ("news --story inf", 1, "story must be"),
+        ("news --paywall 99", 1, "paywall must be a day"),
+        ("news --data missing.csv", 2, "does not exist"),
+        ("news --data series.csv --value price", 1, "year, flow"),
+        ("news --data series.csv --days 50", 1, "ends at time 4"),
+        ("news --data series.csv --process cubic", 1, "cubic"),
+        ("news --time year", 1, "needs data"),
+        ("news --vary halflife=1,2", 1, "Did you mean 'half-life'"),
+        ("news --vary half-life", 1, "OPTION=V1,V2"),
+        ("news --vary half-life=1,x", 2, "not a valid float"),
+        ("news --vary half-life=1,-1", 1, "half_life must be positive"),
+        ("news --half-life 2 --vary half-life=1", 1, "both set and varied"),
+        ("news --replications 0", 2, "replications"),
+        ("run model.py --cost -1", 1, "model.py, line 13"),
+        ("run empty.py", 1, "no function build"),
+    ],
+)
+def test_bad_input_gets_a_message_and_no_traceback(folder, line, status, cause):
+    (folder / "series.csv").write_text("year,flow\n1,3\n2,5\n3,4\n4,8\n5,6\n")
+    (folder / "empty.py").write_text("")
+    assert cause in run(line, status)
+
+
+def test_an_error_in_a_users_agent_keeps_its_traceback():
+    with pytest.raises(ZeroDivisionError, match="Mine agent 0"):
+        run("run model.py --cost 3")
+
+
+def test_figures_are_written_as_pictures(folder):
+    names = run("figures --out drawn").split()
+    assert len(names) >= 4
+    assert all((folder / name).read_bytes().startswith(b"\x89PNG") for name in names)
