@@ -18,7 +18,6 @@ from beliefsim.simulator.grids import replication_seeds
 
 COSTS = [0.25, 0.5, 1.0, 2.0]
 TINY = {"n": 10, "until": 10}
-MIDDLING = {"n": 40_000, "until": 100}
 
 
 def build(seed, cost, n, until, threads=None):
@@ -55,6 +54,12 @@ def against_loop(size, runs, workers, start_method=None):
     return ours, theirs
 
 
+def middling_runs(start_method=None):
+    """200 runs, with as many agents as take 50 ms on this machine."""
+    seconds, _ = timed(lambda: build(1, 0.25, 50_000, 100, threads=1).run().summary, repeats=9)
+    return against_loop({"n": int(50_000 * 0.05 / seconds), "until": 100}, 200, 2, start_method)
+
+
 def peak_memory(function, *arguments):
     tracemalloc.start()
     function(*arguments)
@@ -79,18 +84,9 @@ def writing(rows):
 
 def rows():
     peer = "a plain loop"
-    yield Row(
-        "Sweep of 200 runs of 50 ms, two workers",
-        f"{peer}, one thread",
-        1.6,
-        partial(against_loop, MIDDLING, 200, 2),
-    )
-    yield Row(
-        "Sweep of 200 runs of 50 ms, two workers, spawned",
-        f"{peer}, one thread",
-        1.6,
-        partial(against_loop, MIDDLING, 200, 2, "spawn"),
-    )
+    for start_method, which in ((None, "two workers"), ("spawn", "two spawned workers")):
+        job = f"Sweep of 200 runs of 50 ms, {which}"
+        yield Row(job, f"{peer}, one thread", 1.6, partial(middling_runs, start_method))
     for workers, which in ((None, "every core"), (1, "one process")):
         job = f"Sweep of 10,000 tiny runs, saved, {which}"
         yield Row(job, peer, 1 / 1.5, partial(against_loop, TINY, 10_000, workers))

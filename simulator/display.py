@@ -18,7 +18,7 @@ def as_html(heading: str, table: "pd.DataFrame", note: str) -> str:
     return (
         '<div class="tex2jax_ignore mathjax_ignore">'
         f"<p><strong>{escape(heading)}</strong></p>"
-        f'<div style="overflow-x: auto; white-space: nowrap">{body}</div>'
+        f'<div style="overflow-x: auto">{body}</div>'
         f"<p><small>{escape(note)}</small></p></div>"
     )
 
@@ -44,7 +44,7 @@ def _estimate(mean: float, high: float) -> str:
     if not 1e-9 * abs(mean) < half < math.inf:
         return "" if math.isnan(mean) else _number(mean)
     places = max(0, 1 - math.floor(math.log10(half)))
-    return f"{mean:,.{places}f} ± {half:,.{places}f}"
+    return f"{mean:,.{places}f}\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}{half:,.{places}f}"
 
 
 def _number(value: float) -> str:

@@ -252,12 +252,13 @@ def _bar(total: int, wanted: bool | None) -> Iterator[Any]:
     """One bar for the sweep, in place of one for each run."""
     from tqdm import tqdm
 
+    notebook = "ipykernel" in sys.modules  # where a bar that is wiped leaves an empty box
     if wanted is None:
-        watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-        wanted = run_progress.show_bars and watched
+        terminal = sys.stderr is not None and sys.stderr.isatty()
+        wanted = run_progress.show_bars and (notebook or terminal)
     usual, run_progress.show_bars = run_progress.show_bars, False
     try:
-        with tqdm(total=total, unit="run", disable=not wanted, leave=False, smoothing=0.05) as bar:
+        with tqdm(total=total, unit="run", disable=not wanted, leave=notebook) as bar:
             yield bar
     finally:
         run_progress.show_bars = usual

@@ -26,6 +26,7 @@ from .threads import available_threads, limit_threads
 
 Outcomes = Generator[tuple[Task, Outcome], None, None]
 
+_WORTH_SPAWNING = 3.0  # seconds of work: about twice what a fresh worker takes to start
 _THREAD_SETTINGS = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -36,23 +37,34 @@ _THREAD_SETTINGS = (
 
 def on_this_machine(job: Job, tasks: Sequence[Task], workers: int | None) -> Outcomes:
     """Each task with its outcome, as it finishes."""
-    cores = available_threads()
-    wanted = cores if workers is None else workers
+    cores, waiting = available_threads(), deque(tasks)
     # A worker of someone else's pool may not have children.
-    childless = multiprocessing.current_process().daemon
-    if wanted == 1 or childless or (workers is None and len(tasks) == 1):
-        for task in tasks:
+    alone = (workers or cores) == 1 or multiprocessing.current_process().daemon
+    start = time.perf_counter()
+    while waiting:
+        made = len(tasks) - len(waiting)
+        pace = (time.perf_counter() - start) / made if made else 0
+        if not alone and (workers or _workers_pay(len(waiting), pace, cores)):
+            count = min(workers or cores, len(waiting))
+            yield from _in_workers(job, waiting, count, max(1, cores // count))
+        else:
+            task = waiting.popleft()
             yield task, job.attempt(task, cores)
-    else:
-        count = min(wanted, len(tasks))
-        yield from _in_workers(job, deque(tasks), count, max(1, cores // count))
+
+
+def _workers_pay(runs: int, pace: float, cores: int) -> bool:
+    """Whether to start workers for the runs left, which have taken `pace` seconds each so far.
+
+    A fork costs next to nothing, but a fresh Python must load the kernels. If this one already has,
+    it begins by itself, unless the runs are so few that one made alone could hold up the rest.
+    """
+    if _forks() or "numba" not in sys.modules or (not pace and runs < 4 * cores):
+        return runs > 1
+    return runs > 1 and runs * pace > _WORTH_SPAWNING
 
 
 def _in_workers(job: Job, waiting: deque[Task], count: int, threads: int) -> Outcomes:
-    context, forks = _context()
-    cargo = job if forks else job.packed()
-    if forks:
-        _warm_up()
+    context, cargo = _prepared(job)
     processes: dict[Any, Any] = {}
     busy: dict[Any, Task] = {}
     retried: set[Task] = set()
@@ -100,25 +112,23 @@ def _in_workers(job: Job, waiting: deque[Task], count: int, threads: int) -> Out
             _dismiss(pipe, process)
 
 
-def _context() -> tuple[Any, bool]:
-    """How to start workers, and whether that is by forking.
-
-    A fork has the kernels that this process has loaded. Where it is unsafe or unwanted, loky starts
-    a fresh Python without running the user's script again, so that scripts need no main guard.
-    """
+def _forks() -> bool:
     chosen = multiprocessing.get_start_method(allow_none=True)
-    if chosen == "fork" or (chosen is None and sys.platform == "linux"):
-        return multiprocessing.get_context("fork"), True
+    return chosen == "fork" or (chosen is None and sys.platform == "linux")
+
+
+def _prepared(job: Job) -> tuple[Any, Job | bytes]:
+    """How to start workers, and the job as they take it."""
+    if _forks():
+        import pandas as pd
+
+        # Start numba and pandas here, once, rather than in each worker of each sweep.
+        pd.DataFrame({"draw": uniform_pair(Word(0), Word(0), Word(0))})
+        return multiprocessing.get_context("fork"), job
     from loky.backend import get_context
 
-    return get_context("loky"), False
-
-
-def _warm_up() -> None:
-    """Start numba and pandas here, once, rather than in each worker of each sweep."""
-    import pandas as pd
-
-    pd.DataFrame({"draw": uniform_pair(Word(0), Word(0), Word(0))})
+    # Unlike plain spawning, this does not run the user's script again, so it needs no main guard.
+    return get_context("loky"), job.packed()
 
 
 def _dismiss(pipe: Connection, process: Any) -> int:

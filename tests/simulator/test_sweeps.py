@@ -312,7 +312,7 @@ def test_users_text_stays_text_in_plots_and_notebooks():
 def test_a_long_summary_shows_briefly_with_its_intervals():
     study = quick({"k": range(100)}, empty, measure=lambda r: r.seed % 10)
     row = study.summary.iloc[0]
-    assert f"{row.value:.1f} ± {row.value_high - row.value:.1f}" in study._repr_html_()
+    assert f"{row.value:.1f}\xa0±\xa0{row.value_high - row.value:.1f}" in study._repr_html_()
     assert study._repr_html_().count("<tr") < 40
     assert "NaN" not in repr(study)
 

@@ -69,6 +69,15 @@ def test_workers_share_the_cores_between_them():
     assert available_threads() == cores
 
 
+def test_a_short_sweep_does_not_wait_for_workers_that_would_have_to_be_spawned(
+    expected, monkeypatch
+):
+    monkeypatch.setattr("multiprocessing.get_start_method", lambda allow_none: "spawn")
+    monkeypatch.setattr("beliefsim.simulator.workers.available_threads", lambda: 2)
+    monkeypatch.setattr("beliefsim.simulator.workers._WORTH_SPAWNING", 600)
+    assert set(run(measure=lambda _: os.getpid()).runs.value) == {os.getpid()}
+
+
 def test_a_dead_workers_run_is_made_by_another(expected, tmp_path):
     study = run(partial(dying_once, mark=tmp_path / "died"), workers=2)
     assert (tmp_path / "died").exists()
