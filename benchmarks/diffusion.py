@@ -89,6 +89,7 @@ def own_drifts(n=10**6, peer_n=20_000):
 
 
 def monkey():
+    """PyDDM's side takes minutes."""
     import pyddm
 
     pyddm.set_log_level(logging.ERROR)
@@ -123,7 +124,7 @@ def monkey():
     rival = dict(
         zip(peer.get_model_parameter_names(), map(float, peer.get_model_parameters()), strict=True)
     )
-    rival["delay"] = rival.pop("nondectime", rival.get("delay"))
+    rival["delay"] = rival.pop("nondectime")
     assert found.log_likelihood >= build(**rival).logpdf(trials.rt, trials.correct).sum()
     return our_time, their_time
 

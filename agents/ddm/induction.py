@@ -21,7 +21,7 @@ _TIME_STEP, _BELIEF_STEP = 0.005, 0.002  # relative
 _LAST_MOMENT = 1e-9  # of the time to the deadline, in which the boundary is taken to be zero
 _SETTLED = 1e6  # the logarithm of the odds against a decision outlasting the horizon
 _MOST_STEPS = 200_000
-_STEEPEST = 10_000
+_STEEPEST = 300
 
 
 def induced_boundary(flow: Flow, sigma0: float, noise: float, deadline: float) -> Boundary:
@@ -38,7 +38,7 @@ def induced_boundary(flow: Flow, sigma0: float, noise: float, deadline: float) -
     reach = math.asinh(14 / math.sqrt(precision[0]) / floor)
     beliefs = floor * np.sinh(np.arange(0, reach, _BELIEF_STEP))
     costs = flow(np.maximum(times[:-1], times[1] / 2))
-    if np.any((costs[1:] > _STEEPEST * costs[:-1]) & (costs[:-1] > 0)):
+    if np.any((costs[1:] > _STEEPEST * costs[:-1]) & (costs[:-1] > 0) & (times[:-2] > times[16])):
         raise ValueError(
             f"cost jumps over {_STEEPEST:,}-fold, which is too much to follow. "
             "To force a choice by some time, give a deadline."
@@ -97,17 +97,19 @@ def _scales(
     if deadline < math.inf:
         times = np.append(times[times < deadline], deadline)
     decay, pace, lowest, before = 0.0, math.inf, math.inf, 0.0
+    settled = False
     for part in np.array_split(times, len(times) // 4 + 1):  # a cost may overflow further on
         for t, height in zip(part, steady(part), strict=True):
             decay += DECAY * (t - before) * (noise / height) ** 2
             before, lowest = t, min(lowest, height / (head_start + t))
             pace = min(pace, t) if decay > 1 else pace
-            if decay > _SETTLED:
+            if settled:  # one time further on, so that a sudden rise in cost lies well inside
                 return t, pace, lowest
+            settled = decay > _SETTLED
     if times[-1] != deadline:
         raise ValueError(
             "cost falls so fast that it may be best never to stop. Give a deadline, "
-            "or a cost that falls more slowly than 1/t."
+            "or a cost that falls no faster than 1/t."
         )
     return times[-1], pace, lowest
 

@@ -47,7 +47,7 @@ class Passage:
         if len(self.panels) == MOST_PANELS:
             raise ValueError(
                 "The boundary has too many kinks or turns for its density to be computed. "
-                "Give a smoother function."
+                "Give a formula, or fewer points to interpolate."
             )
         self.solved = self.panels[-1, HIGH] if len(self.panels) else 0.0
 
@@ -133,7 +133,7 @@ class Passage:
 passage = lru_cache(maxsize=16)(Passage)
 
 
-@kernel(inline=True)
+@kernel
 def _decay(cells: np.ndarray, origin: float, t: float, end: float) -> float:
     """The integral of DECAY / b² from `t` to `end`."""
     total, cell = 0.0, locate(cells, origin + t)
@@ -169,6 +169,7 @@ def _flux(
 ) -> tuple[np.ndarray, np.ndarray]:
     flux, moved = np.empty(len(times)), np.empty(len(times))
     cell = panel = 0
+    last, last_slope = curve_at(cells, origin + (panels[-1, HIGH] if len(panels) else 0.0))
     for i in range(len(times)):
         t, sign = min(times[i], 1e100), 2 * sides[i] - 1
         if not 1e-100 < t < closing:
@@ -187,13 +188,12 @@ def _flux(
             flux[i] = math.log(q / t)
             continue
         # The far tail follows the slowest mode, from where the panels end.
-        last, last_slope = curve_at(cells, origin + end)
         growth = t * last / (end * b)
         flux[i] = (
             math.log(q / t * growth * math.sqrt(growth))
             + _exponent(t, b, slope, sign * start)
             - _exponent(end, last, last_slope, sign * start)
-            - _decay(cells, origin, end, t)
+            - (DECAY * (t - end) / b**2 if len(cells) == 1 else _decay(cells, origin, end, t))
         )
     return flux, moved
 

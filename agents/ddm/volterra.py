@@ -18,7 +18,7 @@ from .curves import DECAY, HIGH, LOW, STRETCH, TERMS, curve_at, height_and_slope
 
 # A panel's row holds its LOW and HIGH times, then the powers of q for the lower and upper side.
 SIDES = 2
-MOST_PANELS = 1500
+MOST_PANELS = 2500
 
 _NODES, _WEIGHTS = leggauss(TERMS)
 _NEAR_NODES, _NEAR_WEIGHTS = leggauss(8)
@@ -197,7 +197,7 @@ def solve(
     panels = np.empty((MOST_PANELS, SIDES + 2 * TERMS))
     nodes = np.empty((MOST_PANELS * TERMS, _LAG))
     points = np.empty((_OTHER + 1, _MOST_POINTS))
-    b = curve_at(cells, origin)[0]
+    b, slope = curve_at(cells, origin)
     # From beside a boundary q is small throughout, and sinks into rounding error sooner.
     enough = max(3.0, 16 + math.log(1 - abs(start) / b))
     if len(cells) == 1:  # between fixed walls, the slowest mode is soon all that is left
@@ -210,7 +210,7 @@ def solve(
             reach = max(4 * (cells[cell, HIGH] - cells[cell, LOW]), cells[cell, LOW] - origin - t)
             width = min(width, reach)
             cell += 1
-        narrowest = 1e-8 * t
+        narrowest = 1e-6 * t / min(1 + t * abs(slope) / b, 100.0)
         width = max(width, narrowest)
         panels[count, LOW], panels[count, HIGH] = t, min(t + width, horizon)
         half = (panels[count, HIGH] - t) / 2
@@ -236,6 +236,6 @@ def solve(
         t = panels[count, HIGH]
         count += 1
         b, slope = curve_at(cells, origin + t)
-        width *= min(2.0, 0.85 * (excess + 1e-9) ** -0.1)
+        width *= min(4.0, 0.85 * (excess + 1e-9) ** -0.1)
         width = min(width, t, 2.5 * b * b, 0.5 * b / (abs(slope) + 1e-300))
     return panels[:count].copy()

@@ -25,12 +25,6 @@ _WIDTH = 5.6  # standard deviations of a step that it takes to touch both bounda
 
 
 @kernel(inline=True)
-def _draws(key: Word, agent: Word, draw: Word) -> tuple[float, float, float, float]:
-    """Two normal draws and two uniform ones."""
-    return normal_pair(key, agent, draw) + uniform_pair(key, agent, draw + ONE)
-
-
-@kernel(inline=True)
 def _touches(before: float, after: float, duration: float) -> float:
     """The chance that a Brownian bridge between these distances from a line touches it."""
     exponent = 2 * before * after
@@ -108,7 +102,6 @@ def walk(
     draw = decision << DRAW_BITS
     filling, seen = draw + FILLING, 0
     t, cell = 0.0, locate(cells, origin)
-    spare, normal, uniform = False, 0.0, 0.0  # draws come in pairs, and most steps need half
     while True:
         b, slope = height_and_slope(cells, cell, origin + t)
         b, slope = gain * b, gain * slope
@@ -122,11 +115,9 @@ def walk(
         while 2 * bend * step * step > gap and bend * bend * step**3 > 1:
             step /= 2
         slope -= bend * step / 2
-        if spare:
-            move, touch, spare = normal, uniform, False
-        else:
-            move, normal, touch, uniform = _draws(key, agent, draw)
-            draw, spare = draw + TWO, True
+        move, normal = normal_pair(key, agent, draw)
+        touch, uniform = uniform_pair(key, agent, draw + ONE)
+        draw += TWO
         end, end_b = x + drift * step + math.sqrt(step) * move, b + slope * step
         sign = 0.0
         if touch < _touches(b - x, end_b - end, step):
@@ -134,10 +125,6 @@ def walk(
         elif 1 - touch < _touches(b + x, end_b + end, step):
             sign = -1.0
         if sign:
-            if not spare:
-                _, normal, _, uniform = _draws(key, agent, draw)
-                draw += TWO
-            spare = False
             step = _touching_time(b - sign * x, end_b - sign * end, step, normal, uniform)
             end_b = b + slope * step
             end = sign * end_b

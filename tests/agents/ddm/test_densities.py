@@ -125,6 +125,12 @@ def test_theorem_1_accuracy_follows_the_boundary_and_so_do_the_weaker_tests(boun
         assert np.all(np.sign(change.round(9)) == trend)
 
 
+def test_a_tabulated_boundary_with_many_kinks_keeps_its_mass():
+    t = np.linspace(0, 3, 20)
+    model = DDM(lambda s: np.interp(s, t, 1 + 0.3 * np.cos(3 * t)), drift=0.5)
+    assert model.probability([0, 1]).sum() == pytest.approx(1, abs=1e-7)
+
+
 def test_a_spread_of_drifts_is_the_average_over_them():
     nodes, weights = np.polynomial.hermite_e.hermegauss(60)
     t, options = np.array([[0.1], [0.5], [2.0]]), {"boundary": lambda t: 1 / (1 + t), "start": 0.2}

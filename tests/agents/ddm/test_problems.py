@@ -254,6 +254,7 @@ def test_theorem_6_leaves_the_agent_indifferent_at_a_single_threshold():
         (lambda: UncertainDifference(0.05, deadline=-1), "deadline must be positive"),
         (lambda: UncertainDifference(lambda t: 0.05 - t), r"cost\(0.0\d+\) must be zero or more"),
         (lambda: UncertainDifference(lambda t: np.exp(-t)), "never to stop"),
+        (lambda: UncertainDifference(lambda t: 0.05 if t < 2 else math.inf), "give a deadline"),
         (lambda: REFERENCE.boundary(-1), "t must be"),
         (lambda: CertainDifference(0.05, 1, prior=1), "prior must be between"),
         (lambda: rationalizing_cost([1, 1], 1), "each later than the last"),
