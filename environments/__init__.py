@@ -15,7 +15,7 @@ from .processes import (
     SquaredExponential,
 )
 from .replay import Replay
-from .series import read_series
+from .series import read_series, times_and_values
 from .statespace import StateSpace
 from .tables import DataWarning, read_table
 
@@ -39,4 +39,5 @@ __all__ = [
     "compare_processes",
     "read_series",
     "read_table",
+    "times_and_values",
 ]

@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from beliefsim.simulator.elementary import expm1
 from beliefsim.simulator.environment import BaseEnvironment, StatePath
+from beliefsim.simulator.kernels import kernel
+from beliefsim.simulator.threads import in_parts
 
 from .calibration import calibrate
 from .conditioning import Contradiction, Evidence, Regression, conditioned
@@ -16,6 +19,7 @@ from .processes import BrownianMotion, OrnsteinUhlenbeck
 from .series import times_and_values
 from .smoother import Smoother
 
+_THREAD_WORTH = 20_000
 _SLACK = 1e-12  # times made by subtraction may fall this share short of the decimals they stand for
 
 
@@ -60,11 +64,21 @@ class ReplayPath(ShockablePath):
         super().__init__(replay.process)
         self.times, self.values, self.end = replay.times, replay.values, replay.end
         self._free = ProcessPath(replay.process, seed, "replay")
+        space = replay.process.state_space
+        self._is_markov = bool(space and space.dimension == 1 and space.diffusion and self.end)
 
     def unshocked(self, times: np.ndarray, threads: int) -> np.ndarray:
         if (latest := times.max(initial=0)) > self.end:
             self._check_within(latest, "The state is not known at")
             times = np.minimum(times, self.end)
+        if self._is_markov:
+            first, last = self.times.searchsorted([times.min(initial=self.end), latest])
+            near = slice(max(min(first, len(self.times) - 1) - 1, 0), max(last, first, 1) + 1)
+            values, (misses, decay) = self._free.at(times, threads), self._markov_misses
+            tables = self.times[near], self.values[near], misses[near], decay
+            job = lambda lo, hi: _pin(*tables, times[lo:hi], values[lo:hi])  # noqa: E731
+            in_parts(job, len(times), threads if len(times) > _THREAD_WORTH else 1)
+            return values
         rows = np.searchsorted(self.times, times)
         values, between = self.values[rows], self.times[rows] != times
         if between.any():
@@ -74,14 +88,7 @@ class ReplayPath(ShockablePath):
         return values
 
     def unshocked_one(self, time: float) -> float:
-        if time >= self.end:
-            self._check_within(time, "The state is not known at")
-            return self.values.item(-1)
-        row = self.times.searchsorted(time)
-        if self.times[row] == time:
-            return self.values.item(row)
-        offset, misses = self._misses
-        return self._free.at_one(time) + offset + misses.means(np.array([time])).item()
+        return self.unshocked(np.array([time]), 1).item()
 
     def check_horizon(self, until: float, distinct_times: float) -> None:
         self._check_within(until, "A run cannot go on until")
@@ -93,6 +100,11 @@ class ReplayPath(ShockablePath):
                 f"{complaint} {time:.12g}, because the replayed series ends at time "
                 f"{self.end:.13g}, counting its first row as 0. Stop at Replay.end or before."
             )
+
+    @cached_property
+    def _markov_misses(self) -> tuple[np.ndarray, float]:
+        space: Any = self.process.state_space
+        return self.values - self._free.at(self.times), space.decay
 
     @cached_property
     def _misses(self) -> tuple[float, Smoother | Regression]:
@@ -109,3 +121,29 @@ class ReplayPath(ShockablePath):
                 "state between them. Give Replay a rougher process, such as this one plus a "
                 "BrownianMotion, and give this one to the agents as prior=."
             ) from None
+
+
+@kernel
+def _pin(
+    knots: np.ndarray,
+    rows: np.ndarray,
+    misses: np.ndarray,
+    decay: float,
+    times: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    """Move a free one-dimensional path onto the rows. Only the two neighbouring misses matter."""
+    for i, time in enumerate(times):
+        k, span = 0, len(knots) - 1
+        while span > 1:
+            k += span // 2 if knots[k + span // 2] <= time else 0
+            span -= span // 2
+        since, until = time - knots[k], knots[k + 1] - time
+        left, right, whole = until, since, since + until
+        if decay:
+            a, b = expm1(-decay * since), expm1(-decay * until)
+            both = a + b + a * b
+            left, right, whole = (1 + a) * b * (2 + b), (1 + b) * a * (2 + a), both * (2 + both)
+        values[i] += (left * misses[k] + right * misses[k + 1]) / whole
+        if since == 0 or until == 0:
+            values[i] = rows[k] if since == 0 else rows[k + 1]

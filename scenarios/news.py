@@ -21,8 +21,8 @@ from beliefsim.environments import (
     Replay,
     compare_processes,
     read_series,
+    times_and_values,
 )
-from beliefsim.environments.series import times_and_values
 from beliefsim.scenarios import (
     DayFirst,
     DecimalMark,

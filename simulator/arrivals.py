@@ -61,7 +61,7 @@ def draw_arrivals(
     """
     times, rows = np.empty(room + LANES), np.empty(room + LANES, np.int32)
     rounds = np.empty(LANES, np.int32)
-    due, spare = np.empty(LANES + 1, np.int32), np.empty((3, LANES))
+    due, spare = np.empty(LANES + 1, np.int32), np.zeros((3, LANES))
     agents, numbers, gaps = spare[0], spare[1], spare[2]
     count = round_count = 0
     for base in range(first - first % LANES, stop, LANES):
@@ -83,7 +83,7 @@ def draw_arrivals(
                     times, rows = _doubled(times), _doubled(rows)
                 for i in range(size):
                     agents[i], numbers[i] = cells[ID + due[i]], own[GAPS + due[i]]
-                for i in range(size):
+                for i in range((size + 3) // 4 * 4):
                     gaps[i] = _gap(key, agents[i], numbers[i])
                 left = 0
                 for i in range(size):
@@ -104,6 +104,13 @@ def _drain(column: Pointer, size: int) -> float:
         total += column[i]
         column[i] = 0.0
     return total
+
+
+@kernel(inline=True)
+def _move(source: Pointer, target: Pointer, width: int) -> None:
+    """Copy one agent's columns."""
+    for column in range(width // COLUMN):
+        target[column * COLUMN] = source[column * COLUMN]
 
 
 @kernel
@@ -136,18 +143,16 @@ def run_arrivals(
                 while rounds[next_round]:
                     count = np.int64(rounds[next_round])
                     due, at, truth = rows[done : done + count], times[done:], states[done:]
-                    for i in range(count):
-                        work[NOW + i], work[STATE + i] = at[i], truth[i]
-                    for offset in range(0, width, COLUMN):
-                        source, target = shifted(cells, offset - base), shifted(copy, offset)
-                        for i in range(count):
-                            target[i] = source[due[i]]
-                    run_stages(shared, copy, work, count, shared[STAGES_AT], shared[STAGE_COUNT])
+                    # Spare copies of the last agent fill the vector, which beats a scalar tail.
+                    padded = (count + 3) // 4 * 4
+                    for i in range(padded):
+                        k = min(i, count - 1)
+                        work[NOW + i], work[STATE + i] = at[k], truth[k]
+                        _move(shifted(cells, due[k] - base), shifted(copy, i), width)
+                    run_stages(shared, copy, work, padded, shared[STAGES_AT], shared[STAGE_COUNT])
                     tally(shared, copy, work, count, np.int64(0), trace_row(shared, trace, done))
-                    for offset in range(COLUMN, width, COLUMN):
-                        source, target = shifted(copy, offset), shifted(cells, offset - base)
-                        for i in range(count):
-                            target[due[i]] = source[i]
+                    for i in range(count):
+                        _move(shifted(copy, i), shifted(cells, due[i] - base), width)
                     done, next_round = done + count, next_round + 1
                 next_round += 1
                 if span < len(records):

@@ -47,6 +47,7 @@ class Clock(simpy.Environment):
         super().__init__(0.0)
         self.followers: list[Follower] = []
         self.horizon: float | None = None  # None unless running
+        self.looked_up: Any = None  # states that one group found, and the next may need
         self.catching_up = False  # between events, at the end of a slice
         self._on_start, self._threads = on_start, threads
         self._phase = (-math.inf, 0)  # the latest time and priority of an alarm that has rung
@@ -86,6 +87,7 @@ class Clock(simpy.Environment):
         in_parts(lambda lo, hi: [job.sync() for job in small[lo:hi]], len(small), self._threads)
         for follower in self.followers:
             follower.sync()
+        self.looked_up = None
 
     def replan(self) -> None:
         """End the present slice of time early, because there is more to do in it."""

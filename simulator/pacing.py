@@ -72,7 +72,7 @@ class Pace:
 
     def truth_changed(self) -> None:
         """Forget any states that were looked up ahead of time."""
-        self.runner.last_state = math.nan, math.nan
+        self.runner.last_state, self.clock.looked_up = (math.nan, math.nan), None
 
     def wake(self, rows: np.ndarray) -> None:
         """An extra wake-up, now."""

@@ -15,8 +15,6 @@ from .schedules import Poisson
 from .table import Blocks
 from .threads import in_parts
 
-_BATCH = 2**19  # wake-ups drawn at once, unless the group is larger
-
 
 class Apart(Pace):
     """What the eager and the lazy pace share: the agents' rates, and drawing their times."""
@@ -56,7 +54,12 @@ class Apart(Pace):
         return self.rate * (until - self.clock.now)
 
     def time_after(self, wakeups: float) -> float:
-        return self._after(wakeups / 10)  # each costs about ten on a timetable
+        return self._after(min(wakeups / 10, self._batch))  # each costs about ten on a timetable
+
+    @property
+    def _batch(self) -> float:
+        """How many wake-ups are drawn at once."""
+        return max(2**19, self.members.size / 4)
 
     def _after(self, wakeups: float) -> float:
         time = self.drawn_to + wakeups / self.rate if self.rate else math.inf
@@ -80,7 +83,7 @@ class LazyApart(Apart):
     def advance(self, stop: float, now: float) -> None:
         runner, ledger = self.runner, self.runner.ledger
         while self.drawn_to < stop and self.members.size:
-            end = min(stop, self._after(max(_BATCH, self.members.size / 4)))
+            end = min(stop, self._after(self._batch))
             if runner.program.fused:
                 end = min(end, ledger.next_record(STRIDE))
                 self._stride(ledger.due(min(end, now)), end)
@@ -104,7 +107,7 @@ class LazyApart(Apart):
 
         in_parts(draw, chunk_count(size), threads)
         times = np.concatenate([parts[first][0] for first in sorted(parts)])
-        states = runner.path.at(times, threads) if runner.path else times
+        states = self._states_at(times, threads) if runner.path else times
         partial = np.zeros((chunk_count(size), len(records), runner.ledger.sums.shape[1]))
         trace = runner.trace
         traced = trace.room(len(times)) if trace else 0
@@ -125,6 +128,13 @@ class LazyApart(Apart):
         runner.ledger.recorded += len(records)
         if trace:
             trace.size += len(times)
+
+    def _states_at(self, times: np.ndarray, threads: int) -> np.ndarray:
+        """Groups on one stream wake at the same times, so the last one's states may serve."""
+        path, last = self.runner.path, self.clock.looked_up
+        if last is None or last[0] is not path or not np.array_equal(last[1], times):
+            last = self.clock.looked_up = path, times, path.at(times, threads)
+        return last[2]
 
     def _rounds(self, end: float) -> None:
         """For stages in Python: everyone's first wake-up before `end`, then their second, ..."""
