@@ -10,7 +10,6 @@ from .learner import Learner
 from .planning.cycles import best_cycles
 from .planning.roll import Roll
 
-_FIRST_REVIEW = 256  # wake-ups
 _rolls: WeakKeyDictionary[Group, Roll] = WeakKeyDictionary()
 
 
@@ -55,12 +54,10 @@ class SavingAgent(Learner):
     @classmethod
     def prepare(cls, group: Group) -> None:
         roll = _rolls[group] = _rolls.get(group) or Roll(group, "cost", "budget", "outside_option")
-        before = np.column_stack([group["saves_for"], group["buys_for"]])
-        cycles = before.copy()
         with roll.planning():
-            roll.review(group, _FIRST_REVIEW)
-            if len(rows := np.flatnonzero(roll.call(group) < 0)):
-                cycles[rows] = best_cycles(group, rows)
-        group.set("saves_for", cycles[:, 0])
-        group.set("buys_for", cycles[:, 1])
-        group.set("phase", 0, where=(cycles != before).any(axis=1))
+            changed = roll.call(group) < 0
+            if changed.any():
+                saves_for, buys_for = best_cycles(group, np.flatnonzero(changed)).T
+                group.set("saves_for", saves_for, where=changed)
+                group.set("buys_for", buys_for, where=changed)
+                group.set("phase", 0, where=changed)

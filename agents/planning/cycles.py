@@ -11,7 +11,7 @@ from beliefsim.simulator import Group
 from .futures import futures, rates
 from .horizons import Horizon
 from .kinds import kinds
-from .outlooks import outlook_of
+from .outlooks import StateOutlook, outlook_of
 
 _NEAR = 1.01  # longer cycles go on improving, so one this near the limit will do
 _SHARES = np.geomspace(0.01, 1, 24)  # buying for less of the time than this gains under 1 %
@@ -30,9 +30,11 @@ def best_cycles(group: Group, rows: np.ndarray) -> np.ndarray:
     for kind, example in enumerate(alike.examples):
         times = futures(group, rate[example], size, 2)
         if times.size:
-            outlook = outlook_of(group, rows[example])
+            outlook, ends = outlook_of(group, rows[example]), times.shape[1] < size
+            if isinstance(outlook, StateOutlook) and not ends:
+                # In the long run, whatever has no shocks is known, and the start is forgotten.
+                outlook = StateOutlook(outlook.form, 0 * outlook.covariance, group.sim.now)
             horizons = [outlook.horizon(own) for own in times]
-            ends = times.shape[1] < size
             cycles[kind] = _best_cycle(horizons, allowances[example], options[example], ends)
     return cycles[alike.of_agent]
 
@@ -48,7 +50,7 @@ def _best_cycle(
         return np.asarray(total) / len(horizons)
 
     even, idle = losses(allowance), losses(0.0).mean()
-    if not even.any():
+    if not even[: size // 2 + 1].any():
         return 0, 1
 
     @cache
@@ -56,7 +58,8 @@ def _best_cycle(
         return share * losses(allowance / share).mean() + (1 - share) * idle
 
     share = min(_SHARES, key=long_cycle)
-    share = min(np.minimum(share * np.geomspace(0.85, 1 / 0.85, 9), 1), key=long_cycle)
+    for width in 0.2 / 2 ** np.arange(1, 7):
+        share = min(share, share * (1 - width), min(share * (1 + width), 1), key=long_cycle)
     limit = long_cycle(share) / even.mean()
 
     tried, steps = {}, np.arange(size)

@@ -22,7 +22,6 @@ _ROUGH = 1e-4  # no finer than the differences within a kind
 _FIRST_WINDOW = 32
 _TABLE = 2**22  # worths of a one-dimensional state, for all kinds together
 _EFFORT = 2**19  # wake-ups of a state with a few dimensions, likewise
-_FIRST_REVIEW = 4  # wake-ups
 
 
 class Plans(NamedTuple):
@@ -76,7 +75,7 @@ class GroupPlanner:
         return Plans(self._renewed(group, solve))
 
     def _steady(self, group: Group) -> Plans:
-        self.roll.review(group, _FIRST_REVIEW)
+        self.roll.review(group)
         return Plans(self._renewed(group, lambda rows: steady_worths(group, rows)))
 
     def _whole_table(self, group: Group) -> Plans:
@@ -115,6 +114,7 @@ class GroupPlanner:
             return planner.worths(outlook, first, size, costs[row], factors[row], tolerance)
 
         alike = kinds(features, FEWEST_KINDS)
+        planner.share(len(alike.examples))
         if not alike.exact:
             solve(int(factors.argmax()), False)  # to learn how far ahead plans must look
             length = size + planner.reach

@@ -26,10 +26,15 @@ class Planner:
 
     def __init__(self, timetable: Timetable, recursive: bool) -> None:
         self.timetable, self.recursive = timetable, recursive
-        #: The most wake-ups to plan for at once, and to look past them.
-        self.widest, self.farthest = (2**12, 2**18) if recursive else (2**7, 2**8)
-        self.reach = _FIRST_REACH
+        self.widest = 2**12 if recursive else 2**7  # the most wake-ups to plan for at once
+        self.reach = _FIRST_REACH  # how many more it has been necessary to look at
         self._starts: dict[int, np.ndarray] = {}
+        self.share(1)
+
+    def share(self, kinds: int) -> None:
+        """Limit the reach, so that plans for this many kinds of agent take seconds at most."""
+        self.farthest = max(2**18 >> (kinds - 1).bit_length(), 2**14) if self.recursive else 2**8
+        self.reach = min(self.reach, self.farthest)
 
     def window(self, first: int, wanted: int) -> int:
         """How many wake-ups from `first` are worth planning for at once, of so many wanted."""
@@ -47,10 +52,9 @@ class Planner:
         tolerance: float = EXACT,
     ) -> np.ndarray:
         """The worths at `size` wake-ups from the one numbered `first`, or at all that are left."""
-        shorter = None
         if not factor:
             return np.ones(len(self.timetable.between(first, first + size)))
-        reach = self.reach
+        shorter, reach = None, self.reach
         while True:
             times = self.timetable.between(first, first + size + reach)
             complete = self.timetable.time(first + len(times)) == math.inf
@@ -103,7 +107,7 @@ def best_worths(
     The slack is marginal^−½ − 1, which is nearly linear in p. Raises ArithmeticError if rounding
     hides the optimum.
     """
-    p, dual = horizon.follow(start)[0], None
+    p, dual, shrink = horizon.follow(start)[0], None, 0.1
     best, least, waited = start, math.inf, 0
     while waited < _PATIENCE:
         variances, marginal, solve = horizon.expand(p, discounts, weights)
@@ -118,7 +122,6 @@ def best_worths(
             break
         if dual is None:
             p, dual = _centred(p - slack, min(error, 0.3))
-            shrink = 0.1
             continue
         barrier = shrink * (p @ dual) / len(p)
         scale = 2 * root**3

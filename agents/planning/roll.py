@@ -55,20 +55,20 @@ class Roll:
             self._ids = self._ids[:0]
             raise
 
-    def review(self, group: Group, wakeups: int) -> None:
-        """Let all agents be new after about so many wake-ups, and then ever more rarely.
+    def review(self, group: Group) -> None:
+        """Let all agents be new after a few wake-ups, and then ever more rarely.
 
         The best simple policy changes as they learn, and as the end of a timetable draws near.
         """
         now, schedule = group.sim.now, group.schedule
         if self._interval and now < self.expiry:
             return
-        self._ids, self._interval = self._ids[:0], _GROWTH * self._interval or wakeups
+        self._ids, self._interval = self._ids[:0], _GROWTH * max(self._interval, 1)
         if isinstance(schedule, Timetable):
             first, size = next_wakeup(group), self._interval
             if not schedule.endless:
                 left = schedule.count_before(math.inf) - first
-                size = min(size, max(left // 2, wakeups // _GROWTH))
+                size = min(size, max(left // 2, 1))
             self.expire(group, schedule.time(past(schedule, first, size)))
         else:
             self.expire(group, now + self._interval / float(np.median(rates(group))))
