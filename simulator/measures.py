@@ -75,7 +75,8 @@ def difference(stored: str, fresh: str) -> str | None:
         a, b = old[name], new[name]
         same = ((a == b) | (a.isna() & b.isna())).to_numpy()
         if a.dtype.kind == b.dtype.kind == "f":
-            same = same | np.isclose(a, b, rtol=0, atol=1e-9 * a[np.isfinite(a)].abs().max())
+            scale = np.abs(a[np.isfinite(a)].to_numpy()).max(initial=0)
+            same = same | np.isclose(a, b, rtol=0, atol=1e-9 * scale)
         if not same.all():
             row = int(same.argmin())
             return f"{name} was {a[row]} and is now {b[row]}"

@@ -46,7 +46,8 @@ def write_csv(table: "pd.DataFrame", stream: BinaryIO) -> None:
             text = pa.array(column.astype("string"), pa.string())
             arrays.append(compute.replace_substring_regex(text, *_GUARD))
         else:
-            arrays.append(pa.array(column.astype(kind)))
+            # R and Stata would take "true" and "false" for text.
+            arrays.append(pa.array(column.astype("Int8" if kind.startswith("bool") else kind)))
     names = [re.sub(*_GUARD, str(name)) for name in table.columns]
     csv.write_csv(pa.table(arrays, names), stream, csv.WriteOptions(batch_size=16_384))
 

@@ -144,6 +144,16 @@ def test_use_does_not_change_what_a_value_is_known_by():
     assert identity(graph) != before[0]
 
 
+@pytest.mark.filterwarnings("error")
+def test_rounding_and_missing_values_are_no_change_of_model(tmp_path, monkeypatch):
+    def measure(_):
+        return {"a": hidden["a"], "b": float("nan"), "c": float("inf"), "d": None}
+
+    for value in (0.3, 0.1 + 0.2):
+        monkeypatch.setitem(hidden, "a", value)
+        assert set(run(tmp_path, measure=measure).runs.a) == {0.3}
+
+
 def test_failed_runs_are_tried_again(tmp_path):
     hooks.append(lambda: 1 / (len(calls) % 4))
     with pytest.warns(RuntimeWarning, match="3 of 12"):

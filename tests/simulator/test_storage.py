@@ -70,6 +70,7 @@ def test_the_files_are_plain_csv_and_strict_json(results, tmp_path):
         rows = list(csv.DictReader(file))
     assert [row["group"] for row in rows] == ["'=1+1", "NA"]
     assert [float(row["loss"]) for row in rows] == results.summary.loss.tolist()
+    assert pd.read_csv(tmp_path / "records.csv", dtype=str).late.tolist() == ["0", "1"]
     facts = json.loads((tmp_path / "results.json").read_text(), parse_constant=pytest.fail)
     assert (facts["format_version"], facts["seed"], facts["version"]) == (1, 1, results.version)
 
