@@ -92,9 +92,10 @@ class Listening(Learning):
 
     def _estimates(self, time: float) -> tuple[float, Pools]:
         """The time of the latest wake-up or signal, and everyone's belief about the state then."""
-        estimates = np.empty(len(self.nodes)), np.empty(len(self.nodes))
-        latest = max(self._in_blocks(_report, time, *estimates))
-        return self._estimates(latest) if latest > time else (time, estimates)
+        # Side by side in memory, an adviser's mean and variance cost one cache miss.
+        means, variances = np.empty((len(self.nodes), 2)).T
+        latest = max(self._in_blocks(_report, time, means, variances))
+        return self._estimates(latest) if latest > time else (time, (means, variances))
 
     def _in_blocks(self, job: Any, *arguments: Any) -> list[float]:
         members, results = self.runner.members, []

@@ -48,7 +48,7 @@ def _edges_of(graph: Any, weight: Hashable | None) -> tuple[list[Hashable], coo_
     if not isinstance(graph, nx.Graph):
         raise TypeError(
             f"Advice's graph must be a networkx graph or a SciPy sparse matrix, but is "
-            f"{brief(graph)}. For a list of edges, write networkx.DiGraph(edges)."
+            f"{brief(graph)}. networkx.DiGraph(...) makes one of an array or a list of edges."
         )
     place = {node: i for i, node in enumerate(graph)}
     ends = np.fromiter((place[end] for edge in graph.edges() for end in edge), np.int32)

@@ -16,7 +16,8 @@ from beliefsim.simulator.threads import in_parts
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-Pools = tuple[np.ndarray, np.ndarray]
+Pools = tuple[np.ndarray, np.ndarray]  # means and variances
+Edges = tuple[np.ndarray, np.ndarray, np.ndarray]  # a CSR matrix's row starts, columns and entries
 
 _THREAD_WORTHY = 500_000  # edges
 
@@ -44,8 +45,8 @@ class Compiled:
         starts, heard = unsigned(network.indptr), unsigned(network.indices)
 
         def run(first: int, stop: int) -> None:
-            own = (pool[first:stop] for pool in pools)
-            self.rows(starts[first : stop + 1], heard, network.data, means, variances, *own)
+            edges = starts[first : stop + 1], heard, network.data
+            self.rows(edges, (means, variances), tuple(pool[first:stop] for pool in pools))
 
         in_parts(run, len(means), self.threads if network.nnz >= _THREAD_WORTHY else 1)
         return pools
@@ -57,15 +58,9 @@ def unsigned(indices: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def average(
-    starts: np.ndarray,
-    heard: np.ndarray,
-    shares: np.ndarray,
-    means: np.ndarray,
-    variances: np.ndarray,
-    pooled_means: np.ndarray,
-    pooled_variances: np.ndarray,
-) -> None:
+def average(edges: Edges, last: Pools, pools: Pools) -> None:
+    (starts, heard, shares), (means, variances) = edges, last
+    pooled_means, pooled_variances = pools
     for i in range(len(pooled_means)):
         mean = variance = 0.0
         for edge in range(starts[i], starts[i + 1]):
@@ -75,15 +70,9 @@ def average(
 
 
 @kernel
-def naive(
-    starts: np.ndarray,
-    heard: np.ndarray,
-    shares: np.ndarray,
-    means: np.ndarray,
-    variances: np.ndarray,
-    pooled_means: np.ndarray,
-    pooled_variances: np.ndarray,
-) -> None:
+def naive(edges: Edges, last: Pools, pools: Pools) -> None:
+    (starts, heard, _), (means, variances) = edges, last
+    pooled_means, pooled_variances = pools
     for i in range(len(pooled_means)):
         weighted = total = 0.0
         for edge in range(starts[i], starts[i + 1]):

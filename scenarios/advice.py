@@ -122,19 +122,22 @@ def explain(outcome: Outcome) -> Findings:
             f"{mean('squared_error', rule) / mean('variance', rule):.2f} times what it believes."
         )
     if places.most_advisers.nunique() > 1:
-        opening = "From the worst connected dynasties to the best"
-        answer.append(_trend(opening, places, "most_advisers", rules))
+        trend = _trend(places, "most_advisers", "loss", rules)
+        answer.append(f"From the worst connected dynasties to the best, {trend}")
+    # One path says little about errors in a slow world, but spending does not depend on the path.
     span = f"{speeds.half_life.min():g} to {speeds.half_life.max():g}"
-    answer.append(_trend(f"As the half-life grows from {span}", speeds, "half_life", rules))
+    trend = _trend(speeds, "half_life", "spending", rules)
+    answer.append(f"As the half-life grows from {span}, {trend}")
     figures = advice_figures.figures(outcome.results, graph, places, speeds, ALONE)
     return Findings(answer, figures, {"places": places, "speeds": speeds})
 
 
-def _trend(opening: str, table: "pd.DataFrame", key: str, rules: list[str]) -> str:
-    loss = table.pivot(index=key, columns="group", values="loss")
-    first, last = (loss.iloc[k] / loss[ALONE].iloc[k] - 1 for k in (0, -1))
-    moves = ", ".join(f"{first[rule]:+.1%} to {last[rule]:+.1%} under {rule}" for rule in rules)
-    return f"{opening}, the effect of advice on the loss goes from {moves} (from one path)."
+def _trend(table: "pd.DataFrame", key: str, measure: str, rules: list[str]) -> str:
+    values = table.pivot(index=key, columns="group", values=measure)
+    effects = (values.div(values[ALONE], axis=0) - 1).fillna(0)  # nobody spends at a high cost
+    first, last = effects.iloc[0], effects.iloc[-1]
+    moves = ", ".join(f"{first[rule]:+z.1%} to {last[rule]:+z.1%} under {rule}" for rule in rules)
+    return f"the effect of advice on {measure} goes from {moves} (from one path)."
 
 
 SCENARIO = Scenario(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from beliefsim.simulator import Results
-from beliefsim.simulator.plots import add_legend, colour, new_figure, plain, plot_beliefs
+from beliefsim.simulator.plots import add_legend, colour, new_figure, plot_beliefs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,26 +16,27 @@ if TYPE_CHECKING:
 
 _GENERATIONS = 40  # in which beliefs can still be told apart
 _NODES = 400
-_NAMED = 4
+_MARKS = "ABCD"  # the names go in the caption, since a plot's font lacks many scripts
 
 
 def figures(
     results: Results, graph: Any, places: "pd.DataFrame", speeds: "pd.DataFrame", baseline: str
 ) -> dict[str, Callable[[], "Figure"]]:
+    listeners = _listeners(graph)
+    named = ", ".join(f"{mark} is {node}" for mark, node in zip(_MARKS, listeners, strict=False))
     part = f", for the {_NODES} dynasties nearest the best connected" if len(graph) > _NODES else ""
     return {
         "The state in the first generations, and each group's mean belief with a band of one "
         "standard deviation across dynasties.": partial(beliefs, results),
         f"The network, coloured by the effect of advice on each dynasty's loss{part}. Blue gains "
-        "and red loses. The larger a dot, the more dynasties hear it; the most heard are named.": (
-            partial(network, results, graph, baseline)
+        f"and red loses. The larger a dot, the more hear it. Of the most heard, {named}.": partial(
+            network, results, graph, listeners, baseline
         ),
         "By place in the network: the worth of advice, free-riding and overconfidence.": partial(
             by_place, places, baseline
         ),
-        "The same by the speed of change. The world moves more slowly to the right.": partial(
-            by_speed, speeds, baseline
-        ),
+        "The same by the speed of change, on one path. The world moves more slowly to the right, "
+        "where errors depend much on the path.": partial(by_speed, speeds, baseline),
     }
 
 
@@ -88,24 +89,21 @@ def _effects(table: "pd.DataFrame", baseline: str, xlabel: str) -> "Figure":
     return figure
 
 
-def network(results: Results, graph: Any, baseline: str) -> "Figure":
+def network(results: Results, graph: Any, listeners: dict[Any, int], baseline: str) -> "Figure":
     import networkx as nx
     from matplotlib.colors import CenteredNorm
     from matplotlib.patheffects import withStroke
     from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-    graph = nx.DiGraph(graph)
-    graph.remove_edges_from(list(nx.selfloop_edges(graph)))
-    listeners, ties = dict(graph.in_degree), graph.to_undirected(as_view=True)
-    ranked = sorted(graph, key=listeners.__getitem__, reverse=True)
-    nearest = dict.fromkeys(chain(*nx.bfs_layers(ties, [ranked[0]]), ranked))
+    ranked, ties = list(listeners), graph.to_undirected(as_view=True)
+    nearest = dict.fromkeys(chain(*nx.bfs_layers(ties, ranked[:1]), ranked))
     nodes = list(islice(nearest, _NODES))
     shown = nx.empty_graph(nodes)
-    shown.add_edges_from((u, v) for u, v in ties.edges(nodes) if v in shown)
-    places = nx.spring_layout(shown, iterations=150, seed=0)
+    shown.add_edges_from((u, v) for u, v in ties.edges(nodes) if v in shown and v != u)
+    places = _layout(shown)
     x, y = np.array([places[node] for node in nodes]).T
-    heard = np.array([listeners[node] for node in nodes])
-    sizes = (0.3 + heard / max(heard.max(), 1)) * min(120, 800 / len(nodes) ** 0.5)
+    heard = np.array([1 + listeners[node] for node in nodes])
+    sizes = heard / heard.mean() * min(70, 250 / len(nodes) ** 0.5)
 
     groups = results.agents.groupby("group", sort=False)
     losses = {name: rows.set_index("node").loss.loc[nodes] for name, rows in groups}
@@ -120,11 +118,39 @@ def network(results: Results, graph: Any, baseline: str) -> "Figure":
         nx.draw_networkx_edges(shown, places, ax=each, edge_color="0.6", width=0.4, alpha=faint)
         outline = {"edgecolors": "0.35", "linewidths": 0.25, "zorder": 2}
         dots = each.scatter(x, y, sizes, effect, cmap="RdBu_r", norm=scale, **outline)
-        for node in filter(shown.has_node, ranked[:_NAMED]):
-            halo = [withStroke(linewidth=1.5, foreground="white")]
-            each.annotate(plain(str(node)[:16]), places[node], fontsize=7, path_effects=halo)
+        halo = [withStroke(linewidth=1.5, foreground="white")]
+        for mark, node in zip(_MARKS, ranked, strict=False):
+            if node in shown:
+                each.text(*places[node], mark, size=7, ha="center", va="center", path_effects=halo)
         each.set_title(name, fontsize="medium")
     bar = axes[len(effects)].inset_axes((0.1, 0.5, 0.8, 0.05))
     ticks: dict[str, Any] = {"format": PercentFormatter(1), "ticks": MaxNLocator(4)}
     figure.colorbar(dots, bar, label="loss, against no advice", orientation="horizontal", **ticks)
     return figure
+
+
+def _listeners(graph: Any) -> dict[Any, int]:
+    """How many others hear each node, from the most heard down."""
+    heard_by = graph.pred if graph.is_directed() else graph.adj
+    counts = {node: len(heard_by[node].keys() - {node}) for node in graph}
+    return dict(sorted(counts.items(), key=lambda item: -item[1]))
+
+
+def _layout(graph: Any) -> dict[Any, np.ndarray]:
+    """Separate parts go side by side in rows. One spring layout would shrink each to a point."""
+    import networkx as nx
+
+    places: dict[Any, np.ndarray] = {}
+    x = y = height = 0.0
+    for part in sorted(nx.connected_components(graph), key=len, reverse=True):
+        side = len(part) ** 0.5
+        if x + side > 1.25 * len(graph) ** 0.5:
+            x, y, height = 0, y - height, 0
+        ordered = graph.copy()  # a view would list its nodes in the order of their hashes
+        ordered.remove_nodes_from(graph.nodes - part)
+        centre = x + side / 2, y - side / 2
+        places |= nx.spring_layout(
+            ordered, iterations=150, scale=0.35 * side, center=centre, seed=0
+        )
+        x, height = x + side, max(height, side)
+    return places

@@ -1,4 +1,3 @@
-import html
 import math
 
 import networkx as nx
@@ -113,7 +112,7 @@ def test_node_names_stay_text_in_the_tables_and_the_report(tmp_path):
     assert set(agents.node.str.removeprefix("'")) == {name for tie in TIES for name in tie}
     page = (tmp_path / "out" / "report.html").read_text("utf-8")
     assert "<script>" not in page
-    assert "The network, coloured by" in html.unescape(page)
+    assert "A is 7, B is NA, C is 007, D is $x_$" in page
     summary = pd.read_csv(tmp_path / "out" / "summary.csv")
     assert list(summary.group) == ["no advice", "bayes", "naive", "average"]
 
