@@ -1,6 +1,7 @@
 """What is true: processes, their paths, replayed data and calibration."""
 
 from .calibration import Calibration, calibrate, compare_processes
+from .choice_task import ChoiceTask
 from .dense import DENSE_LIMIT
 from .environment import Environment
 from .process import GaussianProcess
@@ -23,6 +24,7 @@ __all__ = [
     "DENSE_LIMIT",
     "BrownianMotion",
     "Calibration",
+    "ChoiceTask",
     "Constant",
     "DataWarning",
     "Environment",
