@@ -27,7 +27,7 @@ PRECISION, SPENT, SINCE, DEVIATION, SPREAD, CELL_END = (FREE_CELL + k * COLUMN f
     WORK_END,
 ) = (FREE_WORK + k * COLUMN for k in range(16))
 
-# Shared. The first four are stages' addresses: those of a belief, and those of the filter inside it.
+# Shared. The first four are the addresses of stages: a belief's, and those of its filter.
 (
     TAKE_IN,
     FILTER_FORECAST,

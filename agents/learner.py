@@ -75,7 +75,7 @@ class Learner(Agent):
         raise NotImplementedError
 
     def price(self, precision: float) -> float:
-        """What a precision costs, which is asked before the signal, and also of a precision of 0."""
+        """What a precision costs. It is asked before the signal, even of a precision of 0."""
         return self.cost * precision
 
     def on_signal(self, signal: float) -> None:

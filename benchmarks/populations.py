@@ -57,10 +57,13 @@ def per_wakeup(simulate, n, steps):
 def race(our_side, their_side, n, steps, their_steps=None):
     mine, answer = per_wakeup(our_side, n, steps)
     theirs, expected = per_wakeup(their_side, n, their_steps or steps)
-    # Costs are drawn on each side, and a shorter run has more of the start in it.
-    tolerance = 2 / math.sqrt(n) + 0.5 / (their_steps or steps)
-    np.testing.assert_allclose(answer, expected, rtol=tolerance)
+    agree(answer, expected, n, their_steps or steps)
     return mine, theirs
+
+
+def agree(answer, expected, n, steps):
+    # Costs are drawn on each side, and a shorter run has more of the start in it.
+    np.testing.assert_allclose(answer, expected, rtol=2 / math.sqrt(n) + 0.5 / steps)
 
 
 def row(job, peer, target, n, steps, their_steps=None, **options):
@@ -108,7 +111,8 @@ def rows():
     yield row("100 learners", NUMPY, 10, 100, 10**5, 10**4)
     yield row("10⁴ learners in three groups", NUMPY, 4, 10**4, 1000, groups=3)
     yield row("10⁴ of a user's compiled class", NUMPY, 4, 10**4, 1000, kind=Compiled)
-    yield row("200 groups of 100", NUMPY, 2, 20_000, 500, groups=200)
+    yield row("200 groups of 100, 500 steps", NUMPY, 2, 20_000, 500, groups=200)
+    yield row("200 groups of 100, 5,000 steps", NUMPY, 2, 20_000, 5000, 1000, groups=200)
     yield row("10⁵ learners, read and changed each step", NUMPY, 2, 10**5, 100, each_step=nudge)
     yield row("10⁴ learners, traced", SIMPY, 2, 10**4, 100, 20, trace=True)
     yield row("10⁴ Poisson learners", SIMPY, 80, 10**4, 1000, 30, schedule=poisson)

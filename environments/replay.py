@@ -74,8 +74,8 @@ class ReplayPath(ShockablePath):
         if self._is_markov:
             first, last = self.times.searchsorted([times.min(initial=self.end), latest])
             near = slice(max(min(first, len(self.times) - 1) - 1, 0), max(last, first, 1) + 1)
-            values, (misses, decay) = self._free.at(times, threads), self._markov_misses
-            tables = self.times[near], self.values[near], misses[near], decay
+            values, (at_rows, decay) = self._free.at(times, threads), self._markov_misses
+            tables = self.times[near], self.values[near], at_rows[near], decay
             job = lambda lo, hi: _pin(*tables, times[lo:hi], values[lo:hi])  # noqa: E731
             in_parts(job, len(times), threads if len(times) > _THREAD_WORTH else 1)
             return values

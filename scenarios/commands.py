@@ -84,16 +84,18 @@ def command_for(scenario: Scenario) -> click.Command:
                 outcome = _simulate(scenario, arguments, grid, values)
                 values["seed"], findings = outcome.sim.seed, _findings(scenario, outcome)
             again = f"{scenario.command} {as_typed(options, values)}"
-            _print(scenario, findings, again)
             if out:
                 _write(out, scenario, findings, again, simulated=not analysing)
+        _print(scenario, findings, again)
+        if out:
+            click.echo(f"The tables and {_REPORT} are in {out}.")
 
     return click.Command(scenario.command, callback=run, params=[*options], help=scenario.question)
 
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """Show warnings and refusals as plain lines. An error in a user's own code keeps its traceback."""
+    """Show warnings and refusals as plain lines. A fault in a user's code keeps its traceback."""
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: click.echo(f"Note: {message}", err=True)
         try:
@@ -200,11 +202,10 @@ def _as_text(table: "pd.DataFrame", headline: tuple[str, ...]) -> str:
 
 def _write(out: Path, scenario: Scenario, findings: Findings, again: str, simulated: bool) -> None:
     folder = Folder(out)
-    page = render(scenario.question, findings, again)
+    page = render(findings.question or scenario.question, findings, again)
     if not simulated:
         folder.replace_all({})
     for name, table in findings.tables.items():
         if not (simulated and name == "summary"):  # which is saved already
             folder.write_table(f"{name}.csv", table)
     folder.write_bytes(_REPORT, page)
-    click.echo(f"The tables and {_REPORT} are in {out}.")

@@ -20,7 +20,7 @@ _WINDOW = 120  # intervals of the timeline in which beliefs can still be told ap
 def figures(
     outcome: Outcome, build: Callable[..., Simulation]
 ) -> dict[str, Callable[[], "Figure"]]:
-    drawn = {
+    drawn: dict[str, Callable[[], Figure]] = {
         "The topic, and each kind of reader's mean belief with a band of one standard deviation "
         "across readers.": partial(beliefs, outcome.results),
         "The precision bought at a check, and how far beliefs are from the truth.": partial(

@@ -27,12 +27,14 @@ class Findings:
         figures: Functions that draw, by caption. They are called only if a report is written.
         tables: More tables, by the name of their CSV file. They are also shown in the report.
         printed: The names of the tables to print too.
+        question: What the report asks, if not the scenario's own question.
     """
 
     answer: list[str]
     figures: dict[str, Callable[[], "Figure"]] = field(default_factory=dict)
     tables: dict[str, "pd.DataFrame"] = field(default_factory=dict)
     printed: tuple[str, ...] = ()
+    question: str = ""
 
 
 @dataclass

@@ -16,8 +16,6 @@ from .routine import Routine
 from .table import DRAW_KEY, DRAWS, ID, WAKEUPS
 
 if TYPE_CHECKING:
-    import simpy
-
     from .group import Group
     from .simulation import Simulation
 
@@ -32,6 +30,18 @@ class Detached:
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(self.__dict__.get("_reason"))
+
+
+class _Alias:
+    """Reads a private attribute, unless the class or the agent has its own of the same name."""
+
+    def __init__(self, private: str) -> None:
+        self._private = private
+
+    def __get__(self, agent: Any, owner: type) -> Any:
+        if agent is None:
+            raise AttributeError(self._private[1:])
+        return getattr(agent, self._private)
 
 
 _TEMPLATE = Detached(
@@ -51,6 +61,8 @@ class Agent:
         compiled: Whether the methods run as machine code. A subclass that overrides a method is
             plain Python unless it sets this itself.
         measures: The fields to average over wake-ups in the results, beside the inherited ones.
+        id: The agent's number in its group, which is never reused.
+        process: The SimPy process of its present or latest `run`, to interrupt or wait for.
     """
 
     compiled: ClassVar[bool] = False
@@ -65,6 +77,9 @@ class Agent:
     _shared: Pointer  # only in compiled methods
     _process: Any = None
 
+    id: ClassVar[Any] = _Alias("_id")
+    process: ClassVar[Any] = _Alias("_process")
+
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls._fields = fields_of(cls)
@@ -73,7 +88,7 @@ class Agent:
         for name in cls._fields:
             built_in = (vars(base).get(name) for base in built_in_bases)
             taken = name in _TAKEN or name in built_in_measures
-            if (taken and not is_built_in(cls)) or any(hasattr(x, "__get__") for x in built_in):
+            if (taken and not is_built_in(cls)) or any(map(_is_fixed, built_in)):
                 raise TypeError(f"{cls.__name__} cannot have a field {name!r}: the name is taken.")
         declared = [vars(base).get("measures", ()) for base in reversed(cls.__mro__)]
         names = [name for d in declared for name in ((d,) if isinstance(d, str) else d)]
@@ -95,7 +110,7 @@ class Agent:
 
     def __repr__(self) -> str:
         if not isinstance(self._runner, Detached):
-            return f"<{type(self).__name__} {self.id} of group {self.group.name!r}>"
+            return f"<{type(self).__name__} {self._id} of group {self.group.name!r}>"
         given = {name: described(getattr(self, name, None)) for name in self._fields}
         shown = [f"{n}={v}" for n, v in given.items() if v != described(self._fields[n].default)]
         return f"{type(self).__name__}({', '.join(shown)})"
@@ -126,11 +141,6 @@ class Agent:
         return self._runner.group
 
     @property
-    def id(self) -> int:
-        """The agent's number in its group, which is never reused."""
-        return self._id
-
-    @property
     def now(self) -> float:
         return self._runner.clock._now
 
@@ -138,11 +148,6 @@ class Agent:
     def wakeups(self) -> int:
         """How many wake-ups the agent has finished."""
         return int(self._runner.cells.view[self._cell + WAKEUPS])
-
-    @property
-    def process(self) -> "simpy.Process | None":
-        """The SimPy process of its present or latest `run`, to interrupt or wait for."""
-        return self._process
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -189,6 +194,10 @@ class Agent:
         own_first = [n for base in cls.__mro__ for n in inspect.get_annotations(base)]
         required = [name for name, field in cls._fields.items() if field.default is REQUIRED]
         return [name for name in dict.fromkeys([*required, *own_first]) if name in cls._fields]
+
+
+def _is_fixed(member: object) -> bool:
+    return hasattr(member, "__get__") and not isinstance(member, _Alias)
 
 
 def is_built_in(cls: type) -> bool:

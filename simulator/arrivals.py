@@ -141,7 +141,7 @@ def run_arrivals(
             cells, lanes = block_of(shared, base), min(LANES, size - base)
             for span in range(len(records) + 1):
                 while rounds[next_round]:
-                    count = np.int64(rounds[next_round])
+                    count = int(np.int64(rounds[next_round]))
                     due, at, truth = rows[done : done + count], times[done:], states[done:]
                     # Spare copies of the last agent fill the vector, which beats a scalar tail.
                     padded = (count + 3) // 4 * 4

@@ -7,7 +7,6 @@ from heapq import heappush
 from typing import Any, Protocol
 
 import simpy
-from simpy.core import BoundClass
 
 from .checks import FINITE
 from .threads import in_parts
@@ -37,14 +36,11 @@ class Follower(Protocol):
 class Clock(simpy.Environment):
     """A `simpy.Environment` that also carries a simulation's groups along."""
 
-    # SimPy binds these early, for speed, only on the class that names them.
-    process = BoundClass(simpy.Process)  # type: ignore[assignment]
-    timeout = BoundClass(simpy.Timeout)  # type: ignore[assignment]
-    event = BoundClass(simpy.Event)  # type: ignore[assignment]
-
     def __init__(self, on_start: Callable[[float], None], threads: int) -> None:
         """`on_start(horizon)` is called before the clock is moved, and may refuse."""
         super().__init__(0.0)
+        for name in ("process", "timeout", "event"):  # SimPy binds these early only for its class
+            setattr(self, name, getattr(self, name))
         self.followers: list[Follower] = []
         self.horizon: float | None = None  # None unless running
         self.looked_up: Any = None  # states that one group found, and the next may need
@@ -84,9 +80,8 @@ class Clock(simpy.Environment):
     def sync(self) -> None:
         """Bring every group up to the present."""
         small = [f for f in self.followers if f.is_small_job()] if len(self.followers) > 1 else []
-        in_parts(lambda lo, hi: [job.sync() for job in small[lo:hi]], len(small), self._threads)
-        for follower in self.followers:
-            follower.sync()
+        in_parts(lambda lo, hi: _sync(small[lo:hi]), len(small), self._threads)
+        _sync(self.followers)
         self.looked_up = None
 
     def replan(self) -> None:
@@ -133,18 +128,21 @@ class Clock(simpy.Environment):
             )
         return at
 
+    def _has_more(self, horizon: float) -> bool:
+        return horizon < math.inf or super().peek() < math.inf
+
     def _run(self, horizon: float) -> None:
         queue, step = self._queue, super().step
         self.horizon, self._stopping = horizon, False
         try:
-            while not self._stopping and self._now < horizon and (queue or horizon < math.inf):
+            while not self._stopping and self._now < horizon and self._has_more(horizon):
                 started = time.perf_counter()
                 share = max(self._budget / max(len(self.followers), 1), min(self._budget, 2e5))
                 pauses = [follower.pause_after(share) for follower in self.followers]
                 self._pause = min([horizon, *pauses])
                 while queue and queue[0][0] < self._pause and not self._stopping:
                     step()
-                if not self._stopping and (queue or horizon < math.inf):
+                if not self._stopping and self._has_more(horizon):
                     self._now = max(self._now, self._pause)
                 self.catching_up = True
                 self.sync()
@@ -154,3 +152,8 @@ class Clock(simpy.Environment):
                 self._budget = min(max(self._budget * min(speedup, 8), 1e4), 1e8)
         finally:
             self.horizon, self._pause, self.catching_up = None, -math.inf, False
+
+
+def _sync(followers: list[Follower]) -> None:
+    for follower in followers:
+        follower.sync()

@@ -1,7 +1,4 @@
-"""Turns a method into a stage. The method is compiled as written, with `self` a view of one lane.
-
-This module and `lowering` are the only ones that extend numba.
-"""
+"""Turns a method into a stage. It is compiled as written, with `self` a view of one lane."""
 
 import re
 import sys
@@ -9,109 +6,20 @@ from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import numba
-import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.core.errors import NumbaError, TypingError
-from numba.core.typing.templates import AttributeTemplate
+from numba.core.errors import NumbaError
 from numba.extending import (
-    infer_getattr,
-    intrinsic,
-    lower_cast,
-    lower_getattr_generic,
-    lower_setattr_generic,
-    models,
     overload_attribute,
     overload_method,
-    register_model,
 )
 
-from . import lowering, methods
+from . import lanes, lowering, methods
 from .kernels import Kernel, Pointer, digest, file_digest, jit, rebound
-from .lowering import POINTER, stage_address
+from .lowering import stage_address
 from .methods import Reading, super_name, uses_of
 from .routine import Hook, Refused
 from .table import BUSY, ID, REFUSED, ArraySlot, Slot
 
-_POINTERS = ("_cells", "_work", "_shared")
-_KINDS = {float: types.float64, int: types.int64, bool: types.boolean}
 _OPTIONS = {"forceinline": True, "boundscheck": True, "no_cpython_wrapper": True}
-
-
-class LaneType(types.Type):
-    """The type of `self`: pointers to the agent's cells and work, and to what its group shares."""
-
-    slots: dict[str, Slot] = {}
-
-
-class LaneModel(models.StructModel):
-    def __init__(self, manager: Any, lane: LaneType) -> None:
-        super().__init__(manager, lane, [(name[1:], POINTER) for name in _POINTERS])
-
-
-class StoredType(types.Type):
-    """The type of "name=", which assignments are renamed to, lest numba cut 0.5 to 0 for an int."""
-
-    def __init__(self, kind: type) -> None:
-        self.kind = kind
-        super().__init__(f"stored {kind.__name__}")
-
-
-@register_model(StoredType)
-class StoredModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, stored: StoredType) -> None:
-        super().__init__(manager, stored, ir.DoubleType())
-
-
-@infer_getattr
-class LaneAttributes(AttributeTemplate):
-    key = LaneType
-
-    def generic_resolve(self, lane: LaneType, name: str) -> Any:
-        if name in _POINTERS:
-            return POINTER
-        if name.endswith("="):
-            return StoredType(lane.slots[name[:-1]].kind)
-        return _KINDS[lane.slots[name].kind] if name in lane.slots else None
-
-
-def _place(context: Any, builder: Any, lane: LaneType, value: Any, name: str) -> Any:
-    slot, view = lane.slots[name], cgutils.create_struct_proxy(lane)(context, builder, value=value)
-    start = view.work if slot.work else view.cells
-    return builder.gep(start, [context.get_constant(types.int64, slot.offset)])
-
-
-@lower_getattr_generic(LaneType)
-def _get(context: Any, builder: Any, lane: LaneType, value: Any, name: str) -> Any:
-    if name in _POINTERS:
-        return builder.extract_value(value, _POINTERS.index(name))
-    stored = builder.load(_place(context, builder, lane, value, name))
-    return context.cast(builder, stored, types.float64, _KINDS[lane.slots[name].kind])
-
-
-@lower_cast(types.Any, StoredType)
-def _checked(context: Any, builder: Any, given: Any, stored: StoredType, value: Any) -> Any:
-    allowed = {float: types.Number, int: types.Integer, bool: types.Boolean}[stored.kind]
-    if not isinstance(given, (allowed, types.Boolean)):
-        # Plain Python would keep the value as it is, and the two would silently part ways.
-        reason = f"it assigns a {given} to a field annotated {stored.kind.__name__}"
-        raise TypingError(reason)
-    return context.cast(builder, value, given, types.float64)
-
-
-@lower_setattr_generic(LaneType)
-def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
-    place = _place(context, builder, signature.args[0], args[0], name.removesuffix("="))
-    builder.store(args[1], place)
-
-
-@intrinsic
-def _untyped(typing: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.inttoptr(args[0], cgutils.voidptr_t)
-
-    return types.voidptr(types.int64), emit
 
 
 # `_loop` is a template: each stage is a copy that sees its own values for these globals.
@@ -156,7 +64,7 @@ def compile_hook(reading: Reading, hook: Hook) -> int:
     """
     key = digest(reading.key, hook, sys.version)
     if key not in _stages:
-        sources = [file_digest(str(module.__file__)) for module in (lowering, methods)]
+        sources = [file_digest(str(module.__file__)) for module in (lanes, lowering, methods)]
         cache_key = digest(key, sources, BUSY, REFUSED) if reading.built_in else None
         stage = jit(_loop_for(_Translation(reading), hook, key), cache_key, no_cpython_wrapper=True)
         try:
@@ -169,7 +77,7 @@ def compile_hook(reading: Reading, hook: Hook) -> int:
 def _loop_for(translation: "_Translation", hook: Hook, key: str) -> FunctionType:
     values = {
         "method": translation.dispatcher(translation.reading.function),
-        "lane_at": translation.constructor(),
+        "lane_at": lanes.constructor(translation.lane),
         "RULE": hook.rule,
         "LEAST": hook.least,
     }
@@ -192,27 +100,10 @@ class _Translation:
         self.reading = reading
         self._dispatchers: dict[FunctionType, Any] = {}
         slots = {name: a for name, a in reading.attributes.items() if isinstance(a, Slot)}
-        self._class = type("Lane", (LaneType,), {"slots": slots})
-        register_model(self._class)(LaneModel)
-        self.lane = self._class(f"Agent_{reading.key}")
+        self.lane = lanes.lane_type(f"Agent_{reading.key}", slots)
         for name, member in reading.attributes.items():
             if name not in slots:
                 self._register(name, member)
-
-    def constructor(self) -> Any:
-        lane = self.lane
-
-        @intrinsic
-        def lane_at(typing: Any, cells: Any, work: Any, shared: Any, i: Any) -> Any:
-            def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-                view = cgutils.create_struct_proxy(lane)(context, builder)
-                view.cells, view.work = (builder.gep(start, [args[3]]) for start in args[:2])
-                view.shared = args[2]
-                return view._getvalue()
-
-            return lane(POINTER, POINTER, POINTER, types.int64), emit
-
-        return lane_at
 
     def dispatcher(self, function: FunctionType) -> Any:
         if function not in self._dispatchers:
@@ -224,6 +115,8 @@ class _Translation:
         return self._dispatchers[function]
 
     def _register(self, name: str, member: Any) -> None:
+        body: Any
+        register: Any
         options = {"strict": False, "jit_options": {**_OPTIONS, "error_model": "numpy"}}
         if isinstance(member, FunctionType):
             body, register = self._translated(member), overload_method
@@ -233,7 +126,7 @@ class _Translation:
         elif isinstance(member, property):
             body, register = self._translated(member.fget), overload_attribute
         elif isinstance(member, ArraySlot):
-            body, register = _array_reader(member), overload_attribute
+            body, register = lanes.array_reader(member), overload_attribute
         else:
             body, register = (lambda self: member), overload_attribute
 
@@ -242,7 +135,7 @@ class _Translation:
 
         if register is overload_method:
             choose.__signature__ = numba.core.utils.pysignature(body)  # type: ignore[attr-defined]
-        register(self._class, name, **options)(choose)
+        register(type(self.lane), name, **options)(choose)
 
     def _translated(self, function: Any) -> FunctionType:
         names = {name: self._value(v) for name, v in self.reading.outside[function].items()}
@@ -263,17 +156,6 @@ class _Translation:
         if isinstance(value, Kernel):
             return value.native
         return self.dispatcher(value) if isinstance(value, FunctionType) else value
-
-
-def _array_reader(slot: ArraySlot) -> Any:
-    at, axes, dtype = slot.index_in_shared, slot.axes, np.dtype(slot.dtype).type
-
-    def read(self: Any) -> Any:
-        shared = self._shared
-        shape = int(shared[at + 1]), int(shared[at + 2]), int(shared[at + 3])
-        return numba.carray(_untyped(int(shared[at])), shape[:axes], dtype)
-
-    return read
 
 
 def _rewritten(code: Any, class_cell: Any) -> Any:

@@ -234,10 +234,10 @@ def merge_stops(wakes: np.ndarray, records: np.ndarray) -> tuple[np.ndarray, np.
         if w < len(wakes) and (r == len(records) or wakes[w] <= records[r]):
             times[stop], kinds[stop] = wakes[w], WAKE
             w += 1
-        if r < len(records) and (w == len(wakes) or records[r] < wakes[w]):
-            if not kinds[stop] or times[stop] == records[r]:
-                times[stop], kinds[stop] = records[r], kinds[stop] | RECORD
-                r += 1
+        is_next = r < len(records) and (w == len(wakes) or records[r] < wakes[w])
+        if is_next and (not kinds[stop] or times[stop] == records[r]):
+            times[stop], kinds[stop] = records[r], kinds[stop] | RECORD
+            r += 1
         stop += 1
     return times[:stop], kinds[:stop]
 

@@ -110,7 +110,7 @@ class Field:
 
 def fields_of(cls: type) -> dict[str, Field]:
     """The public annotated attributes of a class and its bases, those of the bases first."""
-    fields = {}
+    fields: dict[str, Field] = {}
     for base in reversed(cls.__mro__):
         for name, written in inspect.get_annotations(base).items():
             hint = _evaluated(written, base)
@@ -146,7 +146,8 @@ def described(value: Any) -> Any:
 
 
 def _field(cls: type, name: str, hint: Any, inherited: Field | None) -> Field:
-    optional, marks = False, []
+    optional = False
+    marks: list[Any] = []
     while get_origin(hint) in (Annotated, Union, types.UnionType):
         parts = get_args(hint)
         if get_origin(hint) is Annotated:

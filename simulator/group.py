@@ -134,7 +134,8 @@ class Group:
                 values = np.asarray(values)[rows]
             self._changes += not self._preparing
             rng = members.rng(name, "change", self._changes)
-            ids = members.ids(rows)
+            # Ids serve only to name an agent whose value is refused.
+            ids = rows if members.next_id == len(self) else members.ids(rows)
             values = field.spread(field.accept(values, ids), ids, rng)
         self._about_to_change()
         before = members.get(name, rows) if name in members.numeric and self._plans() else None
@@ -238,7 +239,8 @@ class Group:
         raise KeyError(f"Group {self.name!r} has no column {name!r}. {choices(name, known)}")
 
     def _view_class(self) -> Any:
-        return view_class(type(self.template), self._runner.routine.looked)
+        cls: Any = type(self.template)
+        return view_class(cls, self._runner.routine.looked)
 
     def _rows(self, mask: Any) -> np.ndarray:
         if mask is None:

@@ -98,9 +98,8 @@ def jit(function: Callable[..., Any], cache_key: str | None, **options: Any) -> 
     """A numba dispatcher, kept on disk under `cache_key` if there is one."""
     import numba
 
-    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
-        function
-    )
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    dispatcher = numba.njit(**options)(function)
     if cache_key is not None:
         config: Any = numba.config
         root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("beliefsim")

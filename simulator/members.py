@@ -221,7 +221,7 @@ class Members:
 
 
 def _copier(label: str, value: Any) -> Callable[[], Any]:
-    """Makes deep copies that still point to the same code, resources and parts of the simulation."""
+    """Makes deep copies that still share code, resources and the parts of the simulation."""
     from .group import Group
     from .simulation import Simulation
 

@@ -19,11 +19,10 @@ import numpy as np
 
 from .agent import is_built_in
 from .kernels import Kernel, digest
-from .table import ArraySlot, Slot
+from .table import POINTERS, ArraySlot, Slot
 
 _BUILTINS = (abs, bool, divmod, float, int, len, max, min, pow, range, round)
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
-_POINTERS = ("_cells", "_work", "_shared")
 _FORBIDDEN = {
     **dict.fromkeys(("BUILD_LIST", "BUILD_SET", "BUILD_MAP", "BUILD_CONST_KEY_MAP"), "a container"),
     **dict.fromkeys(("STORE_GLOBAL", "STORE_SUBSCR", "STORE_SLICE"), "writing outside its fields"),
@@ -111,7 +110,7 @@ class Reading:
             if not (isinstance(slot, Slot) and slot.writable):
                 raise _Refusal(f"it assigns to {use.attribute}, which is not a numeric field")
             self._member(use.attribute, use.attribute, ())
-        elif use.attribute not in _POINTERS:
+        elif use.attribute not in POINTERS:
             self._member(use.attribute, use.attribute, self.cls.__mro__)
 
     def _member(self, label: str, name: str, classes: tuple[type, ...]) -> None:

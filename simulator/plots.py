@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .routine import CENSUS
+
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
@@ -17,8 +19,7 @@ if TYPE_CHECKING:
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F", "#B8A900")
 
 _POINTS = 400  # on a line, at most; more intervals are pooled
-_OF_THE_CENSUS = ("state", "mean", "dispersion", "tracking_error")
-_NOT_SHOWN = ("time", "group", "wakeups", "variance", "squared_error", "spending", *_OF_THE_CENSUS)
+_NOT_SHOWN = ("time", "group", "wakeups", "variance", "squared_error", "spending", *CENSUS)
 
 
 def plain(text: object) -> str:
@@ -111,9 +112,7 @@ def plot_measure(axes: "Axes", timeline: "pd.DataFrame", measure: str) -> None:
     for style, rows in _by_group(timeline):
         rows = rows[np.isfinite(rows[measure])]
         stretch = np.arange(len(rows)) // max(-(-len(rows) // _POINTS), 1)
-        weights = (
-            rows.wakeups if measure not in (*_OF_THE_CENSUS, "wakeups") else np.ones(len(rows))
-        )
+        weights = rows.wakeups if measure not in (*CENSUS, "wakeups") else np.ones(len(rows))
         values = np.bincount(stretch, weights * rows[measure]) / np.bincount(stretch, weights)
         times = rows.time.groupby(stretch).first()
         axes.plot(times, values, marker="o" if len(rows) == 1 else None, **style)

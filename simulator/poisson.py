@@ -102,8 +102,8 @@ class LazyApart(Apart):
         parts: dict[int, Any] = {}
 
         def draw(first: int, stop: int) -> None:
-            rows = [chunk_start.py_func(chunk, size) for chunk in (first, stop)]
-            parts[first] = self._draw(*rows, ends, self.drawn_to)
+            low, high = (chunk_start.py_func(chunk, size) for chunk in (first, stop))
+            parts[first] = self._draw(low, high, ends, self.drawn_to)
 
         in_parts(draw, chunk_count(size), threads)
         times = np.concatenate([parts[first][0] for first in sorted(parts)])
@@ -153,6 +153,7 @@ class EagerApart(Apart):
 
     def __init__(self, runner: Runner, priority: int, schedule: Poisson) -> None:
         super().__init__(runner, priority, schedule)
+        self._states: list[Any] | None = None  # at the listed times, once looked up
         self._list(np.empty(0), np.empty(0, np.int64))
 
     def next_time(self) -> float:
@@ -184,7 +185,7 @@ class EagerApart(Apart):
         self._arrays = times[order], rows[order].astype(np.int64)
         self._times, self._rows = (array.tolist() for array in self._arrays)
         self._next = 0
-        self._states: list[Any] | None = None
+        self._states = None
 
     def _left(self) -> tuple[np.ndarray, np.ndarray]:
         return self._arrays[0][self._next :], self._arrays[1][self._next :]

@@ -41,7 +41,7 @@ class Processes:
         if not inspect.isgenerator(generator):
             raise TypeError(f"{type(agent).__name__}.run must yield events, not return one.")
         self._running[agent._id] = generator
-        agent._process = self.clock.process(generator)
+        agent._process = self.clock.process(self._running[agent._id])
         agent._process.callbacks.append(partial(self._ended, agent))
 
     def keep(self, rows: np.ndarray) -> None:

@@ -1,7 +1,7 @@
 """A routine's stages, ready to run: machine code by address, and Python in between."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from itertools import groupby
 from numbers import Real
 from operator import attrgetter
@@ -14,7 +14,7 @@ from .checks import brief
 from .engine import run_lanes, run_rows
 from .kernels import Kernel
 from .methods import Reading
-from .routine import Hook, Refused, Stage
+from .routine import CENSUS, Hook, Refused, Stage
 from .table import (
     COLUMN,
     MEASURE_COUNT,
@@ -55,7 +55,6 @@ class Native(Step):
     def __init__(self, runner: "Runner", addresses: list[int]) -> None:
         self.address, self._stages = runner.members.address, np.array(addresses, float)
         self.stages, self.count = self._stages.ctypes.data, len(addresses)
-        self._run_lanes = _lanes_entry() if runner.members.objects is not None else run_lanes
 
     def many(self, batch: Batch, sums: int = -1, trace: int = 0) -> None:
         work = batch.work
@@ -63,10 +62,14 @@ class Native(Step):
             self.address, work.flat, work.width, batch.rows, self.stages, self.count, sums, trace
         )
 
-    def one(self, agent: Any, sums: int = -1, trace: int = 0) -> None:
-        self._run_lanes(
-            self.address, agent._cells, agent._work, 1, self.stages, self.count, sums, trace
-        )
+    @cached_property
+    def one(self) -> Callable[..., None]:  # type: ignore[override]
+        run, address, stages, count = _lanes_entry(), self.address, self.stages, self.count
+
+        def one(agent: Any, sums: int = -1, trace: int = 0) -> None:
+            run(address, agent._cells, agent._work, 1, stages, count, sums, trace)
+
+        return one
 
 
 @cache
@@ -104,24 +107,32 @@ class PlainHook(Step):
                 )
             batch[hook.result] = values
 
-    def one(self, agent: Any) -> None:
+    @cached_property
+    def one(self) -> Callable[[Any], None]:  # type: ignore[override]
+        method, cells, work = self.method, self.runner.cells, self.runner.work
         _, argument, result, least, guard, _ = self.hook
-        cells, work = self.runner.cells.view, self.runner.work.view
-        if guard and not cells[agent._cell + guard.offset] > 0:
-            return
-        if argument is None:
-            value = self.method(agent)
-        elif argument.work:
-            value = self.method(agent, work[agent._lane + argument.offset])
-        else:
-            value = self.method(agent, cells[agent._cell + argument.offset])
-        if result:
+        source, from_work, *_ = argument or Slot(0)
+        target, to_work, *_ = result or Slot(0)
+
+        def one(agent: Any) -> None:
+            if guard and not cells.view[agent._cell + guard.offset] > 0:
+                return
+            if argument is None:
+                value = method(agent)
+            elif from_work:
+                value = method(agent, work.view[agent._lane + source])
+            else:
+                value = method(agent, cells.view[agent._cell + source])
+            if result is None:
+                return
             if not (type(value) is float and value >= least):
                 value = self._checked(agent, value)
-            if result.work:
-                work[agent._lane + result.offset] = value
+            if to_work:
+                work.view[agent._lane + target] = value
             else:
-                cells[agent._cell + result.offset] = value
+                cells.view[agent._cell + target] = value
+
+        return one
 
     def _checked(self, agent: Any, value: Any) -> float:
         number = (
@@ -173,27 +184,22 @@ def step_for(runner: "Runner", stage: Any) -> Step:
 
 def measure_slots(runner: "Runner") -> tuple[dict[str, Slot], int]:
     """Where each measure is found at the end of a wake-up, and where the work columns then end."""
-    members, slots, end = runner.members, {}, runner.routine.work_end
-    for name in members.template._measures:
-        plain = members.objects is not None
-        if name in ("time", "n", "wakeups"):
-            raise TypeError(
-                f"{type(members.template).__name__} cannot measure {name!r}: the name is taken."
-            )
-        if isinstance(members.slots.get(name), Slot):
-            slots[name] = members.slots[name]
-        elif name in runner.routine.outcomes:
-            slots[name] = runner.routine.outcomes[name]
-        elif plain and (
-            name in members.fields
-            or hasattr(type(members.template), name)
-            or name in vars(members.template)
-        ):
+    members, routine = runner.members, runner.routine
+    template, cls = members.template, type(members.template)
+    taken = ("time", "n", "wakeups", *routine.traced, *(CENSUS if routine.look else ()))
+    in_table = {**members.slots, **routine.outcomes}
+    slots, end = {}, routine.work_end
+    for name in template._measures:
+        if name in taken:
+            raise TypeError(f"{cls.__name__} cannot measure {name!r}: the name is taken.")
+        if isinstance(in_table.get(name), Slot):
+            slots[name] = in_table[name]
+        elif members.objects is not None and (name in vars(template) or hasattr(cls, name)):
             slots[name], end = Slot(end, work=True), end + COLUMN
         else:
             raise TypeError(
-                f"{type(members.template).__name__}.measures names {name!r}, which is not one of "
-                f"its numeric fields: {', '.join(members.numeric) or 'it has none'}."
+                f"{cls.__name__}.measures names {name!r}, which is not one of its numeric fields: "
+                f"{', '.join(members.numeric) or 'it has none'}."
             )
     return slots, end
 
@@ -211,16 +217,24 @@ class Program:
         if gathered:
             stages.append(Measuring(runner, gathered))
 
-        self.steps: list[Step] = []
+        self.steps: list[Any] = []
         for native, run in groupby(stages, lambda stage: isinstance(stage, int)):
-            self.steps += [Native(runner, list(run))] if native else run
-        ends_native = self.steps and isinstance(self.steps[-1], Native)
-        self.last: Any = self.steps.pop() if ends_native else Native(runner, [])
-        self.singly = [step.one for step in self.steps]
+            parts = list(run)
+            self.steps += [Native(runner, parts)] if native else parts
+        if not (self.steps and isinstance(self.steps[-1], Native)):
+            self.steps.append(Native(runner, []))
+        self.last: Any = self.steps.pop()
+        plain = runner.members.objects is not None
+        self.singly = [step.one for step in self.steps] if plain else []
+        # A process has mostly just read its belief, and need not look at it again.
+        only_looks = (
+            plain and routine.stages[:1] == [routine.look] and stages[1:2] == self.steps[1:2]
+        )
+        self.singly_after_look = self.singly[1:] if only_looks else self.singly
         shared[STAGES_AT], shared[STAGE_COUNT] = self.last.stages, self.last.count
 
         #: Whether the engine can take a block through many wake-ups without returning to Python.
-        self.fused = not self.steps and runner.members.objects is None
+        self.fused = not self.steps and not plain
 
         sources = [slot.code for slot in (runner.measures | dict(routine.traced)).values()]
         self._sources = np.array(sources, float)

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from .runner import Runner
 
 Columns = dict[str, Any]
+#: The timeline's columns for a group that follows the state.
+CENSUS = ("state", "mean", "dispersion", "tracking_error")
 
 
 class Hook(NamedTuple):
@@ -81,7 +83,7 @@ class Routine:
         return None
 
     def check_resize(self, born: int, change: int) -> None:
-        """Refuse births or, if `change` is negative, deaths, after `born` agents have been added."""
+        """Refuse a `change` in the group's size, after `born` agents have been added."""
 
     def joined(self, rows: np.ndarray) -> None:
         """Set up the cells of new agents. They start as zeros."""

@@ -5,6 +5,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -58,6 +59,7 @@ class Runner:
         self.work = Blocks(self.work_width)
 
         self.last_state = math.nan, math.nan  # the time last looked up, and the state then
+        self._looked_at: Any = None  # the plain agent last looked at, if none has woken since
         self.busy = False  # in the middle of a wake-up
         self.deferred: list[Callable[[], object]] = []  # changes that wait for its end
         self.failure: str | None = None
@@ -66,6 +68,10 @@ class Runner:
         if isinstance(routine.look, Kernel):
             self.members.shared[LOOK] = routine.look.stage_address
         routine.attach(self)
+
+    def __reduce__(self) -> NoReturn:
+        # A copy would hold the addresses of the original's tables.
+        raise TypeError("A group or its live agent cannot be copied or pickled. Copy its fields.")
 
     def bind(self) -> None:
         """Compile the stages, unless that is done and no array has changed its type since."""
@@ -98,6 +104,10 @@ class Runner:
             if snapshot := self.snapshots.pop()():
                 snapshot.freeze()
 
+    @cached_property
+    def _private_work(self) -> Blocks:
+        return Blocks(self.work_width)
+
     def batches(self, rows: np.ndarray, private: bool = False) -> Iterator[tuple[Batch, slice]]:
         """The rows, in order, with work columns; `private` ones leave a wake-up's as they are."""
         if self._lasting_work and not private:
@@ -105,7 +115,8 @@ class Runner:
             return
         if not len(rows):
             return
-        work = Blocks(self.work_width, min(int(rows[-1] - rows[0]) + LANES, _BATCH))
+        work = self._private_work
+        work.reserve(min(self.members.size, _BATCH))
         start = 0
         while start < len(rows):
             stop = int(rows.searchsorted((rows[start] // LANES + work.capacity) * LANES))
@@ -130,6 +141,7 @@ class Runner:
         """Bring a plain agent's work columns up to the present."""
         self.work.view[agent._lane + NOW] = self.clock._now
         self.looking.one(agent)
+        self._looked_at = agent
 
     def wake(self, rows: np.ndarray, time: Any, pending: bool = False) -> None:
         """Wake some agents at one time; or, if their sums are to be `pending`, each at its own."""
@@ -137,6 +149,7 @@ class Runner:
             self._open(time)
         if not len(rows):
             return
+        self._looked_at = None
         with self.waking():
             for batch, _ in self.batches(rows):
                 size, sums = len(batch.rows), 0 if pending else self.ledger.open_address
@@ -160,14 +173,15 @@ class Runner:
         program, work, trace = self.program, self.work.view, self.trace
         self.busy = True
         try:
-            work[agent._lane + NOW] = time
+            looked = self._looked_at is agent and work[agent._lane + NOW] == time
+            self._looked_at, work[agent._lane + NOW] = None, time
             if self.path:
                 if state is None:
                     if time != self.last_state[0]:
                         self.last_state = time, self.path.at_one(time)
                     state = self.last_state[1]
                 work[agent._lane + STATE] = state
-            for step in program.singly:
+            for step in program.singly_after_look if looked else program.singly:
                 step(agent)
             program.last.one(agent, self.ledger.open_address, trace.room(1) if trace else 0)
         except BaseException as error:

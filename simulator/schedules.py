@@ -110,7 +110,7 @@ def _in_whole_numbers(start: float, step: float) -> tuple[float, float, float]:
     """Start and step as multiples of 1/scale, where floats can hold them exactly, and the scale."""
     first, second = _simplest(start), _simplest(step)
     scale = math.lcm(first.denominator, second.denominator)
-    if max(first, second, 1) * scale < 2**45:
+    if max(first, second, Fraction(1)) * scale < 2**45:
         return float(first * scale), float(second * scale), float(scale)
     return start, step, 1.0
 

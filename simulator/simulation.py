@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -65,6 +65,12 @@ class Simulation:
     def __repr__(self) -> str:
         return f"<Simulation at time {self.now:g}, seed {self.seed}, groups {list(self.groups)}>"
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "A Simulation cannot be copied or pickled. Build it again from its seed, or keep its "
+            "results."
+        )
+
     @property
     def now(self) -> float:
         return self.clock.now
@@ -114,6 +120,8 @@ class Simulation:
         """
         if not isinstance(agent, Agent):
             raise TypeError(f"agent must be an instance of an Agent class, but is {brief(agent)}.")
+        if agent._id >= 0:
+            raise TypeError(f"agent must be a new instance, to serve as a template, not {agent!r}.")
         n, name = count("n", n), self._free_name(name, type(agent).__name__)
         if schedule is not None:
             _check_schedule(schedule)
@@ -265,8 +273,8 @@ def _checked_environment(environment: Any) -> BaseEnvironment | None:
     if environment is None or isinstance(environment, BaseEnvironment):
         return environment
     raise TypeError(
-        f"environment must be an Environment, a Replay or a ChoiceTask, but is {brief(environment)}. "
-        "For a process, write Environment(process)."
+        f"environment must be an Environment, a Replay or a ChoiceTask, "
+        f"but is {brief(environment)}. For a process, write Environment(process)."
     )
 
 

@@ -35,6 +35,8 @@ NOW, STATE, ESTIMATE, BUSY, REFUSED, FREE_WORK = (k * COLUMN for k in range(6))
     FREE_SHARED,
 ) = range(12)
 FIRST_ARRAY, ARRAY_SIZE = 32, 4  # an array field's address and up to three lengths
+#: The attributes that lead from an agent to its cells, its work columns and `shared`.
+POINTERS = ("_cells", "_work", "_shared")
 
 
 class Slot(NamedTuple):
@@ -95,7 +97,7 @@ class Blocks:
 
     def set(self, offset: int, rows: np.ndarray, values: Any) -> None:
         """Write a number, or one for each row."""
-        _copy(self.flat, self.width, offset, rows, np.array(values, float, ndmin=1), True)
+        _copy(self.flat, self.width, offset, rows, _writable(values), True)
 
     def totals(self, offsets: list[int], size: int) -> np.ndarray:
         """For each column, the sum of the first `size` rows, and how many are not zero."""
@@ -104,6 +106,12 @@ class Blocks:
     def keep(self, rows: np.ndarray, size: int) -> None:
         """Move these rows, which are in order, to the front, and zero the rest of `size`."""
         _compact(self.flat, self.width, rows, size)
+
+
+def _writable(values: Any) -> np.ndarray:
+    """One type of array, so that `_copy` is compiled once."""
+    array = np.ascontiguousarray(values, float)
+    return array if array.flags.writeable else array.copy()
 
 
 @dataclass

@@ -96,7 +96,7 @@ def _column(name: str, writable: bool) -> property:
 
 @cache
 def view_class(cls: Any, looked: tuple[str, ...]) -> Any:
-    """A subclass of an agent class whose fields, and the columns `looked`, are read from the table."""
+    """A subclass whose fields, and the columns `looked`, are read from the table."""
     view: Any = type(cls.__name__, (_View, cls), {"__module__": cls.__module__})
     for name in (*cls._fields, *looked):
         setattr(view, name, _column(name, name in cls._fields))

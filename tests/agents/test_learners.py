@@ -110,7 +110,7 @@ def test_squared_error_equals_believed_variance_over_many_paths(process, schedul
 
 
 def test_a_wrong_prior_is_miscalibrated_by_the_closed_form():
-    # It takes a random walk for a constant, so its mean is the average of the prior's and the signals.
+    # It takes a random walk for a constant, so it averages the prior mean and the signals.
     sim = Simulation(None, seed=1)
     for path in range(400):
         world = Environment(BrownianMotion(), name=f"{path}")

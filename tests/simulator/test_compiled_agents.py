@@ -199,7 +199,7 @@ def test_an_error_in_machine_code_says_who_when_and_where():
 
 
 def test_an_index_past_an_arrays_end_is_an_error():
-    with pytest.raises(IndexError, match="Everything agent 0 .* time 9"):
+    with pytest.raises(IndexError, match=r"Everything agent 0 .* time 9"):
         run(Everything(cost=[0.1, 0.2, 0.3]), until=12)
 
 

@@ -53,7 +53,7 @@ def test_columns_are_read_only_snapshots(sim, kind):
 @both
 def test_a_refused_change_changes_nothing(sim, kind):
     group = sim.add(kind(cost=[1, 2, 3], budget=1), n=3)
-    with pytest.raises(ValueError, match="cost must be positive.*agent 2 has -1"):
+    with pytest.raises(ValueError, match=r"cost must be positive.*agent 2 has -1"):
         group["cost"] = [5, 5, -1]
     with pytest.raises(ValueError, match="mask"):
         group.set("cost", 1, where=[0, 1, 1])

@@ -1,3 +1,4 @@
+import copy
 import traceback
 
 import pytest
@@ -133,10 +134,10 @@ def test_a_measure_must_be_a_field_and_a_number(sim):
         def step(self):
             self.mood = "fine"
 
-    with pytest.raises(TypeError, match="'welth'.*wealth"):
+    with pytest.raises(TypeError, match=r"'welth'.*wealth"):
         sim.add(Misspelt())
     sim.add(Wordy())
-    with pytest.raises(TypeError, match="Wordy.mood must be a number"):
+    with pytest.raises(TypeError, match=r"Wordy.mood must be a number"):
         sim.run(1)
 
 
@@ -145,3 +146,31 @@ def test_a_field_cannot_hide_a_built_in_name():
 
         class Clash(Agent):
             now: float = 0
+
+
+def test_a_field_may_be_called_id_or_process(sim):
+    class Badge(Agent):
+        id: int
+        process: str = "slow"
+
+    group = sim.add(Badge(id=[7, 8]), n=2)
+    assert (group[1].id, group[1].process, list(group["agent"])) == (8, "slow", [0, 1])
+
+
+def test_waiting_for_ever_does_not_keep_a_run_going(sim):
+    class Idler(Agent):
+        def run(self):
+            yield self.sim.clock.timeout(2)
+            yield self.sim.clock.timeout(float("inf"))
+
+    sim.add(Idler())
+    assert sim.run().time == 2
+
+
+def test_a_simulation_and_its_live_agents_cannot_be_copied(sim):
+    group = sim.add(Diarist())
+    for thing in (sim, group[0]):
+        with pytest.raises(TypeError, match="cannot be copied"):
+            copy.deepcopy(thing)
+    with pytest.raises(TypeError, match="template"):
+        sim.add(group[0])

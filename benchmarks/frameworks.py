@@ -1,0 +1,98 @@
+"""The job of `populations` against agent frameworks, and start-up time and memory.
+
+The frameworks' requirements conflict, so `uv` makes an environment for each. Those that step agents
+one by one get at most 10⁵ of them; figures are per wake-up.
+"""
+
+import json
+import subprocess
+import sys
+from functools import cache, partial
+from pathlib import Path
+
+from harness import Row, timed
+from populations import Plain, agree, ours, per_wakeup
+
+HERE = Path(__file__).parent
+NEEDS = {
+    "Mesa": ["mesa", "networkx"],
+    "AgentPy": ["agentpy"],
+    "mesa-frames": ["mesa-frames"],
+    "Starsim": ["starsim", "numba>=0.68"],
+}
+
+SCRIPT = """
+import resource, sys
+import numpy as np
+from beliefsim.agents import MyopicAgent
+from beliefsim.environments import BrownianMotion, Environment
+from beliefsim.simulator import Simulation
+
+n, steps = map(int, sys.argv[1:])
+sim = Simulation(Environment(BrownianMotion()), seed=1)
+sim.add(MyopicAgent(cost=np.random.default_rng(1).lognormal(np.log(0.25), 0.5, n)), n=n)
+summary = sim.run(steps).summary
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+peak *= 1 if sys.platform == "darwin" else 1024
+print([float(summary.variance.item()), float(summary.precision.item()), peak])
+"""
+
+
+def launch(*words):
+    printed = subprocess.run(list(map(str, words)), cwd=HERE, check=True, stdout=subprocess.PIPE)
+    return json.loads(printed.stdout.splitlines()[-1])
+
+
+@cache
+def python_for(peer):
+    folder = HERE.parent / f".venv-{peer.lower()}"
+    if not folder.exists():
+        subprocess.run(["uv", "venv", "--quiet", "--python", "3.12", folder], check=True)
+    install = ["uv", "pip", "install", "--quiet", "--compile-bytecode", "--python", folder]
+    subprocess.run([*install, *NEEDS[peer]], check=True)
+    return folder / "bin" / "python"
+
+
+def theirs(peer, *words):
+    return launch(python_for(peer), "-m", "peers", peer.lower().replace("-", "_"), *words)
+
+
+def race(peer, size, their_size, **options):
+    mine, answer = per_wakeup(partial(ours, **options), *size)
+    seconds, expected = theirs(peer, *their_size)
+    agree(answer, expected, *their_size)
+    return mine, seconds / their_size[0] / their_size[1] * 1e9
+
+
+def launch_to_summary():
+    mine, answer = timed(lambda: launch(sys.executable, "-c", SCRIPT, 1000, 100), budget=6)
+    other, expected = timed(lambda: theirs("Mesa", 1000, 100, "once"), budget=6)
+    agree(answer[:2], expected, 1000, 100)
+    return mine, other
+
+
+def peak(n, steps):
+    return launch(sys.executable, "-c", SCRIPT, n, steps)[2]
+
+
+def rows():
+    small, large = (10**4, 1000), (10**6, 100)
+    for peer, target in ("Mesa", 300), ("AgentPy", 10):
+        yield Row("10⁴ learners", peer, target, partial(race, peer, small, (10**4, 30)), "ns")
+        yield Row("10⁶ learners", peer, target, partial(race, peer, large, (10**5, 10)), "ns")
+    for peer in "mesa-frames", "Starsim":
+        yield Row("10⁴ learners", peer, 10, partial(race, peer, small, small), "ns")
+        yield Row("10⁶ learners", peer, 10, partial(race, peer, large, (10**6, 50)), "ns")
+    plain = partial(race, "Mesa", (10**4, 100), (10**4, 100), kind=Plain)
+    yield Row("10⁴ of a user's plain class", "Mesa", 2, plain, "ns")
+    yield Row("A script of 1,000 learners, launch to summary", "Mesa", 1, launch_to_summary)
+
+    def each():
+        return (peak(10**6, 100) - peak(1, 100)) / 10**6, 250
+
+    def longer():
+        return peak(10**5, 10**4) / 1e6, peak(10**5, 10**3) / 1e6
+
+    yield Row("Memory for each of 10⁶ learners", "the limit", 1, each, "bytes")
+    yield Row("Memory, 10⁷ learners", "the limit", 1, lambda: (peak(10**7, 20) / 1e9, 2), "GB")
+    yield Row("Memory, 10⁴ steps", "10³ steps", 0.95, longer, "MB")
