@@ -1,5 +1,6 @@
 """Figures 1 and 2 of Davies (2026), "Learning about a changing state", from the simulator."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,8 +19,8 @@ _PROCESSES = {
 }
 
 
-def learning(seed: int = 3) -> "Figure":
-    """Figure 1: a Brownian path, and beliefs about it after none to three signals of precision 10."""
+def learning(seed: int = 1) -> "Figure":
+    """Figure 1: beliefs about a Brownian path after up to three signals of precision 10."""
     process, times = BrownianMotion(), np.linspace(0, 4, 801)
     sim = Simulation(Environment(process), seed=seed)
     sim.add(BudgetAgent(cost=1, budget=10), schedule=At([1, 2, 3]), trace=True)
@@ -85,4 +86,7 @@ def _finished(figure: "Figure", axes: Any) -> "Figure":
     return figure
 
 
-FIGURES = {"davies-figure-1": learning, "davies-figure-2": precisions}
+FIGURES: dict[str, Callable[[], "Figure"]] = {
+    "davies-figure-1": learning,
+    "davies-figure-2": precisions,
+}

@@ -42,15 +42,16 @@ def best_cycles(group: Group, rows: np.ndarray) -> np.ndarray:
 def _best_cycle(
     horizons: list[Horizon], allowance: float, option: float, ends: bool
 ) -> tuple[int, int]:
-    """The shortest cycle near the limit of long ones or, failing that, near the best that is tried."""
+    """The shortest cycle near the limit of long ones or, failing that, near the best tried."""
     size = horizons[0].size
+    start = 0 if ends else size // 8  # the long run begins here
 
     def losses(precisions: np.ndarray | float) -> np.ndarray:
-        total = sum(np.minimum(h.follow(0.0, precisions)[1], option) for h in horizons)
-        return np.asarray(total) / len(horizons)
+        variances = [horizon.follow(0.0, precisions)[1][start:] for horizon in horizons]
+        return np.minimum(variances, option).sum(axis=0)
 
     even, idle = losses(allowance), losses(0.0).mean()
-    if not even[: size // 2 + 1].any():
+    if not even.any():
         return 0, 1
 
     @cache
@@ -66,7 +67,7 @@ def _best_cycle(
     for length, burst in _candidates(size if ends else size // _REPEATS, share):
         buying = steps % length >= length - burst
         # Whole cycles are measured against an even rate at the same wake-ups, so trends cancel.
-        whole = slice(size if ends else size - size % length)
+        whole = slice(size if ends else len(even) // length * length)
         loss = losses(buying * (allowance * length / burst))[whole].sum() / even[whole].sum()
         tried[length - burst, burst] = loss
         if loss <= _NEAR * limit:
@@ -76,7 +77,7 @@ def _best_cycle(
 
 
 def _candidates(longest: int, share: float) -> Iterator[tuple[int, int]]:
-    """Lengths, shortest first, each with bursts of about the best share of a long cycle, or less."""
+    """Lengths, shortest first, each with bursts of about a long cycle's best share, or less."""
     yield 1, 1
     length = 2
     while length <= longest:

@@ -21,7 +21,6 @@ FEWEST_KINDS, MOST_KINDS = 16, 256
 _ROUGH = 1e-4  # no finer than the differences within a kind
 _FIRST_WINDOW = 32
 _TABLE = 2**22  # worths of a one-dimensional state, for all kinds together
-_EFFORT = 2**19  # wake-ups of a state with a few dimensions, likewise
 
 
 class Plans(NamedTuple):
@@ -34,7 +33,7 @@ class Plans(NamedTuple):
 
 
 class GroupPlanner:
-    """One group's plans. `plan` is called when it is added, after a change, and when they expire."""
+    """One group's plans: made when it is added, after a change, and when they expire."""
 
     def __init__(self, group: Group) -> None:
         self.roll, self.plans = Roll(group, "cost", "discount_factor"), Plans(np.empty(0))
@@ -103,7 +102,7 @@ class GroupPlanner:
         if self.planner:
             features += _doubts(group, schedule.between(first, first + _FIRST_WINDOW))
         else:  # all still hold the prior
-            self.planner = Planner(schedule, outlook_of(group, 0).recursive)
+            self.planner = Planner(schedule, outlook_of(group, 0))
         planner = self.planner
         self.window = planner.window(first, 2 * self.window if expired else _FIRST_WINDOW)
         size = past(schedule, first, self.window) - first
@@ -117,9 +116,7 @@ class GroupPlanner:
         planner.share(len(alike.examples))
         if not alike.exact:
             solve(int(factors.argmax()), False)  # to learn how far ahead plans must look
-            length = size + planner.reach
-            affordable = _EFFORT // (length if planner.recursive else length**3 // 64 + 1)
-            alike = kinds(features, int(np.clip(affordable, FEWEST_KINDS, MOST_KINDS)))
+            alike = kinds(features, min(max(planner.affordable(size), FEWEST_KINDS), MOST_KINDS))
         table = _then_myopic(np.array([solve(row, alike.exact) for row in alike.examples]))
         self.roll.expire(group, schedule.time(first + size))
         return Plans(table[alike.of_agent, 0], alike.of_agent, table)

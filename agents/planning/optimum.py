@@ -11,7 +11,8 @@ from .outlooks import Outlook
 
 EXACT = 1e-9  # the relative error left in a worth
 
-_FIRST_REACH = 16
+_FIRST_REACH, _DENSE_REACH = 2**4, 2**8
+_STEPS = 2**18  # the reach of a single plan for a two-dimensional state
 _WHOLE = 512  # a timetable with no more wake-ups left is planned to its end
 _TAIL = 2**20  # wake-ups past the longest horizon whose weight is still counted
 _PATIENCE = 30  # Newton steps in a row that may fail to improve
@@ -24,17 +25,24 @@ class Planner:
     It starts each problem from the last answer, so it is fastest on a run of similar ones.
     """
 
-    def __init__(self, timetable: Timetable, recursive: bool) -> None:
-        self.timetable, self.recursive = timetable, recursive
-        self.widest = 2**12 if recursive else 2**7  # the most wake-ups to plan for at once
+    def __init__(self, timetable: Timetable, outlook: Outlook) -> None:
+        """`outlook` is any of those to be planned for."""
+        self.timetable, self.recursive, self._effort = timetable, outlook.recursive, outlook.effort
+        self.widest = 2**12 if self.recursive else 2**7  # the most wake-ups to plan for at once
         self.reach = _FIRST_REACH  # how many more it has been necessary to look at
         self._starts: dict[int, np.ndarray] = {}
         self.share(1)
 
     def share(self, kinds: int) -> None:
         """Limit the reach, so that plans for this many kinds of agent take seconds at most."""
-        self.farthest = max(2**18 >> (kinds - 1).bit_length(), 2**14) if self.recursive else 2**8
+        steps = _STEPS // (kinds * self._effort) if self.recursive else 0
+        self.farthest = 2 ** int(math.log2(max(steps, _DENSE_REACH)))
         self.reach = min(self.reach, self.farthest)
+
+    def affordable(self, size: int) -> int:
+        """How many kinds of agent can have a plan for so many wake-ups, in about a second."""
+        length = size + self.reach
+        return 2 * _STEPS // (length * self._effort if self.recursive else length**3 // 64 + 1)
 
     def window(self, first: int, wanted: int) -> int:
         """How many wake-ups from `first` are worth planning for at once, of so many wanted."""

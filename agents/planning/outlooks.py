@@ -27,6 +27,8 @@ class Outlook(ABC):
 
     #: Whether its horizons cost time in proportion to their length.
     recursive = False
+    #: If so, the cost of a wake-up in a Newton step, against a two-dimensional state's.
+    effort = 1
 
     @abstractmethod
     def horizon(self, times: np.ndarray, unit: float = 1.0) -> Horizon:
@@ -46,7 +48,8 @@ class StateOutlook(Outlook):
     since: float
 
     def __post_init__(self) -> None:
-        self.recursive = self.form.dimension <= MOST_DIMENSIONS
+        d = self.form.dimension
+        self.recursive, self.effort = d <= MOST_DIMENSIONS, 1 + (d * (d + 1) // 2) ** 3 // 150
 
     def horizon(self, times: np.ndarray, unit: float = 1.0) -> Horizon:
         if self.recursive:

@@ -36,6 +36,7 @@ def optimal_plan(
         ValueError: If the cost is not positive, the factor is outside [0, 1), a time is negative,
             or the covariance is not positive semi-definite; or past `DENSE_LIMIT` times, for a
             process with no state-space form.
+        ArithmeticError: If the prior variance so dwarfs √cost that rounding hides the optimum.
     """
     import pandas as pd
 
@@ -50,7 +51,7 @@ def optimal_plan(
     if form is None:
         check_size(process, len(times), "Plan for fewer times")
 
-    planner, first = Planner(timetable, outlook.recursive), 0
+    planner, first = Planner(timetable, outlook), 0
     precisions, variances = np.empty((2, len(times)))
     while first < len(times):
         if form and form.dimension == 1:

@@ -74,13 +74,11 @@ class Roll:
             self.expire(group, now + self._interval / float(np.median(rates(group))))
 
     def expire(self, group: Any, time: float) -> None:
-        """Have `prepare` called just before the wake-ups at this time, and at no time set before."""
+        """Have `prepare` called just before the wake-ups at this time, in place of any other."""
 
         def remind() -> None:
             if self.expiry == time and group.sim.groups.get(group.name) is group:
-                group.receive(
-                    math.nan, 0
-                )  # a missing signal: an outside change that alters nothing
+                group.receive(math.nan, 0)  # a missing signal: a change that alters nothing
 
         if self.expiry != time < math.inf:
             group.sim.on(At([time]), remind)

@@ -270,6 +270,7 @@ class Boxcar(GaussianProcess):
         ({"times": [0, np.nan]}, ValueError, "times must be finite"),
         ({"times": [[0, 1]]}, ValueError, "flat list"),
         ({"process": BrownianMotion}, TypeError, "not its class"),
+        ({"process": 1e9 * LinearTrend()}, ArithmeticError, "lost in rounding"),
         ({"process": Boxcar()}, ValueError, "not positive semi-definite"),
         ({"process": SquaredExponential(1), "times": range(6000)}, ValueError, "limited to 5,000"),
     ],
