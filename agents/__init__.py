@@ -1,23 +1,22 @@
 """What is believed and chosen: beliefs, policies, advice and stopping."""
 
+from .advice import Advice
+from .forward_looking import ForwardLookingAgent
 from .learner import Learner
 from .learning import LearnerGroup
+from .planning import optimal_plan
 from .policies import BudgetAgent, MyopicAgent
+from .sampler import DDMSampler
+from .saving import SavingAgent
 
-__all__ = ["BudgetAgent", "Learner", "LearnerGroup", "MyopicAgent"]
-
-_LATER = {
-    "ForwardLookingAgent": "forward_looking",
-    "optimal_plan": "planning",
-    "SavingAgent": "saving",
-    "Advice": "advice",
-    "DDMSampler": "sampler",
-}
-
-
-def __getattr__(name: str) -> object:
-    from importlib import import_module
-
-    if name not in _LATER:
-        raise AttributeError(name)
-    return getattr(import_module(f".{_LATER[name]}", __name__), name)
+__all__ = [
+    "Advice",
+    "BudgetAgent",
+    "DDMSampler",
+    "ForwardLookingAgent",
+    "Learner",
+    "LearnerGroup",
+    "MyopicAgent",
+    "SavingAgent",
+    "optimal_plan",
+]

@@ -18,7 +18,7 @@ from .processes import (
 from .replay import Replay
 from .series import read_series, times_and_values
 from .statespace import StateSpace
-from .tables import DataWarning, read_table
+from .tables import DataWarning, Table, read_table
 
 __all__ = [
     "DENSE_LIMIT",
@@ -37,6 +37,7 @@ __all__ = [
     "Replay",
     "SquaredExponential",
     "StateSpace",
+    "Table",
     "calibrate",
     "compare_processes",
     "read_series",

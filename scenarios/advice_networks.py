@@ -4,8 +4,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from beliefsim.environments import read_table
-from beliefsim.environments.tables import Table
+from beliefsim.environments import Table, read_table
 from beliefsim.simulator.checks import NON_NEGATIVE, choices, count
 
 if TYPE_CHECKING:

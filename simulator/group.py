@@ -213,6 +213,11 @@ class Group:
 
         self._between_wakeups(wake)
 
+    def replan(self) -> None:
+        """Call the class's `prepare` again, as an outside change does."""
+        self._about_to_change()
+        self._changed()
+
     def _read(self, name: str, rows: np.ndarray) -> np.ndarray:
         runner, members = self._runner, self._members
         self._pace.sync()

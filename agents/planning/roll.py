@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 
@@ -73,12 +72,12 @@ class Roll:
         else:
             self.expire(group, now + self._interval / float(np.median(rates(group))))
 
-    def expire(self, group: Any, time: float) -> None:
+    def expire(self, group: Group, time: float) -> None:
         """Have `prepare` called just before the wake-ups at this time, in place of any other."""
 
         def remind() -> None:
             if self.expiry == time and group.sim.groups.get(group.name) is group:
-                group.receive(math.nan, 0)  # a missing signal: a change that alters nothing
+                group.replan()
 
         if self.expiry != time < math.inf:
             group.sim.on(At([time]), remind)
