@@ -73,19 +73,24 @@ def forecast_scalar(cells: Pointer, work: Pointer, size: int, shared: Pointer) -
         work[ESTIMATE + i] = level + drift * work[NOW + i] + work[AHEAD + i]
 
 
+@kernel(inline=True)
+def update_lane(cells: Pointer, work: Pointer, i: int, level: float, drift: float) -> None:
+    now, precision, variance = work[NOW + i], work[WEIGHT + i], work[VARIANCE + i]
+    kept, has_signal = _kept(variance, precision), precision > 0
+    surprise = work[EVIDENCE + i] - work[ESTIMATE + i]
+    deviation = work[AHEAD + i] + (1 - kept) * pick(has_signal, surprise, 0.0)
+    work[AHEAD + i], work[VARIANCE + i] = deviation, variance * kept
+    work[ESTIMATE + i] = level + drift * now + deviation
+    cells[SINCE + i] = _renewed(has_signal, now, cells[SINCE + i])
+    cells[DEVIATION + i] = _renewed(has_signal, deviation, cells[DEVIATION + i])
+    cells[SPREAD + i] = _renewed(has_signal, variance * kept, cells[SPREAD + i])
+
+
 @kernel
 def update_scalar(cells: Pointer, work: Pointer, size: int, shared: Pointer) -> None:
     level, drift = shared[LEVEL], shared[DRIFT]
     for i in range(size):
-        now, precision, variance = work[NOW + i], work[WEIGHT + i], work[VARIANCE + i]
-        kept, has_signal = _kept(variance, precision), precision > 0
-        surprise = work[EVIDENCE + i] - work[ESTIMATE + i]
-        deviation = work[AHEAD + i] + (1 - kept) * pick(has_signal, surprise, 0.0)
-        work[AHEAD + i], work[VARIANCE + i] = deviation, variance * kept
-        work[ESTIMATE + i] = level + drift * now + deviation
-        cells[SINCE + i] = _renewed(has_signal, now, cells[SINCE + i])
-        cells[DEVIATION + i] = _renewed(has_signal, deviation, cells[DEVIATION + i])
-        cells[SPREAD + i] = _renewed(has_signal, variance * kept, cells[SPREAD + i])
+        update_lane(cells, work, i, level, drift)
 
 
 # With d dimensions, a belief is d columns of means and then the lower triangle of the covariance.

@@ -15,8 +15,9 @@ from beliefsim.simulator.table import STATE, Slot
 from . import columns
 from .beliefs import Filtered, beliefs_for
 from .columns import EVIDENCE_SLOT, MEAN_SLOT, TIME_SLOT, VARIANCE_SLOT, WEIGHT_SLOT
+from .filtering import update_scalar
 from .memory import end_choice, make_room
-from .signals import buy, forecast_lane, receive_lane, settle
+from .signals import buy, buy_and_update_scalar, forecast_lane, receive_lane, settle
 
 _PRECISION, _STATE = Slot(columns.PRECISION), Slot(STATE, work=True)
 _SIGNAL, _SPENDING = Slot(columns.SIGNAL, work=True), Slot(columns.SPENDING, work=True)
@@ -69,7 +70,8 @@ class Learning(Routine):
         choice.append(Hook("price", _PRECISION, _SPENDING))
         if template.memory:
             choice = [make_room, *choice, end_choice]
-        self.stages = [*choice, buy, *beliefs.take_in]
+        scalar = beliefs.take_in == [update_scalar]
+        self.stages = [*choice, *([buy_and_update_scalar] if scalar else [buy, *beliefs.take_in])]
         if reacts:
             self.stages.append(Hook("on_signal", _SIGNAL, guard=_PRECISION))
         self.stages += [Hook("action_loss", _STATE, _LOSS, always_compiled=usual_loss), settle]

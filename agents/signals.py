@@ -9,7 +9,9 @@ from beliefsim.simulator.randomness import Word, philox, squared_radius, turned
 from beliefsim.simulator.table import COLUMN, ESTIMATE, ID, LOOK, NOW, STATE, WAKEUPS
 
 from .columns import (
+    DRIFT,
     EVIDENCE,
+    LEVEL,
     LOSS,
     NOISE,
     NOISE_AGENT,
@@ -26,6 +28,7 @@ from .columns import (
     WEIGHT,
     WORDS,
 )
+from .filtering import update_lane
 
 
 @kernel(inline=True)
@@ -35,18 +38,19 @@ def _draw_noise(cells: Pointer, work: Pointer, size: int, key: Word) -> None:
     One Philox call serves four wake-ups, so what the agents' last one left here may still do. The
     loops are kept short, so that the processor can overlap their rounds.
     """
-    follows = has_words = has_pair = True
+    strangers, odd, not_fourth = Word(0), Word(1), Word(1)  # as bits, which vectorise best
     for i in range(size):
         agent, number = cells[ID + i], cells[WAKEUPS + i]
-        follows &= (work[NOISE_AGENT + i] == agent) & (work[NOISE_NUMBER + i] == number)
-        has_words &= whole(number) & Word(3) != 0
-        has_pair &= whole(number) & Word(1) != 0
+        strangers |= bits(work[NOISE_AGENT + i]) ^ bits(agent)
+        strangers |= bits(work[NOISE_NUMBER + i]) ^ bits(number)
+        odd &= whole(number)
+        not_fourth &= whole(number) | whole(number) >> Word(1)
         work[NOISE_AGENT + i], work[NOISE_NUMBER + i] = agent, number + 1
-    if not (follows and has_words):
+    if strangers or not not_fourth:
         for i in range(size):
             x, y = philox(key, whole(cells[ID + i]), whole(cells[WAKEUPS + i]) >> Word(2))
             work[WORDS + i], work[WORDS + COLUMN + i] = from_bits(x), from_bits(y)
-    if not (follows and has_pair):
+    if strangers or not odd:
         for i in range(size):
             later = whole(cells[WAKEUPS + i]) & Word(2) != 0
             word = work[NOISE + COLUMN + i] = pick(later, work[WORDS + COLUMN + i], work[WORDS + i])
@@ -56,18 +60,31 @@ def _draw_noise(cells: Pointer, work: Pointer, size: int, key: Word) -> None:
             work[NOISE + i], work[NOISE + COLUMN + i] = pair
 
 
+@kernel(inline=True)
+def _buy_lane(cells: Pointer, work: Pointer, i: int) -> None:
+    precision, odd = cells[PRECISION + i], whole(cells[WAKEUPS + i]) & Word(1) != 0
+    noise = pick(odd, work[NOISE + COLUMN + i], work[NOISE + i]) / math.sqrt(precision)
+    work[SIGNAL + i] = work[EVIDENCE + i] = pick(precision > 0, work[STATE + i] + noise, math.nan)
+    work[WEIGHT + i] = precision
+    cells[SPENT + i] += work[SPENDING + i]
+
+
 @kernel
 def buy(cells: Pointer, work: Pointer, size: int, shared: Pointer) -> None:
     """Pay for a signal, and draw it. Its noise is fixed by the agent and the wake-up's number."""
     _draw_noise(cells, work, size, bits(shared[NOISE_KEY]))
     for i in range(size):
-        precision, odd = cells[PRECISION + i], whole(cells[WAKEUPS + i]) & Word(1) != 0
-        noise = pick(odd, work[NOISE + COLUMN + i], work[NOISE + i]) / math.sqrt(precision)
-        work[SIGNAL + i] = work[EVIDENCE + i] = pick(
-            precision > 0, work[STATE + i] + noise, math.nan
-        )
-        work[WEIGHT + i] = precision
-        cells[SPENT + i] += work[SPENDING + i]
+        _buy_lane(cells, work, i)
+
+
+@kernel
+def buy_and_update_scalar(cells: Pointer, work: Pointer, size: int, shared: Pointer) -> None:
+    """Two stages in one loop, so that the update's work hides behind the signal's divisions."""
+    _draw_noise(cells, work, size, bits(shared[NOISE_KEY]))
+    level, drift = shared[LEVEL], shared[DRIFT]
+    for i in range(size):
+        _buy_lane(cells, work, i)
+        update_lane(cells, work, i, level, drift)
 
 
 @kernel

@@ -164,10 +164,7 @@ def _findings(scenario: Scenario, outcome: Outcome) -> Findings:
     answer, figures = list(findings.answer), dict(findings.figures)
     if study is None:
         summary = outcome.results.summary
-        answer.append(
-            "All agents share one path, so this run is one observation. For intervals, add "
-            "--replications 20."
-        )
+        answer.append("This run is one observation. For intervals, add --replications 20.")
     else:
         summary, varied = study.summary, list(study.parameters)
         point = ", ".join(f"{name} = {summary[name].iloc[0]}" for name in varied)

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from heapq import heappush
+from heapq import heapify, heappush
 from typing import Any, Protocol
 
 import simpy
@@ -64,6 +64,11 @@ class Clock(simpy.Environment):
         event = simpy.Event(self)
         event._ok, event._value, event.callbacks = True, None, [callback]
         heappush(self._queue, (at, priority, (order << 62) + next(self._eid), event))  # type: ignore[misc]
+
+    def cancel(self, priority: int, order: int) -> None:
+        """Take the alarms of this priority and order off the clock."""
+        self._queue[:] = [e for e in self._queue if (e[1], e[2] >> 62) != (priority, order)]
+        heapify(self._queue)
 
     def due_before(self, priority: int) -> float:
         """Wake-ups of this priority before the time returned have had their turn."""

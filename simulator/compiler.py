@@ -33,7 +33,7 @@ LEAST, RULE = 0.0, ""
 def _loop(cells: Pointer, work: Pointer, size: int, shared: Pointer) -> None:
     arguments = work if ARGUMENT_IN_WORK else cells
     results = work if RESULT_IN_WORK else cells
-    good = True
+    refused = 0
     for i in range(size):
         if GUARDED:  # noqa: SIM102 (numba drops a branch only on a bare constant)
             if not cells[GUARD + i] > 0:
@@ -45,9 +45,9 @@ def _loop(cells: Pointer, work: Pointer, size: int, shared: Pointer) -> None:
             result = method(lane_at(cells, work, shared, i))
         if GIVES:
             results[RESULT + i] = result
-            good &= result >= LEAST
+            refused += not result >= LEAST
         work[BUSY + i] = 0.0
-    if not good:
+    if refused:
         for i in range(size):
             if not results[RESULT + i] >= LEAST:
                 work[BUSY + i], work[REFUSED + i] = cells[ID + i] + 1, results[RESULT + i]

@@ -64,7 +64,7 @@ def add_legend(figure: "Figure") -> None:
         for handle, label in zip(*axes.get_legend_handles_labels(), strict=True):
             entries.setdefault(label, handle)
     if entries:
-        room = sum(len(label) + 7 for label in entries) / 95  # in rows
+        room = sum(len(label) + 7 for label in entries) / 88  # in rows
         wide = math.ceil(len(entries) / math.ceil(room))
         figure.legend(
             entries.values(), entries, loc="outside upper center", ncols=wide, frameon=False

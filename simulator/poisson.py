@@ -136,6 +136,9 @@ class LazyApart(Apart):
             last = self.clock.looked_up = path, times, path.at(times, threads)
         return last[2]
 
+    def _wake_round(self, rows: np.ndarray, times: np.ndarray) -> None:
+        self.runner.wake(rows, times, pending=True)
+
     def _rounds(self, end: float) -> None:
         """For stages in Python: everyone's first wake-up before `end`, then their second, ..."""
         times, rows, _ = self._draw(0, self.members.size, np.array([end]), self.drawn_to)
@@ -143,7 +146,7 @@ class LazyApart(Apart):
         times, rows = times[order], rows[order].astype(np.int64)
         due = np.flatnonzero(np.diff(rows, prepend=-1))
         while len(due):
-            self.runner.wake(rows[due], times[due], pending=True)
+            self._wake_round(rows[due], times[due])
             due = due[due + 1 < len(rows)]
             due = due[rows[due + 1] == rows[due]] + 1
 
