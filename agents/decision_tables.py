@@ -25,7 +25,8 @@ class DecisionTables:
         columns = {"agent": rows["agent"].astype(np.int64), "time": rows["started"]}
         columns |= {"rt": rows["rt"], "choice": rows["choice"].astype(np.int64)}
         columns |= {"difference": rows["difference"], "correct": rows["accuracy"]}
-        return columns | {name: rows[name] for name in self._measures if name != "accuracy"}
+        shown = ("accuracy", *columns)
+        return columns | {name: rows[name] for name in self._measures if name not in shown}
 
     def trace(self) -> Columns:
         return self._ended | {"agent": self._ended["agent"].astype(np.int64)}

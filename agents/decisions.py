@@ -23,8 +23,9 @@ from beliefsim.simulator.table import COLUMN, WAKEUPS, Slot
 from . import turns
 from .ddm.curves import FLAT, SCALE
 from .ddm.deciding import Deciding, Decision, evidence_key, next_number
+from .ddm.looks import Looks
 from .ddm.rules import stopping
-from .ddm.stopping import CurveStopping, LookStopping, Stopping, evidence_noise
+from .ddm.stopping import CurveStopping, LookStopping, Stopping
 from .ddm.universal import natural_units, universal_curve
 from .decision_tables import DecisionTables
 from .turn_pacing import Turns, TurnsApart, TurnsTogether
@@ -51,6 +52,7 @@ class Sampling(Routine):
 
     def __init__(self, group: Group, reacts: bool) -> None:
         self.group, environment = group, group.environment
+        self.rule: Any = vars(group.template)["rule"]
         self.stages = [turns.conclude, *[Hook("on_decision")] * reacts]
         self.path: Any = None
         self.task = Task(0.0, _NONE, Word(0))
@@ -89,7 +91,6 @@ class Sampling(Routine):
         self.log_width = TRACE_LEAD + len(self.log.names)
         slots = runner.members.slots
         self.fields = Fields(*(slots[n].offset if n in slots else 0 for n in Fields._fields))
-        self._use_rule(1.0 if self.group.template.rule is None else None)
 
     def pace(self, runner: Runner, priority: int) -> Turns | None:
         self.priority, schedule = priority, self.group.schedule
@@ -113,35 +114,31 @@ class Sampling(Routine):
 
     def changed(self) -> None:
         """Check the fields against each other, and make the rule ready for them."""
-        members, template = self.runner.members, self.group.template
-        if not members.size or (template.rule is None and template.sigma0 is None):
-            return
-        read = lambda name: members.get(name, members.rows())  # noqa: E731
-        if template.rule is None:
-            noise = evidence_noise(read("alpha"))
-            natural_units(read("cost"), read("sigma0"), noise)
-        elif (least := float(read("alpha").min())) < self._quietest:
-            self._use_rule(least)
+        members = self.runner.members
+        if members.size:
+            cost, sigma0, alpha = (members.get(n, members.rows()) for n in Fields._fields[:3])
+            if "sigma0" in members.numeric:
+                natural_units(cost, sigma0, math.sqrt(2) * alpha)
+            self._make_ready(float(alpha.min()))
 
-    def _use_rule(self, alpha: float | None) -> None:
-        rule, key = self.group.template.rule, evidence_key(self.group)
-        if rule is None:
-            kind, curve = (WALD, FLAT) if self._wald else (OPTIMAL, universal_curve())
-            self.curve, units = curve, self._wald or _NO_UNITS
-            self.method = Method(kind, units, curve.cells, _NONE, _NONE, key)
+    def _make_ready(self, alpha: float) -> None:
+        """Quiet evidence is the last to stop, so a function is followed for the least alpha."""
+        if alpha >= self._quietest:
             return
-        if alpha is None:
-            self.method = Method(CURVE, _NO_UNITS, FLAT.cells, _NONE, _NONE, key)
-            return
-        least = float(abs(self.task.differences).min()) if len(self.task.differences) else 0.0
-        ready: Any = stopping(rule, alpha, least)
-        if isinstance(ready, LookStopping):
-            self.method = Method(LOOKS, _NO_UNITS, FLAT.cells, ready.times, ready.thresholds, key)
+        rule, curve, looks = self.rule, FLAT, (_NONE, _NONE)
+        if rule is None and self._wald:
+            kind, units = WALD, self._wald
+        elif rule is None:
+            kind, units, curve = OPTIMAL, _NO_UNITS, universal_curve()
+        elif isinstance(rule, Looks):
+            kind, units, looks = LOOKS, _NO_UNITS, (rule.times, rule.thresholds)
         else:
-            units = ready.origin, ready.length, ready.duration, ready.start
-            self.curve, units = ready.curve, tuple(map(float, units))
-            self.method = Method(CURVE, units, ready.curve.cells, _NONE, _NONE, key)
-        self._quietest = alpha
+            least = abs(self.task.differences).min() if len(self.task.differences) else 0.0
+            ready: Any = stopping(rule, alpha, float(least))
+            numbers: Any = map(float, (ready.origin, ready.length, ready.duration, ready.start))
+            kind, units, curve = CURVE, tuple(numbers), ready.curve
+        self.method = Method(kind, units, curve.cells, *looks, evidence_key(self.group))
+        self.curve, self._quietest = curve, alpha
 
     def setting(self) -> tuple[Fields, Method, Task]:
         return self.fields, self.method, self.task
@@ -161,6 +158,7 @@ class Sampling(Routine):
             sigma0, gap = self.task.sigma0, 0.0
         sigma0 = sigma0 if agent.sigma0 is None else agent.sigma0
         gap = gap if agent.prior_gap is None else agent.prior_gap
+        self._make_ready(agent.alpha)
         method, numbers = self.method, map(float, (agent.cost, sigma0, agent.alpha, gap))
         units = curve_units(method.kind, method.units, *numbers)
         rule: Stopping = LookStopping(method.looks, method.thresholds, units[3])
@@ -203,7 +201,7 @@ class Sampling(Routine):
         return {"accuracy": accuracy, "decisions": finished, "undecided": begun - finished}
 
     def _count(self) -> None:
-        """Count the right choices, leaving out the ties, whose NaN has spoilt the agents' totals."""
+        """Count the right choices, without the ties, whose NaN has spoilt the agents' totals."""
         runner, place = self.runner, list(self.runner.measures).index("accuracy")
         fresh = self.log.rows()[self._counted :, TRACE_LEAD + place]
         self._counted = self.log.size
@@ -237,13 +235,16 @@ class _Counted(Deciding):
             for offset, value in facts.items():
                 routine.runner.cells.view[agent._cell + offset] = value
             routine.runner.wake_from_process(agent)
-            routine.announce()
+            if routine.awaited:  # after the others that end at this instant
+                routine.runner.clock.alarm(agent.now, routine.priority, routine.announce, 1)
         return decision
 
 
 class SamplerGroup(Group):
-    """A group of samplers. It also has the columns of each agent's latest finished decision:
-    `started`, `rt`, `choice`, `difference`, `accuracy` and `payoff`, which are NaN before its first.
+    """A group of samplers.
+
+    It also has the columns of each agent's latest finished decision, which are NaN before its
+    first: `started`, `rt`, `choice`, `difference`, `accuracy` and `payoff`.
     """
 
     @property

@@ -73,7 +73,7 @@ class DDMSampler(Agent):
         """Called when a decision has ended. It may change the fields, for the next."""
 
     def run(self) -> Iterator[simpy.Event]:
-        """What a plain sampler does at each start. Override it to wait or queue between decisions."""
+        """What it does at each start. Override it to wait or queue between decisions."""
         clock, priority = self.sim.clock, self._runner.routine.priority
         if clock.due_before(priority) == clock.now:  # changes made at this instant come first
             turn = clock.event()

@@ -1,7 +1,6 @@
-"""How a group of compiled samplers keeps time: its schedule queues starts, and it decides lazily."""
+"""How compiled samplers keep time: a schedule queues their starts, and they decide lazily."""
 
 import math
-from heapq import heapify
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -56,8 +55,7 @@ class Turns(Pace):
     def changed(self) -> None:
         """Agents or fields have changed, so more may be due now, and less later."""
         self._done = -math.inf, -math.inf
-        if self._watched < math.inf:
-            self._unwatch()
+        self._unwatch()
         self.watch()
 
     def is_small_job(self) -> bool:
@@ -82,7 +80,9 @@ class Turns(Pace):
         if not self._started or self.runner.failure or (needless and not noticed):
             return
         at, last, busiest, _ = outlook(members.address, members.size)
-        if at < math.inf and not noticed:
+        if noticed:
+            at = min(at, self.next_time())
+        elif at < math.inf:
             ahead = foresee(members.address, routine.setting(), busiest) if routine.settled else 0
             at = max(last, ahead)
         if at < self._watched:
@@ -97,9 +97,7 @@ class Turns(Pace):
 
     def _unwatch(self) -> None:
         if self._watched < math.inf:
-            queue, mine = self.clock._queue, (self.priority, _WATCH)
-            queue[:] = [entry for entry in queue if (entry[1], entry[2] >> 62) != mine]
-            heapify(queue)
+            self.clock.cancel(self.priority, _WATCH)
             self._watched = math.inf
 
     def _start_at(self, rows: np.ndarray, times: Any) -> None:
@@ -156,13 +154,9 @@ class TurnsApart(Turns, LazyApart):
     def start_due(self, stop: float) -> None:
         while self.drawn_to < stop and self.members.size:
             end = min(stop, self._after(self._batch))
-            times, rows, _ = self._draw(0, self.members.size, np.array([end]), self.drawn_to)
-            order = np.argsort(rows, kind="stable")
-            times, rows = times[order], rows[order].astype(np.int64)
-            due = np.flatnonzero(np.diff(rows, prepend=-1))
-            while len(due):
-                self._start_at(rows[due], times[due])
-                due = due[due + 1 < len(rows)]
-                due = due[rows[due + 1] == rows[due]] + 1
+            self._rounds(end)
             self.drawn_to = end
         self.drawn_to = stop
+
+    def _wake_round(self, rows: np.ndarray, times: np.ndarray) -> None:
+        self._start_at(rows, times)

@@ -24,8 +24,9 @@ from beliefsim.simulator.table import (
     STAGES_AT,
 )
 
-from .ddm.stopping import _on_curve
-from .ddm.universal import REACH
+from .ddm.problems import wald_log_odds
+from .ddm.stopping import on_curve
+from .ddm.universal import REACH, unchecked_units
 from .ddm.walk import walk_looks
 
 (
@@ -99,17 +100,14 @@ def curve_units(
     noise = math.sqrt(2) * alpha
     origin, length, duration, start = units
     if kind == OPTIMAL:
-        scale = (2 * cost * noise**2) ** (1 / 3)
-        # A prior that is any narrower also decides at once, to rounding.
-        origin, length = min((scale / sigma0) ** 2 / 2, _NARROWEST), noise**2 / scale
+        origin, length = unchecked_units(cost, sigma0, noise)
         if origin < _WIDEST:
             raise ValueError("A sampler's cost·alpha²/sigma0³ must be at least 1e-32.")
-        duration, start = (length / noise) ** 2, gap * origin * (noise / scale) ** 2
+        origin = min(origin, _NARROWEST)  # a narrower prior also decides at once, to rounding
+        duration = (length / noise) ** 2
+        start = gap * origin * duration
     elif kind == WALD:
-        size, target = units[0], units[0] ** 3 / (cost * noise**2)
-        odds = math.asinh(target)
-        for _ in range(8):
-            odds -= (odds + math.sinh(odds) - target) / (1 + math.cosh(odds))
+        size, odds = units[0], wald_log_odds(cost, units[0], alpha)
         origin, length, start = 0.0, odds * alpha**2 / size, units[1] * alpha**2 / size
         duration = (length / noise) ** 2
     return origin, length, duration, noise, start
@@ -131,7 +129,7 @@ def _decision(
         looks = method.looks, method.thresholds, noise
         return walk_looks(looks, difference, method.key, agent, Word(number), never)[:2]
     curve = method.curve, origin, length, duration, noise, start
-    return _on_curve(curve, difference, method.key, agent, Word(number), never)[:2]
+    return on_curve(curve, difference, method.key, agent, Word(number), never)[:2]
 
 
 @kernel(inline=True)
@@ -222,8 +220,10 @@ def take_turns(
 
 @kernel
 def outlook(address: int, size: int) -> tuple[float, float, int, float]:
-    """What lies ahead: the first and last time at which a decision is known to begin or end, the
-    row with the most decisions left, and the mean length of those under way that have successors.
+    """What lies ahead, as far as it has been drawn.
+
+    Returns the first and last time at which a decision begins or ends, the row with the most
+    decisions left, and the mean length of those under way that have successors.
     """
     first, last, busiest, most, total, count = math.inf, -math.inf, 0, 0.0, 0.0, 0
     for row in range(size):

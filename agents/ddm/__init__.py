@@ -4,7 +4,9 @@ Choice 1 is the upper boundary (left), and 0 the lower.
 """
 
 from .accuracy import SpeedAccuracy, speed_accuracy
+from .deciding import Deciding, Decision, decide
 from .fitting import Fit, fit
+from .fixed import best_fixed_time
 from .looks import Looks, rationalizing_cost
 from .model import DDM
 from .problems import CertainDifference, UncertainDifference
@@ -12,10 +14,14 @@ from .problems import CertainDifference, UncertainDifference
 __all__ = [
     "DDM",
     "CertainDifference",
+    "Deciding",
+    "Decision",
     "Fit",
     "Looks",
     "SpeedAccuracy",
     "UncertainDifference",
+    "best_fixed_time",
+    "decide",
     "fit",
     "rationalizing_cost",
     "speed_accuracy",

@@ -261,7 +261,7 @@ class DDM:
         smooth = n >= _FEW_TRIALS and boundary.curve.jump == math.inf
         tables = Tables.worth_making(self._passage, natural, n) if smooth else None
         if tables is None:
-            rt, choice, _ = self._stopping.many(drifts, key, np.arange(n), 0)
+            rt, choice, _ = self._stopping.many(drifts, key)
             return rt + self.delay, choice
         rt, choice = np.empty(n), np.empty(n, dtype=np.int64)
 

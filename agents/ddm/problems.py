@@ -15,6 +15,7 @@ from numpy.polynomial.legendre import leggauss
 from numpy.typing import ArrayLike
 
 from beliefsim.simulator.checks import FINITE, NON_NEGATIVE, POSITIVE, UP_TO_INFINITY, Check
+from beliefsim.simulator.kernels import kernel
 
 from .curves import SCALE, Boundary, Function, evaluate
 from .induction import induced_boundary
@@ -93,7 +94,7 @@ class UncertainDifference(Problem):
             object.__setattr__(self, "deadline", None)
         if self.deadline is not None:
             self._settle(deadline=SCALE)
-        self.boundary(0.0)  # a problem with no solution fails where it is posed
+        _ = self.boundary  # a problem with no solution fails where it is posed
 
     @cached_property
     def boundary(self) -> Boundary:
@@ -195,11 +196,7 @@ class CertainDifference(Problem):
     @cached_property
     def log_odds(self) -> float:
         """The log-odds L at which the agent stops: L + sinh L = D³ / 2cα²."""
-        target = self.difference**3 / (2 * self.cost * self.alpha**2)
-        odds = math.asinh(target)
-        for _ in range(8):  # Newton's method falls onto the root from above
-            odds -= (odds + math.sinh(odds) - target) / (1 + math.cosh(odds))
-        return odds
+        return wald_log_odds.py_func(self.cost, self.difference, self.alpha)
 
     @cached_property
     def boundary(self) -> Boundary:
@@ -241,3 +238,13 @@ class CertainDifference(Problem):
     @property
     def _prior_odds(self) -> float:
         return math.log(self.prior / (1 - self.prior))
+
+
+@kernel
+def wald_log_odds(cost: float, difference: float, alpha: float) -> float:
+    """`CertainDifference.log_odds`, in a form that compiled samplers can call too."""
+    target = difference**3 / (2 * cost * alpha**2)
+    odds = math.asinh(target)
+    for _ in range(8):  # Newton's method falls onto the root from above
+        odds -= (odds + math.sinh(odds) - target) / (1 + math.cosh(odds))
+    return odds

@@ -7,18 +7,18 @@ difference. Its evidence Z starts at 0, and has the difference as its drift.
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from beliefsim.simulator.checks import FINITE, NON_NEGATIVE, POSITIVE
+from beliefsim.simulator.checks import FINITE, NON_NEGATIVE
 from beliefsim.simulator.kernels import kernel
 from beliefsim.simulator.randomness import Word
 from beliefsim.simulator.threads import in_parts
 
 from .curves import SCALE, Boundary, Curve
-from .universal import natural_units, universal_curve
 from .walk import NEVER, walk, walk_looks
 
 
@@ -33,7 +33,7 @@ class Outcome(NamedTuple):
 class Stopping(ABC):
     """A rule, with the `noise` of its evidence: a standard deviation per root of time."""
 
-    noise: Any
+    noise: float
 
     def one(self, difference: float, key: Word, agent: int, number: int) -> Outcome:
         """One decision."""
@@ -51,71 +51,46 @@ class Stopping(ABC):
         self._walk(difference, key, agent, number, path)
         return path.reshape(times.shape)[()]
 
-    def many(
-        self,
-        differences: ArrayLike,
-        key: Word,
-        agents: ArrayLike,
-        numbers: ArrayLike,
-        threads: int | None = None,
-    ) -> Outcome:
-        """A decision for each of the `agents`: the same that `one` takes, in arrays."""
-        ids = np.array(agents, dtype=Word)
-        n = len(ids)
-        counters = Word(key), ids, _column(np.asarray(numbers, dtype=Word), n)
-        drifts = _column(FINITE.array("difference", differences), n)
-        outcome = Outcome(np.empty(n), np.empty(n, dtype=np.int64), np.empty(n))
-        walk_all, rule = self._walk_all(n)
-        in_parts(
-            lambda start, stop: walk_all(rule, (drifts, *counters), tuple(outcome), start, stop),
-            n,
-            1 if n < 2000 else threads,
-        )
-        return outcome
-
     def _walk(
         self, difference: float, key: Word, agent: int, number: int, path: np.ndarray
     ) -> tuple[float, int, float]:
-        walk_one, rule = self._walk_one()
+        walk_one, rule = self._kernel()
         drift = FINITE.number("difference", difference)
         return walk_one(rule, drift, Word(key), Word(agent), Word(number), path)
 
     @abstractmethod
-    def _walk_one(self) -> tuple[Any, tuple[Any, ...]]:
+    def _kernel(self) -> tuple[Any, tuple[Any, ...]]:
         """The kernel for one decision, and its first argument."""
-
-    @abstractmethod
-    def _walk_all(self, n: int) -> tuple[Any, tuple[Any, ...]]:
-        """The kernel for `n` decisions, and its first argument."""
 
 
 @dataclass(frozen=True, eq=False)
 class CurveStopping(Stopping):
-    """Stops when `start` + Z meets a curve, in a `Boundary`'s units of `length` and `duration`.
-
-    Each number may be an array instead, with one for each decision of `many`.
-    """
+    """Stops when `start` + Z meets a curve, in a `Boundary`'s units of `length` and `duration`."""
 
     curve: Curve
-    origin: Any
-    length: Any
-    duration: Any
-    noise: Any
-    start: Any
+    origin: float
+    length: float
+    duration: float
+    noise: float
+    start: float
 
     @classmethod
-    def on(cls, boundary: Boundary, noise: Any, start: float) -> Self:
+    def on(cls, boundary: Boundary, noise: float, start: float) -> Self:
         return cls(
             boundary.curve, boundary.origin, boundary.length, boundary.duration, noise, start
         )
 
-    def _walk_one(self) -> tuple[Any, tuple[Any, ...]]:
+    def _kernel(self) -> tuple[Any, tuple[Any, ...]]:
         units = self.origin, self.length, self.duration
-        return _on_curve, (self.curve.cells, *units, self.noise, self.start)
+        return on_curve, (self.curve.cells, *units, self.noise, self.start)
 
-    def _walk_all(self, n: int) -> tuple[Any, tuple[Any, ...]]:
-        cells, *fields = self._walk_one()[1]
-        return _all_on_curve, (cells, *(_column(field, n) for field in fields))
+    def many(self, differences: np.ndarray, key: Word) -> Outcome:
+        """For each difference, decision 0 of the agent numbered as it is: the same as `one`."""
+        n, rule, drifts = len(differences), self._kernel()[1], np.array(differences, float)
+        outcome = Outcome(np.empty(n), np.empty(n, dtype=np.int64), np.empty(n))
+        walk_all = partial(_all_on_curve, rule, drifts, Word(key), tuple(outcome))
+        in_parts(walk_all, n, 1 if n < 2000 else None)
+        return outcome
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,47 +99,19 @@ class LookStopping(Stopping):
 
     times: np.ndarray
     thresholds: np.ndarray
-    noise: Any
+    noise: float
 
-    def _walk_one(self) -> tuple[Any, tuple[Any, ...]]:
+    def _kernel(self) -> tuple[Any, tuple[Any, ...]]:
         return walk_looks, (self.times, self.thresholds, self.noise)
 
-    def _walk_all(self, n: int) -> tuple[Any, tuple[Any, ...]]:
-        return _all_at_looks, (self.times, self.thresholds, _column(self.noise, n))
 
-
-def optimal_stopping(cost: Any, sigma0: Any, alpha: Any, prior_gap: Any = 0.0) -> CurveStopping:
-    """The rule of `UncertainDifference` for a constant cost, with nothing to solve.
-
-    Each argument is a number or, for `many`, an array with one for each decision.
-    """
-    noise = evidence_noise(alpha)
-    cost, sigma0 = _checked(POSITIVE, "cost", cost), _checked(POSITIVE, "sigma0", sigma0)
-    origin, length = natural_units(cost, sigma0, noise)
-    start = _checked(FINITE, "prior_gap", prior_gap) * (noise / sigma0) ** 2 / 2
-    return CurveStopping(universal_curve(), origin, length, (length / noise) ** 2, noise, start)
-
-
-def evidence_noise(alpha: Any) -> Any:
+def evidence_noise(alpha: float) -> float:
     """The noise of the difference between two signals that each have the noise `alpha`."""
-    return math.sqrt(2) * _checked(SCALE, "alpha", alpha)
-
-
-def _checked(check: Any, name: str, value: Any) -> Any:
-    return (
-        check.number(name, value)
-        if isinstance(value, float | int)
-        else check.array(name, value)[()]
-    )
-
-
-def _column(values: Any, n: int) -> np.ndarray:
-    """A contiguous copy of `n` values, so that kernels are compiled for one type only."""
-    return np.broadcast_to(values, n).copy()
+    return math.sqrt(2) * SCALE.number("alpha", alpha)
 
 
 @kernel
-def _on_curve(
+def on_curve(
     rule: Any,
     drift: float,
     key: Word,
@@ -172,6 +119,7 @@ def _on_curve(
     number: Word,
     path: np.ndarray,
 ) -> tuple[float, int, float]:
+    """`walk`, in the user's units. `rule` holds a `CurveStopping`'s cells and numbers."""
     cells, origin, length, duration, noise, start = rule
     unit = noise * math.sqrt(duration)
     first, speed = start / unit, drift * duration / unit
@@ -184,23 +132,9 @@ def _on_curve(
 
 
 @kernel
-def _all_on_curve(rule: Any, decisions: Any, outcome: Any, first: int, stop: int) -> None:
-    cells, origins, lengths, durations, noises, starts = rule
-    drifts, key, agents, numbers = decisions
+def _all_on_curve(
+    rule: Any, drifts: np.ndarray, key: Word, outcome: Any, first: int, stop: int
+) -> None:
     (rt, choice, evidence), never = outcome, np.empty(0)
     for i in range(first, stop):
-        curve = cells, origins[i], lengths[i], durations[i], noises[i], starts[i]
-        rt[i], choice[i], evidence[i] = _on_curve(
-            curve, drifts[i], key, agents[i], numbers[i], never
-        )
-
-
-@kernel
-def _all_at_looks(rule: Any, decisions: Any, outcome: Any, first: int, stop: int) -> None:
-    looks, thresholds, noises = rule
-    drifts, key, agents, numbers = decisions
-    (rt, choice, evidence), never = outcome, np.empty(0)
-    for i in range(first, stop):
-        rt[i], choice[i], evidence[i] = walk_looks(
-            (looks, thresholds, noises[i]), drifts[i], key, agents[i], numbers[i], never
-        )
+        rt[i], choice[i], evidence[i] = on_curve(rule, drifts[i], key, Word(i), Word(0), never)

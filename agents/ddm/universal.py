@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from beliefsim.simulator.kernels import kernel
+
 from .curves import Curve, cell_nodes
 
 TABLE = Path(__file__).with_name("universal.csv")
@@ -38,16 +40,21 @@ def natural_units(cost: Any, sigma0: Any, noise: Any) -> tuple[Any, Any]:
 
     Raises ValueError for a problem beyond the curve's reach.
     """
-    scale = (2 * cost * noise**2) ** (1 / 3)
-    ratio = scale / sigma0
-    origin = ratio * ratio / 2
+    origin, length = unchecked_units.py_func(cost, sigma0, noise)
     within = (origin >= math.exp(-REACH)) & (origin <= math.exp(REACH))
     if within is not True and not np.all(within):  # spares a single problem NumPy's microseconds
         raise ValueError(
             "cost, sigma0 and alpha are out of proportion: cost·alpha²/sigma0³ must be from "
             "1e-32 to 1e32. Check their units."
         )
-    return origin, noise**2 / scale
+    return origin, length
+
+
+@kernel(inline=True)
+def unchecked_units(cost: Any, sigma0: Any, noise: Any) -> tuple[Any, Any]:
+    scale = (2 * cost * noise**2) ** (1 / 3)
+    ratio = scale / sigma0
+    return ratio * ratio / 2, noise**2 / scale
 
 
 def _log_y(log_u: np.ndarray) -> np.ndarray:

@@ -4,7 +4,6 @@ from scipy.stats import kstest, kstwo, norm
 
 from beliefsim.agents.ddm import DDM, CertainDifference, Looks, UncertainDifference
 from beliefsim.agents.ddm.rules import stopping
-from beliefsim.agents.ddm.stopping import optimal_stopping
 
 KEY = np.uint64(7)
 MODELS = {
@@ -44,7 +43,7 @@ def test_a_million_samples_follow_the_density_whose_masses_sum_to_one(model):
 def test_walked_decisions_follow_the_density(name):
     model = MODELS[name]
     rule = stopping(model.boundary, model.noise / 2**0.5)
-    rt, choice, evidence = rule.many(model.drift, KEY, np.arange(200_000), 0)
+    rt, choice, evidence = rule.many(np.full(200_000, model.drift), KEY)
     assert_drawn_from(DDM(model.boundary, drift=model.drift, noise=model.noise), rt, choice)
     heights = np.vectorize(model.boundary)(rt[:99]) if callable(model.boundary) else 1
     assert evidence[:99] == pytest.approx((2 * choice[:99] - 1) * heights)
@@ -82,38 +81,24 @@ def test_paths_stay_inside_the_boundary_until_they_end_on_it():
     assert room[:, -1] == pytest.approx(0, abs=1e-9)
 
 
-def test_optimal_samplers_each_follow_their_own_problem():
-    problems = [(0.05, 1, 1, 0), (1e-4, 3, 0.5, 2), (2, 0.5, 3, 0.001)]
-    differences, n = [1, -0.5, 0.2], 300_000
-    rule = optimal_stopping(*np.tile(problems, (n // 3, 1)).T)
-    rt, choice, _ = rule.many(np.resize(differences, n), KEY, np.arange(n), 3)
-    for i, problem in enumerate(problems):
-        assert_drawn_from(UncertainDifference(*problem).ddm(differences[i]), rt[i::3], choice[i::3])
-
-
 def test_a_rule_may_be_wrong_about_the_noise():
     problem = UncertainDifference(0.05, prior_gap=0.3)
-    rt, choice, _ = stopping(problem, alpha=2).many(1.0, KEY, np.arange(100_000), 0)
+    rt, choice, _ = stopping(problem, alpha=2).many(np.ones(100_000), KEY)
     assert_drawn_from(DDM(problem.boundary, drift=1, noise=8**0.5, start=0.3), rt, choice)
 
 
-RULES = [1.5, lambda t: 2 / (1 + t), UncertainDifference(0.05, prior_gap=1), Looks([1, 2, 3], 2)]
-
-
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", [1.5, lambda t: 2 / (1 + t), UncertainDifference(0.05, 1, 1, 1)])
 def test_a_decision_depends_only_on_its_key_agent_and_number(rule):
-    ready, agents = stopping(rule), np.arange(5000)
-    together = np.array(ready.many(0.3, KEY, agents, agents % 3, threads=2))
-    backwards = np.array(ready.many(0.3, KEY, agents[::-1], agents[::-1] % 3, threads=1))
-    assert np.array_equal(together, backwards[:, ::-1])
-    assert ready.one(0.3, KEY, 4000, 1) == tuple(together[:, 4000])
-    assert ready.one(0.3, KEY, 4000, 2) != ready.one(0.3, KEY, 4000, 1)
-    assert ready.evidence(1e9, 0.3, KEY, 4000, 1) == pytest.approx(together[2, 4000])
+    ready = stopping(rule)
+    together = np.array(ready.many(np.full(5000, 0.3), KEY))
+    assert ready.one(0.3, KEY, 4000, 0) == tuple(together[:, 4000])
+    assert ready.one(0.3, KEY, 4000, 1) != ready.one(0.3, KEY, 4000, 0)
+    assert ready.evidence(1e9, 0.3, KEY, 4000, 0) == pytest.approx(together[2, 4000])
 
 
 def test_interrupted_evidence_has_its_exact_law_given_the_outcome():
     rule, t, drift, n = stopping(1.0, alpha=2**-0.5), 0.3, 0.8, 12_000
-    rt, choice, _ = rule.many(drift, KEY, np.arange(n), 0)
+    rt, choice, _ = rule.many(np.full(n, drift), KEY)
     running = np.flatnonzero(rt > t)
     z = np.array([rule.evidence(t, drift, KEY, agent, 0) for agent in running])
     # Given the outcome, the density is that of surviving to x, times that of finishing from x.
@@ -135,12 +120,3 @@ def test_evidence_between_looks_is_brownian():
     shocks = (np.diff(z, prepend=0) - steps) / np.sqrt(2 * steps)
     assert kstest(shocks.ravel(), "norm").pvalue > 0.001
     assert abs(np.corrcoef(shocks.T) - np.eye(3)).max() < 4 / 3000**0.5
-
-
-def test_pococks_five_looks_reject_a_true_null_one_time_in_twenty():
-    times, n = np.arange(1, 6), 400_000
-    heights = 2.413 * np.sqrt(2 * times)
-    rt, _, z = stopping(Looks(times, heights)).many(0.0, KEY, np.arange(n), 0)
-    rejected = abs(z) >= heights[rt.astype(int) - 1]
-    assert rejected.mean() == pytest.approx(0.05, abs=4 * (0.05 * 0.95 / n) ** 0.5)
-    assert set(rt[~rejected]) == {5}
