@@ -31,11 +31,29 @@ class Fit:
     model: Any = field(repr=False)
     rt: np.ndarray = field(repr=False)
     choice: np.ndarray = field(repr=False)
+    _covariance: np.ndarray = field(repr=False)
+    _steps: np.ndarray = field(repr=False)  # a small one for each parameter, away from its bounds
 
     @property
     def aic(self) -> float:
         """Akaike's information criterion: lower is better."""
         return 2 * len(self.parameters) - 2 * self.log_likelihood
+
+    def standard_errors_of(self, derive: Callable[..., Mapping[str, float]]) -> dict[str, float]:
+        """The standard error of each quantity in `derive(**parameters)`, by the delta method.
+
+        It is NaN or infinite if that of a parameter on which the quantity depends is.
+        """
+        centre = derive(**self.parameters)
+        errors = np.array(list(self.standard_errors.values()))
+        slopes = np.empty((len(centre), len(errors)))
+        for k, (name, value) in enumerate(self.parameters.items()):
+            step = self._steps[k]
+            moved = derive(**self.parameters | {name: value + step})
+            slopes[:, k] = [(moved[key] - centre[key]) / step for key in centre]
+        variances = np.einsum("ij,jk,ik->i", slopes, self._covariance, slopes)
+        unknown = np.where((slopes != 0) & ~np.isfinite(errors), errors, 0).sum(axis=1)
+        return dict(zip(centre, (np.sqrt(abs(variances)) + unknown).tolist(), strict=True))
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The data's histogram against the fitted density: choice 1 above, and choice 0 below."""
@@ -84,8 +102,14 @@ def fit(
             f"No parameters were found under which trial {trial} (rt = {times[trial]:g}) is "
             "possible. Allow lapses, with a lapse_window that covers it, or widen the bounds."
         )
-    errors = dict(zip(parameters, _standard_errors(likelihood, best).tolist(), strict=True))
-    return Fit(parameters, errors, float(logs.sum()), model, times.copy(), sides)
+    covariance, silent = _covariance(likelihood, best)
+    nudges = np.where(best < 0.5, 1e-7, -1e-7)
+    steps = likelihood.values(best + nudges) - likelihood.values(best)
+    covariance *= np.outer(steps / nudges, steps / nudges)
+    errors = np.sqrt(np.diag(covariance))
+    errors = np.where(silent, math.inf, np.where(errors > 0, errors, math.nan))
+    named = dict(zip(parameters, errors.tolist(), strict=True))
+    return Fit(parameters, named, float(logs.sum()), model, times.copy(), sides, covariance, steps)
 
 
 class _Likelihood:
@@ -193,13 +217,6 @@ def _hop(likelihood: _Likelihood, height: float, best: np.ndarray) -> np.ndarray
                     break
     top, place = max(summits, key=lambda summit: summit[0])
     return _hop(likelihood, top, place) if top > height + _SAME_HEIGHT else place
-
-
-def _standard_errors(likelihood: _Likelihood, best: np.ndarray) -> np.ndarray:
-    covariance, silent = _covariance(likelihood, best)
-    slopes = (likelihood.values(best + 1e-7) - likelihood.values(best - 1e-7)) / 2e-7
-    errors = np.sqrt(np.diag(covariance)) * slopes
-    return np.where(silent, math.inf, np.where(errors > 0, errors, math.nan))
 
 
 def _covariance(likelihood: _Likelihood, best: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,65 @@
+"""The four stopping rules of `beliefsim choice`, and what each is expected to earn."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from beliefsim.agents.ddm import DDM, CertainDifference, Looks, UncertainDifference
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def rules_for(problem: UncertainDifference) -> dict[str, Any]:
+    """The rules of deciders who all face `problem`, by name."""
+    assert not callable(problem.cost)
+    mean_size = 2 * problem.sigma0 / math.sqrt(math.pi)
+    return {
+        "optimal": problem,
+        "approximate": problem.approximate_boundary,
+        "Wald": CertainDifference(problem.cost, mean_size, problem.alpha),
+        "fixed-time": Looks([_best_time(problem.cost, problem.sigma0, problem.alpha)]),
+    }
+
+
+def _best_time(cost: float, sigma0: float, alpha: float) -> float:
+    """The time fixed in advance that pays best: sigma0·√(s / π(1 + s)) − cost·t, at t = s·unit."""
+    from scipy.optimize import brentq
+
+    unit = (alpha / sigma0) ** 2
+    target = 2 * math.log(sigma0 / (2 * math.sqrt(math.pi) * cost * unit))
+    # The first-order condition is s(1 + s)³ = exp(target), solved for log s.
+    log_s = brentq(lambda x: x + 3 * np.logaddexp(0, x) - target, -abs(target) - 3, abs(target))
+    return unit * math.exp(log_s)
+
+
+def boundary_of(rule: Any) -> Any:
+    """The function of time behind any of the rules but the fixed time."""
+    return getattr(rule, "boundary", rule)
+
+
+def expectations(problem: UncertainDifference, stakes: float = 1.0) -> "pd.DataFrame":
+    """Each rule's exact payoff, accuracy and time, if values vary `stakes` times as believed."""
+    import pandas as pd
+    from scipy.special import ndtr
+
+    # Quadrature over the size of the difference, finest near zero, where accuracy changes fast.
+    nodes, weights = np.polynomial.legendre.leggauss(96)
+    z = 7 * ((nodes + 1) / 2) ** 4
+    weights *= (nodes + 1) ** 3 * np.exp(-z * z / 2)
+    weights /= weights.sum()
+    sizes = z * math.sqrt(2) * problem.sigma0 * stakes
+    rows = {}
+    for name, rule in rules_for(problem).items():
+        if isinstance(rule, Looks):
+            times = np.full(len(sizes), rule.times[0])
+            right = ndtr(sizes * np.sqrt(times) / problem.noise)
+        else:
+            law = DDM(boundary_of(rule), drift=sizes, noise=problem.noise)
+            right, times = law.probability(1), law.mean_rt()
+        rows[name] = (
+            np.array([(right - 0.5) * sizes - problem.cost * times, right, times]) @ weights
+        )
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=["payoff", "accuracy", "rt"])
+    return table.rename_axis("group")

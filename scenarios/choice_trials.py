@@ -1,0 +1,204 @@
+"""Reads a file of timed choices between two options."""
+
+import warnings
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+
+from beliefsim.environments import DataWarning, read_table
+from beliefsim.environments.numerals import is_missing
+from beliefsim.environments.tables import Table
+from beliefsim.simulator.checks import NON_NEGATIVE, brief
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# The options that describe such a file.
+RtColumn = Annotated[str | None, "The data's column of response times.  [default: rt]"]
+ChoiceColumn = Annotated[str | None, "The data's column of choices.  [default: choice]"]
+LeftColumn = Annotated[str | None, "The data's column of the left (upper) option's values."]
+RightColumn = Annotated[str | None, "The data's column of the right (lower) option's values."]
+DifferenceColumn = Annotated[str | None, "Or one column of left less right values."]
+UpperCode = Annotated[str | None, "The choice that means left, if not left, 1 or true."]
+TimeUnit = Annotated[str | None, "The unit of the times, s or ms.  [default: by their size]"]
+
+FEWEST_TRIALS = 20
+
+_TIMES = ("rt", "response time", "reaction time")
+_UNITS = ("", " s", " (s)", " ms", " (ms)")
+_SCORES = ("correct", "is correct", "accuracy", "acc")
+_PAIRS = (("left", "right"), ("1", "0"), ("1", "-1"), ("true", "false"))
+_LONGEST_MEDIAN = 100.0  # seconds
+_LOPSIDED = 0.6
+
+
+@dataclass(frozen=True, eq=False)
+class Trials:
+    """Choices with their times.
+
+    Attributes:
+        rows: `rt` in seconds, `choice` (1 is upper), and if known `difference` and `group`.
+        scored: Whether choice 1 is the better option in every trial, rather than a side.
+        upper: What the file calls choice 1.
+        by: What the file calls the groups.
+    """
+
+    rows: "pd.DataFrame"
+    scored: bool
+    upper: str
+    by: str | None = None
+
+    @property
+    def differences(self) -> np.ndarray | None:
+        """The upper option's value less the lower one's, if the file has values."""
+        return self.rows.difference.to_numpy() if "difference" in self.rows else None
+
+    def judged(self) -> "pd.DataFrame":
+        """The rows in which one option is known to be better, with `correct` if it was chosen."""
+        rows, differences = self.rows, self.differences
+        if differences is None:
+            return rows.assign(correct=rows.choice == 1)[: len(rows) * self.scored]
+        return rows.assign(correct=rows.choice == (differences > 0))[differences != 0]
+
+    def groups(self) -> dict[str, "Trials"]:
+        """The trials of each group in order of appearance, or else "all"."""
+        if self.by is None:
+            return {"all": self}
+        parts = self.rows.groupby("group", sort=False)
+        return {str(name): replace(self, rows=rows) for name, rows in parts}
+
+
+def read_trials(
+    path: Path | str,
+    *,
+    rt: str | None = None,
+    choice: str | None = None,
+    left: str | None = None,
+    right: str | None = None,
+    difference: str | None = None,
+    by: str | None = None,
+    upper: str | None = None,
+    unit: str | None = None,
+    scored: bool | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+) -> Trials:
+    """The trials in a file. The arguments are the options of `beliefsim choice`.
+
+    Rows left out, and times read as milliseconds, are reported in a `DataWarning`.
+    Raises ValueError, naming the option that settles it, for a file that is unclear.
+    """
+    if (left is None) != (right is None) or (left is not None and difference is not None):
+        raise ValueError("Give the values as both --left and --right, or as --difference alone.")
+    table = read_table(path, decimal=decimal, sheet=sheet)
+    rt = _column(table, "--rt", rt, [name + ending for name in _TIMES for ending in _UNITS])
+    choice = _column(table, "--choice", choice, ["choice", "response", *_SCORES])
+    named = {"left": left, "right": right, "difference": difference}
+    columns = {key: table.numbers(name) for key, name in named.items() if name is not None}
+    if by is not None:
+        by, columns["group"] = table.find(by), table.text(by)
+    rows = table.complete(
+        rt=table.numbers(rt, NON_NEGATIVE), choice=_codes(table, choice), **columns
+    )
+    rows = table.leave_out(rows, rows.rt == 0, f"with no response, as {rt} is 0")
+    if len(rows) < FEWEST_TRIALS:
+        raise ValueError(f"{table.name} has {len(rows)} trials, but needs {FEWEST_TRIALS} or more.")
+    if by is not None:
+        few = rows.groupby("group").rt.transform("size") < FEWEST_TRIALS
+        rows = table.leave_out(rows, few, f"whose {by} has fewer than {FEWEST_TRIALS} trials")
+    alike = rows.rt.groupby(rows.get("group", np.zeros(len(rows)))).transform("nunique") < 3
+    rows = table.leave_out(rows, alike, f"among which {rt} hardly varies")
+    if left is not None:
+        rows = rows.assign(difference=rows.left - rows.right).drop(columns=["left", "right"])
+
+    code = _upper_code(table, choice, rows.choice, upper)
+    if scored is None and any(name in table and table.find(name) == choice for name in _SCORES):
+        scored = True
+    elif scored is None and "difference" not in rows:
+        # With no values, a standing preference can only mean that one option is the better.
+        commonest = rows.choice.mode().iloc[0]
+        if scored := _prevails(rows.choice == commonest, _LOPSIDED):
+            code = commonest
+    rows = rows.assign(rt=_seconds(table, rows.rt, unit), choice=(rows.choice == code).astype(int))
+    if scored and "difference" in rows:
+        rows = rows.assign(difference=rows.difference.abs())
+    trials = Trials(rows, bool(scored), code, by)
+    _check_values(table, trials)
+    return trials
+
+
+def _column(table: Table, option: str, given: str | None, usual: list[str]) -> str:
+    if given is None and not any(name in table for name in usual):
+        raise ValueError(
+            f"{table.name} has no column {usual[0]!r}. Give {option} with one of: "
+            f"{', '.join(table.columns)}."
+        )
+    return table.find(*usual) if given is None else table.find(given)
+
+
+def _codes(table: Table, column: str) -> "pd.Series":
+    """The choices, each in its one spelling."""
+    if not table.is_text(column):
+        return table.numbers(column).map(_spelling, na_action="ignore")
+    with warnings.catch_warnings(action="ignore", category=DataWarning):  # LEFT is left
+        words = table.text(column).fillna("")
+    return words.map({word: None if is_missing(word) else _spelling(word) for word in set(words)})
+
+
+def _spelling(code: str | float) -> str:
+    try:
+        return f"{float(code) + 0:.15g}"
+    except ValueError:
+        return str(code).strip().casefold().removesuffix(".")
+
+
+def _upper_code(table: Table, column: str, codes: "pd.Series", upper: str | None) -> str:
+    found = list(codes.value_counts().index)
+    listed = " and ".join(map(brief, sorted(found[:2])))
+    if len(found) > 2:
+        table.require(column, codes.isin(found[:2]), f"one of two choices, {listed}, or empty")
+    if upper is not None:
+        if _spelling(upper) not in found:
+            raise ValueError(f"--upper is {brief(upper)}, but {column} holds {listed}.")
+        return _spelling(upper)
+    for pair in _PAIRS:
+        if set(found) <= set(pair):
+            return pair[0]
+    raise ValueError(
+        f"{table.name}: {column} holds {listed}. Say which is the left (upper) option with "
+        "--upper VALUE."
+    )
+
+
+def _seconds(table: Table, times: "pd.Series", unit: str | None) -> "pd.Series":
+    if unit not in (None, "s", "ms"):
+        raise ValueError(f"--unit must be s or ms, but is {brief(unit)}.")
+    if unit is None and times.median() > _LONGEST_MEDIAN:
+        unit = "ms"
+        warnings.warn(
+            f"{table.name}: the times look like milliseconds (their median is {times.median():g}), "
+            "so they were converted to seconds. If they are seconds, give --unit s.",
+            DataWarning,
+            stacklevel=3,
+        )
+    return times / 1000 if unit == "ms" else times
+
+
+def _check_values(table: Table, trials: Trials) -> None:
+    correct = trials.judged().correct
+    if trials.differences is not None and correct.empty:
+        raise ValueError(f"{table.name}: the two options' values are equal in every trial.")
+    if _prevails(~correct, 0.5):
+        raise ValueError(
+            f"{table.name}: the worse option is chosen in {1 - correct.mean():.0%} of the trials, "
+            f"if {brief(trials.upper)} means {'correct' if trials.scored else 'left'}. Give the "
+            "other choice as --upper, or swap --left and --right."
+        )
+
+
+def _prevails(events: "pd.Series", share: float) -> bool:
+    """Whether they happen more often than `share`, and three standard errors more than half."""
+    n, hits = len(events), events.sum()
+    return bool(hits > share * n and 2 * hits - n > 3 * np.sqrt(n))
