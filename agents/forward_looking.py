@@ -24,14 +24,16 @@ class ForwardLookingAgent(Learner):
     Attributes:
         discount_factor: The weight of a loss one unit of time later. A factor of 0 is myopic.
         target: The variance that it buys down to. Planning fills this and the fields below.
+        worth: The worth of its next signal.
         worths: Where worths vary, a row for each plan and a column for each wake-up.
-        plan: Its row of `worths`, or −1 if its target is constant.
+        plan: Its row of `worths`, or −1 if its worth is constant.
         plan_start: How many wake-ups it had had at the first column.
     """
 
     compiled = True
     discount_factor: DiscountFactor
     target: float = math.nan
+    worth: float = 1.0
     worths: np.ndarray = np.ones((0, 0))
     plan: int = -1
     plan_start: int = 0
@@ -39,7 +41,8 @@ class ForwardLookingAgent(Learner):
     def choose_precision(self) -> float:
         if self.plan >= 0:
             step = min(self.wakeups - self.plan_start, self.worths.shape[1] - 1)
-            self.target = math.sqrt(self.cost / self.worths[self.plan, step])
+            self.worth = self.worths[self.plan, step]
+        self.target = math.sqrt(self.cost / self.worth)
         target, variance = self.target, self.variance
         return (variance - target) / (variance * target) if variance > target else 0.0
 
@@ -48,6 +51,7 @@ class ForwardLookingAgent(Learner):
         planner = _planners[group] = _planners.get(group) or GroupPlanner(group)
         plans = planner.plan(group)
         group.set("target", np.sqrt(group["cost"] / plans.worths))
+        group.set("worth", plans.worths)
         group.set("plan", plans.rows)
         if plans.table.size:
             group.set("worths", plans.table)

@@ -8,7 +8,14 @@ Each keeps only its own signals, as standardised surprises.
 import numpy as np
 
 from beliefsim.environments import GaussianProcess
-from beliefsim.environments.dense import INDEFINITE, ROUNDING, check_size, evaluate, indefinite
+from beliefsim.environments.dense import (
+    INDEFINITE,
+    ROUNDING,
+    check_resolution,
+    check_size,
+    evaluate,
+    indefinite,
+)
 from beliefsim.simulator.checks import check_memory
 from beliefsim.simulator.kernels import Pointer, kernel
 from beliefsim.simulator.primitives import pointer
@@ -95,6 +102,8 @@ class Histories:
         leaves, at = self.leaves[agents[first]], times[first]
         depths = self._nodes[leaves, _DEPTH]
         paths = _paths(self._nodes, leaves, int(depths.max(initial=0)))
+        if paths.size:
+            check_resolution(self.process, self._times[paths[:, 0]], at, depths + 1)
         weights = np.array(
             evaluate(self.process, "covariance", self._times[paths], at[:, None]), order="C"
         )

@@ -118,6 +118,8 @@ class Learning(Routine):
             receive_lane(agent._cells, agent._work, address, agent.now, signal, precision, at)
         else:
             self.receive_rows(np.array([agent._row]), np.array([signal]), np.array([precision]), at)
+        if not (self.runner.busy or self.group.has_process):  # so it came from outside
+            self.group.replan()
 
     def receive_rows(
         self, rows: np.ndarray, signals: np.ndarray, precisions: np.ndarray, at: float | None

@@ -60,4 +60,6 @@ class SavingAgent(Learner):
                 saves_for, buys_for = best_cycles(group, np.flatnonzero(changed)).T
                 group.set("saves_for", saves_for, where=changed)
                 group.set("buys_for", buys_for, where=changed)
-                group.set("phase", 0, where=changed)
+                # It keeps its place: starting afresh at each change, it might never come to buy.
+                phase = np.minimum(group["phase"][changed], saves_for + buys_for - 1)
+                group.set("phase", phase, where=changed)

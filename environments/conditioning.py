@@ -11,6 +11,7 @@ from .dense import (
     DENSE_LIMIT,
     INDEFINITE,
     bands,
+    check_resolution,
     check_size,
     covariances,
     evaluate,
@@ -70,6 +71,8 @@ class Regression:
 
         times, surprises, noise = evidence
         check_size(process, len(times), "Use fewer signals")
+        if len(times) > 1:
+            check_resolution(process, times.min(), times.max(), len(times))
         matrix = covariances(process, times, times)
         if noise.any():
             square_root(process, matrix)  # or the noise could hide a bad covariance

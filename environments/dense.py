@@ -34,6 +34,18 @@ def check_size(process: GaussianProcess, distinct_times: float, way_out: str) ->
         )
 
 
+def check_resolution(process: GaussianProcess, earliest: Any, latest: Any, count: Any) -> None:
+    """Refuse times so late that a fractional process's steps are lost in its variance's rounding."""
+    for _, term in process._terms():
+        if variogram := term._variogram():
+            step = np.maximum((latest - earliest) / count, 1.0)
+            if np.any(ROUNDING * (latest / step) ** variogram[1] > 1e-3):
+                raise ValueError(
+                    f"By time {np.max(latest):g}, the variance of {term} is so large that rounding "
+                    "hides its steps. Count time from nearer the start, with a larger sigma0."
+                )
+
+
 def indefinite(process: GaussianProcess, evidence: str) -> ValueError:
     return ValueError(
         f"The covariance of {process} is not positive semi-definite: {evidence}. "
@@ -141,6 +153,7 @@ class History:
     def _add(self, times: np.ndarray) -> None:
         old, new = len(self.known), len(self.known) + len(times)
         self._times[old:new] = times
+        check_resolution(self.process, self._times[:new].min(), self._times[:new].max(), new)
         if new > self._drawn:
             self._draws[self._drawn : new] = self.rng.standard_normal(new - self._drawn)
             self._drawn = new

@@ -28,6 +28,7 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 USER_MODULE = "beliefsim_model"
 
 _REPLICATIONS = 10  # when something is varied and no number is given
+_WIDTH = 85  # characters of measures in a printed table
 _REPORT = "report.html"
 _STUDY = ("vary", "replications", "workers")
 
@@ -191,10 +192,19 @@ def _print(scenario: Scenario, findings: Findings, again: str) -> None:
 
 def _as_text(table: "pd.DataFrame", headline: tuple[str, ...]) -> str:
     text = readable(table)
-    if headline and "group" in text:
-        keys = list(text.columns[: list(text.columns).index("group") + 1])
-        text = text[[*keys, *(name for name in headline if name in text)]]
-    return text.to_string(index=False, max_rows=60)
+    if "group" not in text:
+        return text.to_string(index=False, max_rows=60)
+    keys = list(text.columns[: list(text.columns).index("group") + 1])
+    others = [name for name in headline or text.columns[len(keys) :] if name in text]
+    blocks: list[list[str]] = [[]]
+    width = 0
+    for name in others:  # a wide table is printed in several, each with its keys
+        size = max(len(name), text[name].str.len().max()) + 1
+        if blocks[-1] and width + size > _WIDTH:
+            blocks, width = [*blocks, []], 0
+        blocks[-1].append(name)
+        width += size
+    return "\n\n".join(text[keys + part].to_string(index=False, max_rows=60) for part in blocks)
 
 
 def _write(out: Path, scenario: Scenario, findings: Findings, again: str, simulated: bool) -> None:

@@ -36,6 +36,7 @@ from beliefsim.simulator import At, Poisson, Simulation
 from beliefsim.simulator.checks import BELOW_ONE, FINITE, NON_NEGATIVE, POSITIVE, count
 
 KINDS = ("myopic", "forward-looking", "budget", "mistaken")
+_MOST_CHECKS = 1e10  # about ten minutes on two cores
 _READING = ("time", "value", "day_first", "decimal", "sheet", "process")
 
 
@@ -99,6 +100,12 @@ def build(
         count("readers", readers, len(KINDS)),
         Poisson(POSITIVE.number("checks", checks)),
     )
+    if readers * checks * days > _MOST_CHECKS:
+        raise ValueError(
+            f"{readers:,} readers would check {readers * checks * days:.3g} times in {days:g} units "
+            f"of time, and the limit is {_MOST_CHECKS:g}. Lower checks, which is per unit of the "
+            "data's time, or readers or days."
+        )
     for k, (name, agent) in enumerate(zip(KINDS, kinds, strict=True)):
         share = (readers + len(KINDS) - 1 - k) // len(KINDS)
         sim.add(agent, n=share, name=name, schedule=schedule, stream="readers")
@@ -166,12 +173,13 @@ def explain(outcome: Outcome) -> Findings:
     options, mean, topic = outcome.options, outcome.mean, outcome.sim.groups["myopic"].prior
     best = min(KINDS, key=lambda kind: mean("tracking_error", kind))
     worst = max(KINDS, key=lambda kind: mean("tracking_error", kind))
-    tables = {}
+    tables, each = {}, "a day"
     if options["data"] is None:
         opening = f"The topic fades with a half-life of {topic.half_life:.3g} days."
     else:
         series, fits = _calibrated(options["data"], options)
         tables["processes"] = fits[["aic", "delta_aic"]].assign(fit=fits.process.map(str))
+        each = each if series.index.dtype.kind == "M" else "a unit of time"
         why = "the best by AIC" if options["process"] is None else "as asked"
         opening = (
             f"The topic is {len(series):,} rows of {Path(options['data']).name}, and readers "
@@ -181,20 +189,18 @@ def explain(outcome: Outcome) -> Findings:
     answer = [
         opening,
         f"The {best} readers stay best informed: their tracking error is "
-        f"{mean('tracking_error', best):.3g}, for {mean('spending_rate', best):.3g} a day. The "
+        f"{mean('tracking_error', best):.3g}, for {mean('spending_rate', best):.3g} {each}. The "
         f"{worst} readers do worst, by {outcome.difference('tracking_error', worst, best)}, and "
-        f"pay {mean('spending_rate', worst):.3g} a day.",
+        f"pay {mean('spending_rate', worst):.3g} {each}.",
         "Against the myopic readers' loss per check, looking ahead makes a difference of "
         f"{outcome.difference('loss', 'forward-looking', 'myopic')}, and mistaking the news cycle "
         f"{outcome.difference('loss', 'mistaken', 'myopic')}.",
         f"Some never read: {never} readers.",
     ]
     if options["paywall"] is not None:
-        days = outcome.results.timeline.query("group == 'myopic' and wakeups > 0")
-        before, after = (
-            days.precision[side].mean()
-            for side in (days.time < options["paywall"], days.time >= options["paywall"])
-        )
+        days = outcome.results.timeline.query("group == 'myopic'")
+        sides = days[days.time < options["paywall"]], days[days.time >= options["paywall"]]
+        before, after = ((s.precision * s.wakeups).sum() / max(s.wakeups.sum(), 1) for s in sides)
         change = f"from {before:.3g} to {after:.3g}" if options["paywall"] else f"to {after:.3g}"
         answer.append(f"The paywall moves the myopic readers' attention per check {change}.")
     return Findings(answer, news_figures.figures(outcome, build), tables, printed=tuple(tables))

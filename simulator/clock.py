@@ -11,8 +11,8 @@ import simpy
 from .checks import FINITE
 from .threads import in_parts
 
-# SimPy's own events have priority 0 or 1, so at any instant they all come before these.
-BEFORE, FIRST_GROUP, AFTER = 2, 3, 2**62
+# The order within an instant. SimPy's own events have priority 0 or 1.
+AT_ONCE, BEFORE, FIRST_GROUP, AFTER = -2, -1, 3, 2**62
 
 _SLICE_SECONDS = 0.1
 
@@ -46,7 +46,7 @@ class Clock(simpy.Environment):
         self.looked_up: Any = None  # states that one group found, and the next may need
         self.catching_up = False  # between events, at the end of a slice
         self._on_start, self._threads = on_start, threads
-        self._phase = (-math.inf, 0)  # the latest time and priority of an alarm that has rung
+        self._phase = (-math.inf, AT_ONCE)  # the latest time and priority of an alarm that has rung
         self._pause = -math.inf  # events from this time on wait for the followers
         self._stopping = False
         self._budget = 4e6  # wake-ups in a slice of time

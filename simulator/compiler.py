@@ -1,7 +1,9 @@
 """Turns a method into a stage. It is compiled as written, with `self` a view of one lane."""
 
+import math
 import re
 import sys
+from functools import partial
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
@@ -15,7 +17,7 @@ from numba.extending import (
 from . import lanes, lowering, methods
 from .kernels import Kernel, Pointer, digest, file_digest, jit, rebound
 from .lowering import stage_address
-from .methods import Reading, super_name, uses_of
+from .methods import Reading
 from .routine import Hook, Refused
 from .table import BUSY, ID, REFUSED, ArraySlot, Slot
 
@@ -141,8 +143,7 @@ class _Translation:
         names = {name: self._value(v) for name, v in self.reading.outside[function].items()}
         code = function.__code__
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-        if "super" in code.co_names or any(use.stores for use in uses_of(code)):
-            code = _rewritten(code, cells.get("__class__"))
+        code = _rewritten(self.reading, code, cells.get("__class__"))
         closure = tuple(CellType(names[n]) if n in names else cells[n] for n in code.co_freevars)
         copy = rebound(function, names, code, closure)
         copy.__qualname__ += f"_{self.reading.key}"
@@ -155,29 +156,39 @@ class _Translation:
             return module
         if isinstance(value, Kernel):
             return value.native
+        if value is pow:
+            return math.pow
         return self.dispatcher(value) if isinstance(value, FunctionType) else value
 
 
-def _rewritten(code: Any, class_cell: Any) -> Any:
-    """The code with assignments renamed, and `super().name` turned into an attribute of `self`."""
-    from bytecode import Bytecode, Instr
+def _rewritten(reading: Reading, code: Any, class_cell: Any) -> Any:
+    """The code, changed where numba would refuse it or silently give it another meaning."""
+    from bytecode import BinaryOp, Bytecode, Instr
 
     program = Bytecode.from_code(code)
     steps: Any = iter(list(program))
     program.clear()
+    exponent = None
     for step in steps:
-        operation = getattr(step, "name", None)  # labels have none
+        operation, argument = getattr(step, "name", None), getattr(step, "arg", None)
+        insert = partial(Instr, location=getattr(step, "location", None))  # labels have none
         if operation == "STORE_ATTR":
             step.arg += "="
+        elif operation == "LOAD_CONST" and type(argument) is int and abs(argument) >= 2**63:
+            step.arg = float(argument)
+        elif operation == "BINARY_OP" and argument in (BinaryOp.POWER, BinaryOp.INPLACE_POWER):
+            if exponent not in (0, 1, 2, 3):  # in integers, 2 ** -1 would be 0 and 2 ** 64 wrap
+                program.extend([insert("LOAD_CONST", 1.0), insert("BINARY_OP", BinaryOp.MULTIPLY)])
         elif operation == "LOAD_GLOBAL" and step.arg[1] == "super":
-            program.append(Instr("LOAD_FAST", code.co_varnames[0], location=step.location))
+            program.append(insert("LOAD_FAST", code.co_varnames[0]))
             step = next(s for s in steps if s.name.endswith(("_ATTR", "_METHOD")))
             if isinstance(step.arg, str):  # Python 3.11
-                step.arg = super_name(step.arg, class_cell.cell_contents)
+                step.arg = reading.super_name(step.arg, class_cell.cell_contents)
             else:
-                name = super_name(step.arg[-1], class_cell.cell_contents)
+                name = reading.super_name(step.arg[-1], class_cell.cell_contents)
                 step.set("LOAD_ATTR", (step.arg[0], name))
         program.append(step)
+        exponent = argument if operation in ("LOAD_CONST", "LOAD_SMALL_INT") else None
     return program.to_code()
 
 

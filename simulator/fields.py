@@ -7,7 +7,8 @@ import sys
 import types
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Union, get_args, get_origin
+from numbers import Integral, Real
+from typing import Annotated, Any, ClassVar, Final, Union, get_args, get_origin
 
 import numpy as np
 
@@ -57,7 +58,7 @@ class Field:
 
     def accept(self, value: Any, ids: np.ndarray | None = None) -> Any:
         """The value as it is kept, after all the checks that can be made before it is used."""
-        if self.kind not in _OF_KIND or (value is None and self.optional) or _is_random(value):
+        if self.kind not in _OF_KIND or (value is None and self.optional) or is_random(value):
             return value
         if isinstance(value, float | int) or np.ndim(value) == 0:
             value = value.item() if isinstance(value, np.generic) else value
@@ -72,7 +73,7 @@ class Field:
 
     def spread(self, value: Any, ids: np.ndarray, rng: Callable[[], np.random.Generator]) -> Any:
         """An accepted value as one number for all the agents with these ids, or an array."""
-        if _is_random(value):
+        if is_random(value):
             hint = "\nUse a distribution without such values, such as scipy.stats.lognorm."
             try:
                 if hasattr(value, "rvs"):
@@ -148,15 +149,17 @@ def described(value: Any) -> Any:
 def _field(cls: type, name: str, hint: Any, inherited: Field | None) -> Field:
     optional = False
     marks: list[Any] = []
-    while get_origin(hint) in (Annotated, Union, types.UnionType):
+    while get_origin(hint) in (Annotated, Final, Union, types.UnionType):
         parts = get_args(hint)
-        if get_origin(hint) is Annotated:
+        if get_origin(hint) in (Annotated, Final):
             hint, marks = parts[0], [*marks, *parts[1:]]
             continue
         kinds = [part for part in parts if part is not types.NoneType]
         optional = optional or len(kinds) < len(parts)
-        hint = float if set(kinds) == {int, float} else kinds[0] if len(kinds) == 1 else object
-    kind = get_origin(hint) or hint
+        # Beside a number, an array or a distribution is only another way to give it.
+        numbers = [kind for kind in (float, int) if kind in map(_plain, kinds) and str not in kinds]
+        hint = kinds[0] if len(kinds) == 1 else numbers[0] if numbers else object
+    kind = _plain(hint)
     if SETTING in marks or (inherited and inherited.kind == SETTING):
         kind = SETTING
     elif kind not in (float, int, bool, np.ndarray):
@@ -165,6 +168,15 @@ def _field(cls: type, name: str, hint: Any, inherited: Field | None) -> Field:
     checks = tuple(m for m in marks if isinstance(m, Check)) or (inherited and inherited.checks)
     default = getattr(cls, name, None if kind is np.ndarray else REQUIRED)
     return Field(cls.__name__, name, kind, default, checks or (), optional or default is None)
+
+
+def _plain(hint: Any) -> Any:
+    """A hint without its parameters, and Python's own type for any kind of number."""
+    kind = get_origin(hint) or hint
+    for bases, plain in ((bool, np.bool_), bool), (Integral, int), (Real, float):
+        if isinstance(kind, type) and issubclass(kind, bases):
+            return plain
+    return kind
 
 
 def _evaluated(hint: Any, owner: type) -> Any:
@@ -177,5 +189,5 @@ def _evaluated(hint: Any, owner: type) -> Any:
         return object
 
 
-def _is_random(value: Any) -> bool:
+def is_random(value: Any) -> bool:
     return hasattr(value, "rvs") or hasattr(value, "icdf")

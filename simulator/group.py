@@ -1,6 +1,7 @@
 """`Group`: many agents of one class, read and changed as columns."""
 
 import operator
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ import simpy
 from .agent import Agent
 from .checks import brief, choices, count
 from .environment import BaseEnvironment
-from .fields import described
+from .fields import described, is_random
 from .pacing import Pace, Together
 from .poisson import Apart, EagerApart, LazyApart
 from .runner import Runner
@@ -57,7 +58,7 @@ class Group:
         self._members = runner.members
         self._pace = routine.pace(runner, priority) or self._pace_for(priority)
         self._preparing = False
-        self._changes = 0
+        self._redraws: Counter[str] = Counter()
 
     def _pace_for(self, priority: int) -> Pace:
         runner, schedule = self._runner, self.schedule
@@ -132,8 +133,8 @@ class Group:
         if name in members.numeric:
             if np.shape(values) == (len(self),) and len(rows) < len(self):
                 values = np.asarray(values)[rows]
-            self._changes += not self._preparing
-            rng = members.rng(name, "change", self._changes)
+            self._redraws[name] += is_random(values) and not self._preparing
+            rng = members.rng(name, "change", self._redraws[name])
             # Ids serve only to name an agent whose value is refused.
             ids = rows if members.next_id == len(self) else members.ids(rows)
             values = field.spread(field.accept(values, ids), ids, rng)
@@ -168,7 +169,13 @@ class Group:
             self._runner.moved(int(rows[0]), address)
             self._runner.routine.joined(rows)
             self._pace.joined(rows, drawn)
-            self._changed()
+            try:
+                self._changed()
+            except Exception:
+                if ids[0]:  # or else the whole group is being refused
+                    self._keep(np.arange(rows[0]))
+                    members.cohorts.pop()
+                raise
             self._pace.rearm()
             self.sim.clock.replan()
 
@@ -188,12 +195,9 @@ class Group:
             leaving = np.isin(members.ids(), ids)
             rows, staying = np.flatnonzero(leaving), np.flatnonzero(~leaving)
             if len(rows):
-                self._pace.kept(staying)
-                runner.routine.kept(staying)
                 runner.flush(rows)
                 runner.departed.append(roster(runner, rows, self.sim.now))
-                members.keep(staying)
-                runner.moved(int(rows[0]), members.cells.address)
+                self._keep(staying)
                 self._changed()
                 self._pace.rearm()
 
@@ -242,6 +246,13 @@ class Group:
             ["agent", *members.fields, *cells, *runner.routine.looked, *runner.measures]
         )
         raise KeyError(f"Group {self.name!r} has no column {name!r}. {choices(name, known)}")
+
+    def _keep(self, rows: np.ndarray) -> None:
+        self._pace.kept(rows)
+        self._runner.routine.kept(rows)
+        self._members.keep(rows)
+        unmoved = np.count_nonzero(rows == np.arange(len(rows)))
+        self._runner.moved(int(unmoved), self._members.cells.address)
 
     def _view_class(self) -> Any:
         cls: Any = type(self.template)

@@ -37,9 +37,19 @@ from .table import (
 if TYPE_CHECKING:
     from .group import Group
 
-_REMOVED = Detached("This agent has been removed from its group. It is in results.agents.")
 _OBJECT_BYTES = 700
 _IMMUTABLE = (int, float, str, bytes, type(None))
+
+
+class _Removed(Detached):
+    """A process that a removed agent started may still run out, but counts for nothing."""
+
+    def __init__(self, group: "Group") -> None:
+        super().__init__("This agent has been removed from its group. It is in results.agents.")
+        self.group, self.clock = group, group.sim.clock
+
+    def wake_from_process(self, agent: Agent) -> None:
+        pass
 
 
 class Members:
@@ -52,13 +62,17 @@ class Members:
     def __init__(self, group: "Group", routine: Routine) -> None:
         self.group, self.template = group, group.template
         self.fields = self.template._fields
+        for name in self.fields.keys() - dir(self.template):
+            raise TypeError(
+                f"{self.fields[name]} has no value. Does __init__ call super().__init__?"
+            )
         self.defaults = {n: f.accept(getattr(self.template, n)) for n, f in self.fields.items()}
         self.numeric = [n for n, f in self.fields.items() if f.is_numeric(self.defaults[n])]
         self.arrays: dict[str, np.ndarray] = {}
         self.objects: list[Any] | None = None if group.compiled else []
         self.size = self.next_id = 0
         self._rows = np.arange(0)
-        self.cohorts: list[tuple[int, float]] = []  # the first id, and the time, of each addition
+        self.cohorts: list[tuple[int, int, float]] = []  # each addition's first id, size and time
 
         self.slots: dict[str, Any] = dict(routine.slots)
         end = routine.cell_end
@@ -123,7 +137,7 @@ class Members:
         self.cells.reserve(self.size)
         self.shared[CELLS_AT] = self.cells.address
         self.cells.set(ID, rows, ids)
-        self.cohorts.append((int(ids[0]), self.group.sim.now))
+        self.cohorts.append((int(ids[0]), len(ids), self.group.sim.now))
         for name, value in values.items():
             self.set(name, rows, value)
         return rows
@@ -134,10 +148,10 @@ class Members:
         self.size = len(rows)
         if self.objects is not None:
             everyone, self.objects = self.objects, [self.objects[row] for row in rows.tolist()]
-            staying = set(map(id, self.objects))
+            staying, removed = set(map(id, self.objects)), _Removed(self.group)
             for agent in everyone:
                 if id(agent) not in staying:
-                    agent._runner = _REMOVED
+                    agent._runner = removed
 
     def field(self, name: str) -> Any:
         """The field of this name, which must be one that can differ by agent or change."""
@@ -180,7 +194,7 @@ class Members:
             for agent, value in zip(self.agents(rows), each, strict=True):
                 setattr(agent, name, value)
         else:
-            copy = _copier(str(field), values)
+            copy = copier(str(field), values)
             for agent in self.agents(rows):
                 setattr(agent, name, copy())
 
@@ -211,7 +225,7 @@ class Members:
                 same[name] = value
             else:
                 copied[name] = value
-        copy = _copier(f"{cls.__name__}'s {', '.join(copied)}", copied) if copied else dict
+        copy = copier(f"{cls.__name__}'s {', '.join(copied)}", copied) if copied else dict
         agents = [cls.__new__(cls) for _ in range(len(ids))]
         for agent, number in zip(agents, ids.tolist(), strict=True):
             agent._id = number
@@ -220,7 +234,7 @@ class Members:
         return agents
 
 
-def _copier(label: str, value: Any) -> Callable[[], Any]:
+def copier(label: str, value: Any) -> Callable[[], Any]:
     """Makes deep copies that still share code, resources and the parts of the simulation."""
     from .group import Group
     from .simulation import Simulation
@@ -244,6 +258,6 @@ def _copier(label: str, value: Any) -> Callable[[], Any]:
     try:
         Writer(buffer).dump(value)
     except (TypeError, pickle.PicklingError) as error:
-        raise TypeError(f"{label} cannot be copied for each agent: {error}") from error
+        raise TypeError(f"{label} cannot be copied: {error}") from error
     data = buffer.getvalue()
     return lambda: Reader(io.BytesIO(data)).load()

@@ -9,8 +9,8 @@ import inspect
 import linecache
 import math
 import os
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -46,14 +46,19 @@ class Use(NamedTuple):
     attribute: str = ""
     stores: bool = False
     forbidden: str = ""
+    start: str = ""  # the class in `super(Class, self)`
+
+
+#: A user's value that machine code holds: its name, a way to read it now, and what it was.
+Constant = tuple[str, Callable[[], Any], Any]
 
 
 class Reading:
     """One method, and everything that it reaches.
 
     `attributes` maps what is read from `self` to a slot, a number, a function or a property; a
-    method reached through `super()` is there as "name@Class". `outside` maps each function to the
-    global and enclosing names that it uses, with a dict of attributes for a module or class.
+    method reached through `super()` is there under its `super_name`. `outside` maps each function
+    to the outer names that it uses, with a dict of attributes for a module or a class.
     """
 
     def __init__(self, cls: type, method: str, known: Mapping[str, Any]) -> None:
@@ -61,6 +66,7 @@ class Reading:
         self.cls, self.known = cls, known
         self.attributes: dict[str, Any] = {}
         self.outside: dict[FunctionType, dict[str, Any]] = {}
+        self.constants: list[Constant] = []
         self._parts: list[object] = []
         self.function = inspect.getattr_static(cls, method)
         self._read(self.function)
@@ -76,6 +82,13 @@ class Reading:
             "A compiled method may use numbers, math, min, max, abs, its own fields and methods, "
             "super() and helper functions. Without `compiled = True` it may use any Python."
         )
+
+    def super_name(self, method: str, owner: type) -> str:
+        return f"{method}@{self.cls.__mro__.index(owner)}"
+
+    def _watch(self, function: FunctionType, label: str, read: Callable[[], Any]) -> None:
+        if not function.__code__.co_filename.startswith(_PACKAGE):
+            self.constants.append((label, read, read()))
 
     def _read(self, function: FunctionType) -> None:
         if function in self.outside:
@@ -96,15 +109,19 @@ class Reading:
             raise _Refusal(f"it uses {use.forbidden}")
         if use.name == "super":
             owner = _lookup(function, "__class__")
+            if use.start and _lookup(function, use.start) is not owner:
+                raise _Refusal(f"it uses super({use.start}, ...), and not its own class's")
             parents = self.cls.__mro__[self.cls.__mro__.index(owner) + 1 :]
-            self._member(super_name(use.attribute, owner), use.attribute, parents)
+            self._member(self.super_name(use.attribute, owner), use.attribute, parents)
         elif use.name:
             value = _lookup(function, use.name)
             if use.attribute and isinstance(value, ModuleType | type):
                 label, part = f"{use.name}.{use.attribute}", getattr(value, use.attribute, None)
                 names.setdefault(use.name, {})[use.attribute] = self._value(label, part)
+                self._watch(function, label, partial(getattr, value, use.attribute))
             else:
                 names[use.name] = self._value(use.name, value)
+                self._watch(function, use.name, partial(_lookup, function, use.name))
         elif use.stores:
             slot = self.known.get(use.attribute)
             if not (isinstance(slot, Slot) and slot.writable):
@@ -134,6 +151,8 @@ class Reading:
         elif isinstance(member, property):
             self._value(name, member.fget)
         else:
+            if isinstance(member, _NUMBERS):
+                self.constants.append((name, partial(getattr, self.cls, name), member))
             self._value(name, member.__func__ if isinstance(member, staticmethod) else member)
 
     def _value(self, label: str, value: Any) -> Any:
@@ -152,10 +171,6 @@ class Reading:
 
 class _Refusal(Exception):
     pass
-
-
-def super_name(method: str, owner: type) -> str:
-    return f"{method}@{owner.__qualname__}"
 
 
 def _is_library(function: FunctionType) -> bool:
@@ -193,6 +208,8 @@ def uses_of(code: CodeType) -> list[Use]:
         in_super = waiting and uses[-1].name == "super"
         if step.opname in _ATTRIBUTE and waiting:
             uses[-1], waiting = uses[-1]._replace(attribute=step.argval), False
+        elif in_super and step.opname in ("LOAD_GLOBAL", "LOAD_DEREF") and not uses[-1].start:
+            uses[-1] = uses[-1]._replace(start=step.argval)
         elif in_super or step.opname == "EXTENDED_ARG":
             continue
         elif step.opname == "LOAD_GLOBAL" or (

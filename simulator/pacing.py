@@ -54,6 +54,9 @@ class Pace:
         """The times of the coming wake-ups; or about how many, if they are many or not known."""
         return 0.0
 
+    def check_horizon(self, until: float) -> None:
+        """Refuse a schedule that is too fine to be followed that far."""
+
     def draw(self, ids: np.ndarray, rate: Any) -> Any:
         """What `joined` needs to know of new agents, checked before they are added."""
 
@@ -76,8 +79,9 @@ class Pace:
 
     def wake(self, rows: np.ndarray) -> None:
         """An extra wake-up, now."""
-        self.actor.wake(rows, self.clock.now)
-        self.announce()
+        if len(rows):
+            self.actor.wake(rows, self.clock.now)
+            self.announce()
 
     def sync(self) -> None:
         runner, due = self.runner, (self.clock.due_before(self.priority), self.clock.now)
@@ -86,6 +90,7 @@ class Pace:
             if runner.snapshots:
                 runner.touch()
             try:
+                runner.check_constants()
                 self.advance(*due)
             except BaseException:
                 runner.failure = runner.failure or runner.place(None, due[1])
@@ -99,14 +104,19 @@ class Pace:
         records = math.ceil(wakeups / (runner.members.size + 50))
         pause = runner.ledger.next_record(records) if runner.path else math.inf
         pause = pause if self.eager else min(pause, self.time_after(wakeups))
+        if runner.path and self.clock.horizon == math.inf:  # its end could not be checked ahead
+            if self.clock.now > runner.path.end:
+                runner.path.check_horizon(self.clock.peek(), 0)
+            pause = min(pause, math.nextafter(runner.path.end, math.inf))
         return max(pause, math.nextafter(self.clock.now, math.inf))
 
     def arm(self) -> None:
         self.sync()
         at = self.next_time()
-        if at != self._armed and at < math.inf and not self.runner.failure:
+        if at != self._armed and not self.runner.failure:
             self._armed = at
-            self.clock.alarm(at, self.priority, self._ring)
+            if at < math.inf:
+                self.clock.alarm(at, self.priority, self._ring)
 
     def rearm(self) -> None:
         """Keep the next wake-up on the clock, if anything depends on that."""
@@ -115,6 +125,8 @@ class Pace:
 
     def woken(self) -> simpy.Event:
         self.sync()
+        if not self._woken and self.processes and self.runner.group.schedule is None:
+            self.runner.deferred.append(self.announce)  # its wake-ups are those that it counts
         self._woken = self._woken or self.clock.event()
         if not self.runner.busy:
             self.arm()
@@ -156,6 +168,9 @@ class Together(Pace):
         return self.timetable.time(
             self.number + math.ceil(wakeups / (self.runner.members.size + 50))
         )
+
+    def check_horizon(self, until: float) -> None:
+        self.timetable.count_before(until)
 
     def is_small_job(self) -> bool:
         size = self.runner.members.size

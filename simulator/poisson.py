@@ -15,6 +15,8 @@ from .schedules import Poisson
 from .table import Blocks
 from .threads import in_parts
 
+_AHEAD = 1024  # wake-ups that are listed at once, unless the group is larger
+
 
 class Apart(Pace):
     """What the eager and the lazy pace share: the agents' rates, and drawing their times."""
@@ -61,11 +63,16 @@ class Apart(Pace):
         """How many wake-ups are drawn at once."""
         return max(2**19, self.members.size / 4)
 
+    def check_horizon(self, until: float) -> None:
+        if self.rate * until > 2**45 * max(self.members.size, 1):
+            raise ValueError(
+                f"{self.schedule} would bring {self.rate * until:.3g} wake-ups by time {until:g}, "
+                "too many for their times to be told apart."
+            )
+
     def _after(self, wakeups: float) -> float:
-        time = self.drawn_to + wakeups / self.rate if self.rate else math.inf
-        if time - self.drawn_to < 16 * math.ulp(self.drawn_to):
-            raise ValueError(f"{self.schedule} is too fast for its times to be told apart.")
-        return time
+        self.check_horizon(self.drawn_to)
+        return self.drawn_to + wakeups / self.rate if self.rate else math.inf
 
     def _draw(self, first: int, stop: int, ends: np.ndarray, start: float) -> Any:
         expected = self.rate * (ends[-1] - start) * (stop - first) / max(self.members.size, 1)
@@ -160,18 +167,26 @@ class EagerApart(Apart):
         self._list(np.empty(0), np.empty(0, np.int64))
 
     def next_time(self) -> float:
-        while self._next == len(self._times) and self.members.size:
-            start, self.drawn_to = self.drawn_to, self._after(max(self.members.size, 2048))
-            self._list(*self._draw(0, self.members.size, np.array([self.drawn_to]), start)[:2])
-        return self._times[self._next] if self._next < len(self._times) else math.inf
+        while self._next == len(self._times) or self._times[self._next] >= self.drawn_to:
+            if not self.members.size:
+                return math.inf
+            start, self.drawn_to = self.drawn_to, self._after(max(self.members.size, _AHEAD))
+            self._extend(0, start)
+        return self._times[self._next]
 
     def joined(self, rows: np.ndarray, drawn: Any) -> None:
         super().joined(rows, drawn)
-        self.drawn_to = max(self.drawn_to, self.clock.now)
-        ends = np.array([self.drawn_to])
-        times, woken, _ = self._draw(int(rows[0]), self.members.size, ends, self.clock.now)
+        # What was a short while ahead for a few agents may be very long for many.
+        now = self.clock.now
+        soon = now + max(self.members.size, _AHEAD) / self.rate
+        self.drawn_to = max(min(self.drawn_to, soon), now)
+        self._extend(int(rows[0]), now)
+
+    def _extend(self, first_row: int, start: float) -> None:
+        """List the wake-ups before `drawn_to` of the agents from this row on."""
+        times, rows, _ = self._draw(first_row, self.members.size, np.array([self.drawn_to]), start)
         old_times, old_rows = self._left()
-        self._list(np.append(old_times, times), np.append(old_rows, woken))
+        self._list(np.append(old_times, times), np.append(old_rows, rows))
 
     def kept(self, rows: np.ndarray) -> None:
         super().kept(rows)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import simpy
 
+from .clock import AT_ONCE
 from .runner import Runner
 
 
@@ -25,8 +26,9 @@ class Processes:
         self._waiting: Counter[int] = Counter()
 
     def wake(self, rows: np.ndarray, time: float) -> None:
-        for agent in self.runner.members.agents(rows):
-            self.wake_one(agent, time)
+        for agent in list(self.runner.members.agents(rows)):
+            if agent._runner is self.runner:  # or an earlier one has just removed it
+                self.wake_one(agent, time)
 
     def wake_one(self, agent: Any, time: float, state: None = None) -> None:
         if agent._id in self._running:
@@ -51,7 +53,7 @@ class Processes:
             generator = self._running.pop(number)
             self._waiting.pop(number, None)
             if generator.gi_running:  # it is removing itself
-                self.clock.alarm(self.clock.now, -1, partial(_unwind, generator))
+                self.clock.alarm(self.clock.now, AT_ONCE, partial(_unwind, generator))
             else:
                 _unwind(generator)
 

@@ -13,7 +13,7 @@ from .agent import compiled_random, is_built_in
 from .checks import brief
 from .engine import run_lanes, run_rows
 from .kernels import Kernel
-from .methods import Reading
+from .methods import Constant, Reading
 from .routine import CENSUS, Hook, Refused, Stage
 from .table import (
     COLUMN,
@@ -187,7 +187,10 @@ def measure_slots(runner: "Runner") -> tuple[dict[str, Slot], int]:
     members, routine = runner.members, runner.routine
     template, cls = members.template, type(members.template)
     taken = ("time", "n", "wakeups", *routine.traced, *(CENSUS if routine.look else ()))
+    taken += (*routine.shares, *(f"{name}_rate" for name in routine.rates))
     in_table = {**members.slots, **routine.outcomes}
+    if members.objects is not None and "id" in members.fields:
+        del in_table["id"]
     slots, end = {}, routine.work_end
     for name in template._measures:
         if name in taken:
@@ -210,6 +213,7 @@ class Program:
     def __init__(self, runner: "Runner") -> None:
         self.runner, routine, shared = runner, runner.routine, runner.members.shared
         self.slots = dict(runner.members.slots)
+        self.constants: list[Constant] = []
         stages: list[Any] = [self._bound(stage) for stage in routine.stages]
         gathered = {
             n: s for n, s in runner.measures.items() if s.offset >= routine.work_end and s.work
@@ -265,6 +269,7 @@ class Program:
         }
         reading = Reading(cls, stage.method, known)
         address = compile_hook(reading, stage)
+        self.constants += reading.constants
         if is_built_in(cls):  # a user's class is read again, since its globals may have changed
             _BUILT_IN[key] = address
         return address

@@ -78,6 +78,19 @@ class Runner:
         if not hasattr(self, "program") or self.program.slots != self.members.slots:
             self.program = Program(self)
 
+    def check_constants(self) -> None:
+        """Machine code holds the values of globals. Between runs, a change compiles it again."""
+        for label, read, value in self.program.constants:
+            if read() is value or read() == value:
+                continue
+            if self.clock.horizon is not None:
+                raise RuntimeError(
+                    f"{label} changed during the run, but the compiled group {self.group.name!r} "
+                    "holds it as a constant. Make it a field, and change it with group.set."
+                )
+            self.program = Program(self)
+            return
+
     def moved(self, first_row: int, cells_address: int) -> None:
         """Rows from this one on are new or have moved; all have, if the cells' address changed."""
         members, cells, work = self.members, self.cells, self.work

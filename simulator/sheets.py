@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
+import numpy as np
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -43,6 +45,7 @@ def write_csv(table: "pd.DataFrame", stream: BinaryIO) -> None:
     table, arrays = flat(table), []
     for _, column in table.items():
         if (kind := column_type(column)) == "text":
+            column = column.map(_in_full) if column.dtype == object else column
             text = pa.array(column.astype("string"), pa.string())
             arrays.append(compute.replace_substring_regex(text, *_GUARD))
         else:
@@ -50,6 +53,13 @@ def write_csv(table: "pd.DataFrame", stream: BinaryIO) -> None:
             arrays.append(pa.array(column.astype("Int8" if kind.startswith("bool") else kind)))
     names = [re.sub(*_GUARD, str(name)) for name in table.columns]
     csv.write_csv(pa.table(arrays, names), stream, csv.WriteOptions(batch_size=16_384))
+
+
+def _in_full(value: Any) -> Any:
+    """An array or a table in a cell as a list, since its own text is rounded and cut short."""
+    if hasattr(value, "shape") and value.shape:
+        return str(np.asarray(value).tolist())
+    return value
 
 
 def read_csv(file: Path, types: Mapping[str, str]) -> "pd.DataFrame":

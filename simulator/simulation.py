@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
+from numbers import Number
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,6 +15,7 @@ from .environment import BaseEnvironment, StatePath
 from .fields import described
 from .group import Group
 from .ledger import check_timeline
+from .members import copier
 from .progress import watching
 from .randomness import checked_seed, generator
 from .results import Results
@@ -169,7 +171,7 @@ class Simulation:
             arm()
             row = function()
             if isinstance(row, Mapping):
-                self._records.append({"time": self.now, **row})
+                self._records.append({"time": self.now, **{k: _kept(k, v) for k, v in row.items()}})
 
         def arm() -> None:
             if (time := next(times)) < math.inf:
@@ -186,6 +188,9 @@ class Simulation:
 
         It moves the simulation's environment, or the one given, which a group faces.
         """
+        faced = (self.environment, *(group.environment for group in self.groups.values()))
+        if environment is not None and not any(environment is each for each in faced):
+            raise ValueError(f"No group faces this {brief(environment)}. Pass group.environment.")
         size, path = FINITE.number("size", size), self._path(environment or self.environment)
         for group in self.groups.values():
             group._about_to_change()
@@ -237,6 +242,7 @@ class Simulation:
                     f"The run stopped halfway through {group._runner.failure}, so it cannot go on. "
                     "sim.results holds what was done."
                 )
+            group._runner.check_constants()
         self._check_horizon(list(self.groups.values()), horizon)
         self._results = None
 
@@ -254,6 +260,7 @@ class Simulation:
         if grid is not None:
             check_timeline(sum(until / grid.interval - g._runner.ledger.first for g in groups))
         for group in groups:
+            group._pace.check_horizon(until)
             group._runner.routine.check_horizon(until)
         for _, path in self._paths.values():
             path.check_horizon(
@@ -267,6 +274,13 @@ class Simulation:
             asked.append(grid.between(grid.count_before(self.now), grid.count_before(until)))
         listed = np.concatenate([[], *(times for times in asked if np.ndim(times))])
         return len(np.unique(listed)) + sum(count for count in asked if not np.ndim(count))
+
+
+def _kept(name: object, value: Any) -> Any:
+    """A record's value, copied if it could be changed later."""
+    return (
+        value if isinstance(value, str | Number | None) else copier(f"The record {name!r}", value)()
+    )
 
 
 def _checked_environment(environment: Any) -> BaseEnvironment | None:

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .clock import BEFORE
+from .clock import FIRST_GROUP
 from .engine import COUNT, MEAN, SQUARES, TRACE_LEAD, TRUTH, WOKEN
 from .fields import SETTING
 from .routine import Columns
@@ -54,10 +54,11 @@ class Snapshot:
     def __init__(self, runner: Runner) -> None:
         self.runner, self.name, self.now = runner, runner.group.name, runner.clock.now
         self._size, self._cohorts = runner.members.size, runner.members.cohorts.copy()
-        self._born, self._departed = runner.members.next_id, runner.departed.copy()
+        self._failed = bool(runner.failure and not runner.eager)
+        self._departed = runner.departed.copy()
         self._trace = runner.trace.rows() if runner.trace else None
         self._opened = (
-            runner.clock.due_before(BEFORE) > self.now
+            runner.clock.due_before(FIRST_GROUP) > self.now
         )  # has anything woken at this instant?
         self._tables = runner.routine.tables()
         self._own_summary = runner.routine.summary()
@@ -112,18 +113,18 @@ class Snapshot:
             errors = self._tracking_error(np.concatenate(self._sums)[1:])
             errors = errors[~np.isnan(errors)]
             row["tracking_error"] = errors.mean() if len(errors) else math.nan
-        lifetime = self._lifetime()
+        # After a failure the agents have reached different times, so there is no rate.
+        lifetime = 0.0 if self._failed else self._lifetime()
+        born = sum(size for _, size, _ in self._cohorts)
         for name in self.runner.routine.rates:
             row[f"{name}_rate"] = totals[name] / lifetime if lifetime else math.nan
         for name, measure in self.runner.routine.shares.items():
-            row[name] = (self._born - active[measure]) / self._born if self._born else math.nan
+            row[name] = (born - active[measure]) / born if born else math.nan
         return row | self._own_summary
 
     def _lifetime(self) -> float:
         """The time lived, summed over agents."""
-        ends = [first for first, _ in self._cohorts[1:]] + [self._born]
-        pairs = zip(self._cohorts, ends, strict=False)
-        unbroken = sum((end - first) * (self.now - time) for (first, time), end in pairs)
+        unbroken = sum(size * (self.now - time) for _, size, time in self._cohorts)
         return unbroken - sum(float((self.now - part["left"]).sum()) for part in self._departed)
 
     @staticmethod
@@ -141,7 +142,7 @@ class Snapshot:
         for k, name in enumerate(self.runner.measures, WOKEN + 1):
             columns[name] = mean_of(sums[:, k], sums[:, WOKEN])
         if self.runner.path:
-            joined = self._cohorts[0][1] if self._cohorts else 0.0
+            joined = self._cohorts[0][2] if self._cohorts else 0.0
             columns["state"] = np.where(times >= joined, sums[:, TRUTH], math.nan)
             columns["mean"] = np.where(sums[:, COUNT] > 0, sums[:, MEAN], math.nan)
             columns["dispersion"] = np.sqrt(mean_of(sums[:, SQUARES], sums[:, COUNT]))
@@ -154,7 +155,7 @@ class Snapshot:
             order = np.argsort(columns["agent"])
             columns = {name: values[order] for name, values in columns.items()}
         ids = columns.pop("agent")
-        firsts, times = np.array(self._cohorts).reshape(-1, 2).T
+        firsts, _, times = np.array(self._cohorts).reshape(-1, 3).T
         lead = {"agent": ids, **self.runner.routine.labels(ids)}
         lead["joined"] = times[firsts.searchsorted(ids, side="right") - 1]
         for name in self.runner.measures:

@@ -54,6 +54,11 @@ class _View:
         view._group, view._id = group, number
         return view
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_") and not hasattr(type(self), name):
+            self._group._members.field(name)  # raises, since the value would be lost with the view
+        super().__setattr__(name, value)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _View) and (self._group, self._id) == (other._group, other._id)
 

@@ -279,3 +279,12 @@ def test_a_prior_that_is_not_positive_semi_definite_is_an_error():
 def test_a_learner_needs_a_policy():
     with pytest.raises(TypeError, match="choose_precision"):
         Simulation(Environment(Constant())).add(Learner(cost=1))
+
+
+@pytest.mark.parametrize("as_truth", [True, False])
+def test_fractional_steps_that_rounding_would_hide_are_refused(as_truth):
+    truth, prior = (FractionalBrownianMotion(0.9), BrownianMotion())[:: 1 if as_truth else -1]
+    sim = Simulation(Environment(truth), seed=1, record_every=None)
+    sim.add(MyopicAgent(cost=0.25, prior=prior), schedule=Every(1, start=1e9))
+    with pytest.raises(ValueError, match="rounding"):
+        sim.run(1e9 + 5)

@@ -143,3 +143,11 @@ def test_its_cycle_does_not_depend_on_the_states_units(unit):
     assert [scaled[n][0] for n in ("saves_for", "buys_for")] == [
         usual[n][0] for n in ("saves_for", "buys_for")
     ]
+
+
+def test_a_drifting_price_does_not_keep_it_saving_for_ever():
+    sim = Simulation(Environment(BrownianMotion()), seed=1)
+    group = sim.add(SavingAgent(cost=1, budget=1, outside_option=0.75))
+    sim.on(Every(10), lambda: group.set("cost", group["cost"] * 1.0001))
+    sim.run(400)
+    assert 400 - 31 < group["spent"][0] <= 400

@@ -9,7 +9,7 @@ from pandas.testing import assert_frame_equal
 
 from beliefsim.agents import Learner, MyopicAgent
 from beliefsim.environments import BrownianMotion, Environment
-from beliefsim.simulator import Agent, CompileError, Simulation
+from beliefsim.simulator import Agent, At, CompileError, Simulation
 
 SCALE = 2.0
 
@@ -212,3 +212,53 @@ def test_a_process_cannot_be_compiled():
 
     with pytest.raises(TypeError, match="cannot be compiled"):
         run(Both())
+
+
+def test_powers_of_integers_are_pythons():
+    class Halving(Learner):
+        compiled = True
+
+        def choose_precision(self):
+            return 2**-self.wakeups + pow(2, -self.wakeups) + self.wakeups**2 / 10**20
+
+    expected = [2 * 2**-k + k**2 / 10**20 for k in range(70)]
+    assert list(run(Halving(cost=1), 70, n=1).trace.precision) == pytest.approx(expected, abs=0)
+
+
+def test_a_constant_may_change_between_runs_but_not_during_one():
+    class Steady(Learner):
+        compiled = True
+        sharpness = 1.0
+
+        def choose_precision(self):
+            return self.sharpness
+
+    sim = Simulation(Environment(BrownianMotion()), seed=1)
+    sim.add(Steady(cost=1), trace=True)
+    sim.run(1)
+    Steady.sharpness = 4.0
+    assert list(sim.run(2).trace.precision) == [1, 4]
+    sim.on(At([3]), lambda: setattr(Steady, "sharpness", 9.0))
+    with pytest.raises(RuntimeError, match="sharpness changed"):
+        sim.run(5)
+
+
+def test_super_follows_a_mixin_applied_twice_and_cannot_skip_a_class():
+    def doubled(base):
+        class Doubled(base):
+            compiled = True
+
+            def choose_precision(self):
+                return 2 * super(Doubled, self).choose_precision()  # noqa: UP008
+
+        return Doubled
+
+    class Skipping(doubled(MyopicAgent)):
+        compiled = True
+
+        def price(self, precision):
+            return super(MyopicAgent, self).price(precision)
+
+    assert run(doubled(doubled(MyopicAgent))(cost=0.25), 1).summary.precision.item() == 4
+    with pytest.raises(CompileError, match="super"):
+        run(Skipping(cost=1))

@@ -1,4 +1,6 @@
 import math
+from functools import partial
+from typing import Final
 
 import numpy as np
 import pytest
@@ -248,3 +250,52 @@ def test_bad_input_is_refused_by_name(sim, make, message):
     with pytest.raises((ValueError, TypeError), match=message):
         make(sim)
     assert not sim.groups
+
+
+def test_a_plain_poisson_group_that_grows_wakes_as_the_compiled_one_does(sim):
+    for kind in (BudgetAgent, PlainBudget):
+        group = sim.add(kind(cost=1, budget=1), schedule=Poisson(1), stream="s")
+        sim.on(At([0.5]), partial(group.add, 5000))
+    first, second = (rows.wakeups.tolist() for _, rows in sim.run(2).agents.groupby("group"))
+    assert first == second
+    assert len(group._pace._times) < 20_000
+
+
+@both
+@schedules
+def test_births_that_prepare_refuses_are_undone(sim, kind, schedule):
+    class Picky(kind):
+        compiled = kind.compiled
+
+        @classmethod
+        def prepare(cls, group):
+            if group["cost"].max() > 5:
+                raise ValueError("too dear")
+
+    group = sim.add(Picky(cost=1, budget=1), n=2, schedule=schedule)
+    with pytest.raises(ValueError, match="too dear"):
+        group.add(3, cost=9)
+    summary = sim.run(4).summary.iloc[0]
+    assert (summary.n, summary.spending_rate) == (2, summary.wakeups / 8)
+
+
+@both
+def test_woken_does_not_happen_when_nobody_wakes(sim, kind):
+    group = sim.add(kind(cost=1, budget=1), schedule=Poisson(1))
+    woken = group.woken
+    group.wake(where=[False])
+    group.remove([True])
+    sim.run(50)
+    assert not woken.triggered
+
+
+def test_records_keep_values_as_they_were(sim):
+    growing = []
+    sim.on(Every(1), lambda: growing.append(0) or {"list": growing})
+    assert list(sim.run(2).records["list"]) == [[0], [0, 0]]
+
+
+@pytest.mark.parametrize("hint", [np.float64, Final[float], float | np.ndarray, "float | int"])
+def test_any_spelling_of_a_number_makes_a_numeric_field(sim, hint):
+    kind = type("Holder", (Agent,), {"__annotations__": {"x": hint}})
+    assert [agent.x for agent in sim.add(kind(x=np.array([1, 2])), n=2)] == [1, 2]

@@ -174,3 +174,35 @@ def test_a_simulation_and_its_live_agents_cannot_be_copied(sim):
             copy.deepcopy(thing)
     with pytest.raises(TypeError, match="template"):
         sim.add(group[0])
+
+
+def test_a_removed_agents_helper_process_runs_out_and_counts_for_nothing(sim):
+    class Boss(Agent):
+        def run(self):
+            yield self.sim.clock.process(self.errand())
+
+        def errand(self):
+            yield self.sim.clock.timeout(2)
+            self.record()
+
+    group = sim.add(Boss(), n=2)
+    sim.on(At([1]), lambda: group.remove([True, False]))
+    assert list(sim.run().agents.wakeups) == [0, 1]
+
+
+class Ticker(Agent):
+    level: float = 0
+    measures = ("level",)
+
+    def run(self):
+        while True:
+            self.record()
+            yield self.sim.clock.timeout(1)
+
+
+def test_a_hook_comes_before_processes_at_its_time_and_woken_follows_their_records(sim):
+    group = sim.add(Ticker(), trace=True)
+    sim.on(At([0, 2]), lambda: group.set("level", sim.now + 1))
+    assert list(sim.run(2.5).trace.level) == [1, 1, 3]
+    sim.clock.run(group.woken)
+    assert (sim.now, group[0].wakeups) == (3, 4)

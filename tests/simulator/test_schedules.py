@@ -98,3 +98,10 @@ def test_an_endless_schedule_needs_a_horizon(schedule):
 def test_a_bad_schedule_is_refused_by_name(make, name):
     with pytest.raises((ValueError, TypeError), match=name):
         make()
+
+
+@both
+@pytest.mark.parametrize("schedule", [Every(1e-300), Poisson(1e300)])
+def test_a_schedule_too_fine_for_its_horizon_is_refused_at_once(kind, schedule):
+    with pytest.raises(ValueError, match="told apart"):
+        trace(kind, schedule, 3)

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from pandas.testing import assert_frame_equal
@@ -5,7 +7,7 @@ from scipy.stats import lognorm
 
 from beliefsim.agents import MyopicAgent
 from beliefsim.environments import BrownianMotion, Environment, OrnsteinUhlenbeck
-from beliefsim.simulator import Agent, Every, Poisson, Simulation
+from beliefsim.simulator import Agent, Every, Poisson, Results, Simulation
 from beliefsim.simulator.results import TABLES
 
 MEASURES = ["precision", "variance", "squared_error", "spending", "loss"]
@@ -89,3 +91,11 @@ def test_the_plot_shows_the_state_and_keeps_names_as_text(tmp_path):
     figure.savefig(tmp_path / "plot.png")
     assert list(figure.axes[0].lines[-1].get_ydata()) == list(sim.state(range(10)))
     assert [text.get_text() for text in figure.legends[0].texts] == [r"\$x_\$", " _hidden", "state"]
+
+
+def test_an_array_in_a_record_is_saved_with_all_its_digits(tmp_path):
+    sim = Simulation(Environment(BrownianMotion()), seed=1)
+    group = sim.add(MyopicAgent(cost=lognorm(1)), n=2000)
+    sim.on(Every(1), lambda: {"costs": group["cost"]})
+    sim.run(1).save(tmp_path)
+    assert json.loads(Results.load(tmp_path).records.costs[0]) == list(group["cost"])
