@@ -89,7 +89,7 @@ SCENARIO = Scenario(
     "When to stop and choose: which rule does best, and which fits the data?",
     build,
     explain,
-    headline=("n", "decisions", "payoff", "accuracy", "rt"),
+    headline=("n", "trials", "payoff", "accuracy", "rt", "verdict", "best", "aic_gain"),
     analyse=analyse,
 )
 

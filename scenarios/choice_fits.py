@@ -5,8 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import numpy as np
-
 from beliefsim.agents.ddm import speed_accuracy
 from beliefsim.simulator.threads import available_threads
 
@@ -105,7 +103,9 @@ def _fitted(models: list[Model], groups: list[Trials]) -> Iterator[dict[str, Any
     single = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     pool = ProcessPoolExecutor(min(available_threads(), len(groups)), env=single)
     try:
-        yield from pool.map(Model.fit, models, groups)
+        # `map` would cancel its futures on Ctrl-C, over which loky's shutdown stumbles.
+        futures = [pool.submit(Model.fit, *job) for job in zip(models, groups, strict=True)]
+        yield from (future.result() for future in futures)
     finally:
         pool.shutdown(kill_workers=True)
 
@@ -157,12 +157,14 @@ def _comparison(trials: Trials, fits: "pd.DataFrame", summary: "pd.DataFrame") -
         listed = ", ".join(f"{key} {value:.3g}" for key, value in medians.items())
         yield f"The {name} model has {'these medians: ' * (len(rows) > 1)}{listed}."
     own = fits[fits.model == Uncertain.name]
-    if flat := np.sum(own.cost * own.alpha**2 / own.sigma0**3 > Uncertain.FLAT / 3):
-        where = f"In {flat} of the fits the" if trials.by else "The"
-        yield (
-            f"{where} optimal boundary is all but constant, and there its cost and sigma0 mean "
-            "little by themselves."
-        )
+    shapes = own.cost * own.alpha**2 / own.sigma0**3
+    for limit, reached in (
+        ("optimal boundary is all but constant", shapes > Uncertain.FLAT / 3),
+        ("prior is all but flat", shapes < Uncertain.VAGUE * 3),
+    ):
+        if reached.any():
+            where = f"In {reached.sum()} of the fits the" if trials.by else "The"
+            yield f"{where} {limit}, and so the data do not pin down each parameter by itself."
     if trials.by is None and best == Constant.name:
         yield "Pooling people of different speeds can hide falling boundaries: --by parts them."
     if trials.judged().empty:

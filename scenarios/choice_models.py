@@ -78,20 +78,20 @@ class Uncertain(Model):
     """The optimal boundary of an agent who does not know how much the choice matters."""
 
     name = "uncertain-difference"
-    #: The largest `shape`, cost·alpha²/sigma0³. The boundary is then as good as constant.
-    FLAT = 30.0
+    #: The range of `shape`, cost·alpha²/sigma0³: from no prior to speak of to a constant boundary.
+    VAGUE, FLAT = 1e-6, 30.0
 
     def bounds(self, trials: Trials) -> Bounds:
-        shape = {"shape": (1e-6, self.FLAT)}
+        shape = {"shape": (self.VAGUE, self.FLAT)}
         return shape if trials.differences is None else shape | _noise_bounds(trials)
 
     def parameters(self, *, pace: float, **terms: float) -> dict[str, float]:
         # The shape fixes the boundary up to the units of time and value. One unit of time is worth
         # as much evidence as the prior.
         unit = pace / float(UncertainDifference(terms["shape"]).boundary(0)) ** 2
-        sigma0 = terms["alpha"] / math.sqrt(unit) if "alpha" in terms else 1.0
-        cost = terms["shape"] * sigma0 / unit
-        return {"cost": cost, "sigma0": sigma0, "alpha": sigma0 * math.sqrt(unit)}
+        alpha = terms.get("alpha", math.sqrt(unit))
+        sigma0 = alpha / math.sqrt(unit)
+        return {"cost": terms["shape"] * sigma0 / unit, "sigma0": sigma0, "alpha": alpha}
 
     def boundary(self, parameters: Parameters, t: ArrayLike) -> Any:
         return self._problem(parameters).boundary(t)

@@ -165,7 +165,7 @@ def test_each_subject_gets_the_fit_of_its_own_trials_whatever_the_workers(monkey
     fits = pd.read_csv("out/fits.csv").set_index(["Subject", "model"])
     alone = fitted(rows[60:120], **VALUES)
     np.testing.assert_allclose(fits.aic["<script>"], alone.aic, atol=0.02)
-    assert list(pd.read_csv("out/summary.csv").trials) == [60, 60]
+    assert list(pd.read_csv("out/summary.csv").trials) == [60, 60] and "aic_gain" in output
 
 
 @pytest.mark.parametrize(
