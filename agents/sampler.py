@@ -1,7 +1,7 @@
 """`DDMSampler`: an agent that gathers evidence until it is worth choosing."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import simpy
 
@@ -44,7 +44,7 @@ class DDMSampler(Agent):
     trials: Annotated[int, Check("at least 1", lambda x: x >= 1)] = 1
     prior_gap: Annotated[float, FINITE] | None = None
 
-    measures = ("accuracy", "rt", "payoff")
+    measures: ClassVar[tuple[str, ...]] = ("accuracy", "rt", "payoff")
 
     started = _latest("started", "When its latest finished decision began.")
     rt = _latest("rt", "How long that decision took.")
@@ -77,7 +77,7 @@ class DDMSampler(Agent):
         clock, priority = self.sim.clock, self._runner.routine.priority
         if clock.due_before(priority) == clock.now:  # changes made at this instant come first
             turn = clock.event()
-            clock.alarm(clock.now, priority, turn.succeed)
+            clock.alarm(clock.now, priority, turn.succeed)  # type: ignore[arg-type]
             yield turn
         for _ in range(self.trials):
             yield self.decide()

@@ -1,7 +1,7 @@
 """Labs that test drug candidates, one class for each design of trial."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator
 from functools import cached_property
 from typing import Any
 
@@ -38,7 +38,7 @@ class Lab(Learner):
     effect: Positive  # the advantage that a trial judged alone is planned for
     pending: int = 0  # candidates that have arrived, and are not yet judged
 
-    measures = (*MEASURES, "trials")
+    measures = (*MEASURES, "trials")  # type: ignore[assignment]
     net_benefit = patients = wrong_adoptions = wrong_rejections = waiting_time = trials = 0.0
 
     def plan(self, mean: float, variance: float) -> Any:
@@ -71,7 +71,7 @@ class Lab(Learner):
         self.pending += 1
         self.sim.clock.process(self.judge(arrived=self.now))
 
-    def judge(self, arrived: float) -> Iterator[simpy.Event]:
+    def judge(self, arrived: float) -> Generator[simpy.Event, Any, None]:
         with self.desk.request() as turn:
             yield turn
             begun, belief, trial = self.now, self.belief(), _NO_TRIAL

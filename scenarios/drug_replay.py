@@ -14,7 +14,7 @@ from beliefsim.agents.ddm import UncertainDifference
 from beliefsim.environments import BrownianMotion, Environment, read_table
 from beliefsim.scenarios import DayFirst, DecimalMark, Findings, Sheet, drug_figures
 from beliefsim.simulator import Check, Simulation
-from beliefsim.simulator.checks import NON_NEGATIVE, POSITIVE
+from beliefsim.simulator.checks import POSITIVE
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,8 +25,9 @@ Mutation = Annotated[
     "The standard deviation of a year's change in the advantage; 0 is a fixed effect.  "
     "[default: 0.1, or the data's best fit]",
 ]
+SPEED = Check("from 0 to 1e20", lambda x: 0 <= x <= 1e20)
 
-_WIDE = 10  # the prior's standard deviation, as a multiple of the largest |value| + error
+_WIDE = 100  # the prior's standard deviation, as a multiple of the largest |value| + error
 _CONFIDENCE = Check("above 0.5 and below 1", lambda x: 0.5 < x < 1)
 _ERROR = Check("positive (from 1e-20 to 1e20)", lambda x: (x >= 1e-20) & (x <= 1e20))
 _VALUE = Check("from -1e20 to 1e20", lambda x: abs(x) <= 1e20)
@@ -63,7 +64,7 @@ def analyse(
         raise ValueError("confidence and trial_cost are two rules for stopping. Give one of them.")
     confidence = 0.999 if confidence is None else _CONFIDENCE.number("confidence", confidence)
     trial_cost = None if trial_cost is None else POSITIVE.number("trial_cost", trial_cost)
-    mutation = None if mutation is None else NON_NEGATIVE.number("mutation", mutation)
+    mutation = None if mutation is None else SPEED.number("mutation", mutation)
     assert data is not None
     table = read_table(data, dayfirst=day_first, decimal=decimal, sheet=sheet)
     trials, years = _trials(table, time=time, value=value, error=error)
@@ -90,10 +91,10 @@ def analyse(
 
     rule = "once no more evidence is worth its cost"
     rule = rule if trial_cost else f"once it is {100 * confidence:.10g} % sure of the effect's sign"
-    first, last = map(_when, trials.time.iloc[[0, -1]])
+    span = " to ".join(dict.fromkeys(map(_when, trials.time.iloc[[0, -1]])))
     answer = [
-        f"{Path(data).name} has {_counted(len(trials), 'trial')}, from {first} to {last}.",
-        _about_change(summary),
+        f"{Path(data).name} has {_counted(len(trials), 'trial')}, from {span}.",
+        _about_change(summary) if years[-1] else "No time passes, so no change could show.",
         f"With a mutation of {used:.3g} a year{' (a fixed effect)' * (used == 0)}, a lab ends "
         f"believing in an effect of {evidence['mean'].iloc[-1]:.4g}, with standard deviation "
         f"{evidence.sd.iloc[-1]:#.3g}.",

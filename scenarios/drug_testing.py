@@ -11,7 +11,7 @@ import simpy
 from beliefsim.environments import Environment, OrnsteinUhlenbeck
 from beliefsim.scenarios import Findings, Outcome, Scenario, drug_figures
 from beliefsim.scenarios.drug_designs import DESIGNS, MEASURES
-from beliefsim.scenarios.drug_replay import Mutation, analyse
+from beliefsim.scenarios.drug_replay import SPEED, Mutation, analyse
 from beliefsim.simulator import Check, Poisson, Simulation
 from beliefsim.simulator.checks import count
 
@@ -19,7 +19,6 @@ MOST_CANDIDATES = 10**7
 
 _SIZE = Check("positive (from 1e-8 to 1e8)", lambda x: 1e-8 <= x <= 1e8)
 _SIGNED = Check("from -1e8 to 1e8", lambda x: abs(x) <= 1e8)
-_SPEED = Check("from 0 to 1e8", lambda x: 0 <= x <= 1e8)
 
 
 def build(
@@ -47,7 +46,7 @@ def build(
             f"{MOST_CANDIDATES:,}. Use fewer labs, years or candidates."
         )
     advantage = OrnsteinUhlenbeck(
-        sigma=0.1 if mutation is None else _SPEED.number("mutation", mutation),
+        sigma=0.1 if mutation is None else SPEED.number("mutation", mutation),
         sigma0=_SIZE.number("spread", spread),
         level=_SIGNED.number("level", level),
     )
@@ -88,8 +87,8 @@ def explain(outcome: Outcome) -> Findings:
     answer.append(
         "No design nets more than sequential here."
         if best == "sequential"
-        else f"So {best} nets the most here. Sequential is optimal only for the candidate at hand, "
-        "and gives no weight to what a trial teaches about later ones."
+        else f"So {best} nets the most here. That may be luck, or because sequential gives no "
+        "weight to what a trial teaches about later candidates."
     )
     slowest = max(judged, key=lambda name: mean("waiting_time", name))
     answer.append(

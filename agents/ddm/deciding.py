@@ -2,7 +2,7 @@
 
 import math
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import simpy
@@ -52,7 +52,7 @@ class Deciding(simpy.Event):
         Looking changes nothing, and all looks see one path.
         """
         if self.triggered:
-            return self.value
+            return cast(Decision, self.value)
         rt, choice, evidence = self._outcome
         if self.env.now < self.started + rt:
             rt = self.env.now - self.started
@@ -66,7 +66,7 @@ class Deciding(simpy.Event):
         """End the decision now, if it has not ended, and return it."""
         if not self.triggered:
             self.succeed(self.so_far())
-        return self.value
+        return self.so_far()
 
 
 def decide(agent: Agent, difference: float, rule: Rule, alpha: float | None = None) -> Deciding:

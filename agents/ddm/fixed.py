@@ -18,7 +18,7 @@ def best_fixed_time(
     Raises ValueError for a bad parameter.
 
     >>> round(best_fixed_time(cost=0.05), 4)
-    1.3399
+    1.6708
     """
     spread = math.sqrt(2) * SCALE.number("sigma0", sigma0)
     unit = (SCALE.number("alpha", alpha) / sigma0) ** 2

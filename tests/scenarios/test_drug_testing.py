@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 import simpy
 from click.testing import CliRunner
-from scipy import stats
+from scipy import special, stats
 
-from beliefsim.agents.ddm import UncertainDifference
+from beliefsim.agents.ddm import UncertainDifference, best_fixed_time
 from beliefsim.environments import Constant, Environment
 from beliefsim.scenarios import cli, drug_designs
 from beliefsim.scenarios.drug_designs import DESIGNS, MEASURES, OBrienFleming
@@ -105,6 +105,25 @@ def test_with_no_mutation_one_trial_makes_all_later_ones_needless():
     assert len({g["wakeups"].sum() + g["pending"].sum() for g in sim.groups.values()}) == 1
 
 
+def test_with_no_mutation_fixed_sizes_learn_more_and_so_earn_more_from_later_candidates():
+    """A later candidate earns E max(mean, 0), to which each trial adds its expected gain."""
+    problem, rng, earnings = (
+        UncertainDifference(1e-4, 0.2 / 2**0.5, 2**0.5),
+        np.random.default_rng(1),
+        [],
+    )
+    for _ in range(20_000):
+        mean, variance, earned = 0.0, 0.2**2, 0.0
+        while patients := best_fixed_time(1e-4, (variance / 2) ** 0.5, 2**0.5, mean):
+            move = (variance - (variance := 1 / (1 / variance + patients / 4))) ** 0.5
+            z = abs(mean) / move
+            earned += move * (np.exp(-z * z / 2) / (2 * np.pi) ** 0.5 - z * special.ndtr(-z))
+            mean += move * rng.standard_normal()
+        earnings.append(earned)
+    sequential = problem.value + 1e-4 * problem.ddm().mean_rt()
+    assert np.mean(earnings) - sequential > 4 * stats.sem(earnings)
+
+
 def test_the_command_writes_its_summary_and_report(tmp_path, monkeypatch):
     monkeypatch.setattr("beliefsim.scenarios.drug_figures._CANDIDATES", 1)
     result = command("--seed", 1, "--labs", 2, "--years", 8, "--out", tmp_path)
@@ -122,7 +141,7 @@ def test_a_replay_is_a_regression_on_the_trials_so_far(tmp_path, mutation):
     evidence = tables["evidence"]
     assert list(evidence.trial) == ["first", "second", "third", "fourth", "=late"]
     years = evidence.time.to_numpy() - 1990
-    prior = 14**2 + mutation**2 * np.minimum.outer(years, years)
+    prior = 140**2 + mutation**2 * np.minimum.outer(years, years)
     total = prior + np.diag(evidence.error**2)
     for k in range(1, 6):
         weights = np.linalg.solve(total[:k, :k], prior[k - 1, :k])
@@ -131,7 +150,7 @@ def test_a_replay_is_a_regression_on_the_trials_so_far(tmp_path, mutation):
         assert tuple(evidence.loc[k - 1, ["mean", "sd"]]) == pytest.approx(expected)
 
     def likelihood(speed):
-        cov = 14**2 + speed**2 * np.minimum.outer(years, years) + np.diag(evidence.error**2)
+        cov = 140**2 + speed**2 * np.minimum.outer(years, years) + np.diag(evidence.error**2)
         return stats.multivariate_normal(cov=cov).logpdf(evidence.value)
 
     fit = tables["summary"].loc["best fit"]
