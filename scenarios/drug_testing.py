@@ -79,8 +79,8 @@ def explain(outcome: Outcome) -> Findings:
         f"{_effort(outcome, 'sequential')}."
     )
     answer += [
-        f"Against that, {name} nets {outcome.difference('net_benefit', name, 'sequential')}, with "
-        f"{_effort(outcome, name)}."
+        f"The design {name} changes that by "
+        f"{outcome.difference('net_benefit', name, 'sequential')}, with {_effort(outcome, name)}."
         for name in others
     ]
     best = max(judged, key=lambda name: mean("net_benefit", name))

@@ -240,6 +240,22 @@ def test_a_subclass_can_change_itself_between_decisions():
     assert by_agent.cost.last().tolist() == pytest.approx([0.05 * 1.5**3] * 20_000)
 
 
+@BOTH
+def test_what_prepare_sets_reaches_the_first_decision_of_the_newborn(kind):
+    class Ranked(kind):
+        compiled = kind.compiled
+
+        @classmethod
+        def prepare(cls, group):
+            group.set("cost", group["agent"] + 1.0)
+
+    sim = Simulation(ChoiceTask(differences=[0]), seed=1)
+    group = sim.add(Ranked(9, rule=Looks([1])), 2)
+    for _ in range(2):
+        sim.on(At([3]), group.add, after=True)
+    assert list(sim.run().decisions.payoff) == [-1, -2, -3, -4]
+
+
 def test_a_subclass_can_queue_for_a_booth_and_be_cut_short():
     class Voter(DDMSampler):
         booth: simpy.Resource
