@@ -35,7 +35,7 @@ def check_size(process: GaussianProcess, distinct_times: float, way_out: str) ->
 
 
 def check_resolution(process: GaussianProcess, earliest: Any, latest: Any, count: Any) -> None:
-    """Refuse times so late that a fractional process's steps are lost in its variance's rounding."""
+    """Refuse times so late that a fractional process's steps are lost to rounding."""
     for _, term in process._terms():
         if variogram := term._variogram():
             step = np.maximum((latest - earliest) / count, 1.0)

@@ -102,9 +102,9 @@ def build(
     )
     if readers * checks * days > _MOST_CHECKS:
         raise ValueError(
-            f"{readers:,} readers would check {readers * checks * days:.3g} times in {days:g} units "
-            f"of time, and the limit is {_MOST_CHECKS:g}. Lower checks, which is per unit of the "
-            "data's time, or readers or days."
+            f"{readers:,} readers would check {readers * checks * days:.3g} times in {days:g} "
+            f"units of time, and the limit is {_MOST_CHECKS:g}. Lower checks, which is per unit of "
+            "the data's time, or readers or days."
         )
     for k, (name, agent) in enumerate(zip(KINDS, kinds, strict=True)):
         share = (readers + len(KINDS) - 1 - k) // len(KINDS)

@@ -107,7 +107,7 @@ def test_a_users_file_in_the_folder_is_left_alone(folder):
     ("line", "status", "cause"),
     [
         ("news --readers 2", 1, "readers must be at least 4"),
-        ("news --readers 1000000000000", 1, "memory"),
+        ("news --readers 1000000000000", 1, "the limit is"),
         ("news --half-life 0", 1, "half_life must be positive"),
         ("news --cost nan", 1, "cost must be positive"),
         ("news --patience 1", 1, "patience must be"),

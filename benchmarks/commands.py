@@ -1,0 +1,59 @@
+"""The command line and the scripts, from launch to exit, against stated limits."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+from harness import Row, timed
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+COMMAND = [sys.executable, "-c", "from beliefsim.scenarios.cli import main; main()"]
+FEW_SECONDS = 5
+
+
+def launch(*words, start=COMMAND, **options):
+    subprocess.run([*start, *map(str, words)], check=True, stdout=subprocess.DEVNULL, **options)
+
+
+def warm(limit, *words, **options):
+    return timed(lambda: launch(*words, **options), repeats=1)[0], limit
+
+
+def first_ever():
+    with tempfile.TemporaryDirectory() as empty:
+        start = time.perf_counter()
+        launch("news", env={**os.environ, "NUMBA_CACHE_DIR": empty})
+        return time.perf_counter() - start, 30
+
+
+def with_report(readers, *words):
+    """The seconds taken, and the size of the report in megabytes."""
+    with tempfile.TemporaryDirectory() as out:
+        start = time.perf_counter()
+        launch("news", "--readers", readers, "--seed", 1, "--out", out, *words)
+        seconds = time.perf_counter() - start
+        assert pd.read_csv(Path(out, "summary.csv")).n.sum() == readers
+        return seconds, Path(out, "report.html").stat().st_size / 1e6
+
+
+def real_series():
+    views = (DATA / "wikipedia_log_views.csv").resolve(strict=True)
+    launch("news", "--readers", 4, "--data", views)  # compiles
+    return tuple(with_report(readers, "--data", views)[0] for readers in (10**5, 10**4))
+
+
+def rows():
+    limit = f"{FEW_SECONDS} s"
+    for name in ("news", "choice", "drug-testing", "advice"):
+        yield Row(f"`beliefsim {name}`", limit, 1, partial(warm, FEW_SECONDS, name))
+    script = [sys.executable, "-m", "beliefsim.scenarios.news"]
+    yield Row("The news scenario as a script", limit, 1, partial(warm, FEW_SECONDS, start=script))
+    yield Row("`beliefsim --help`", "0.2 s", 1, partial(warm, 0.2, "--help"))
+    yield Row("`beliefsim news`, the first ever run", "30 s", 1, first_ever)
+    yield Row("The Wikipedia series, 10⁵ readers", "10⁴ readers", 0.1, real_series)
+    yield Row("A report on 10⁶ readers", "5 MB", 1, lambda: (with_report(10**6)[1], 5), "MB")
