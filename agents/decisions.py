@@ -12,6 +12,7 @@ from beliefsim.environments import ChoiceTask, GaussianProcess
 from beliefsim.environments.choice_task import deal
 from beliefsim.environments.dense import evaluate
 from beliefsim.simulator import Group, Poisson
+from beliefsim.simulator.checks import check_memory
 from beliefsim.simulator.engine import TRACE_LEAD
 from beliefsim.simulator.ledger import Trace
 from beliefsim.simulator.randomness import Word, stream_key
@@ -31,6 +32,7 @@ from .decision_tables import DecisionTables
 from .turn_pacing import Turns, TurnsApart, TurnsTogether
 from .turns import CURVE, LOOKS, OPTIMAL, WALD, Fields, Method, Task, curve_units
 
+_FEWER = "Use fewer agents or trials."
 _NONE, _NO_UNITS = np.empty(0), (0.0, 0.0, 0.0, 0.0)
 LATEST = {
     "accuracy": Slot(turns.ACCURACY),
@@ -87,7 +89,7 @@ class Sampling(Routine):
 
     def attach(self, runner: Runner) -> None:
         self.runner, self._shows_trace = runner, runner.trace is not None
-        self.log = runner.trace = Trace([*runner.measures, *self.traced])
+        self.log = runner.trace = Trace([*runner.measures, *self.traced], "decisions", _FEWER)
         self.log_width = TRACE_LEAD + len(self.log.names)
         slots = runner.members.slots
         self.fields = Fields(*(slots[n].offset if n in slots else 0 for n in Fields._fields))
@@ -190,6 +192,16 @@ class Sampling(Routine):
             event.succeed()
 
     def check_horizon(self, until: float) -> None:
+        group, members = self.group, self.runner.members
+        times: Any = group._pace.times_before(until)
+        starts = len(times) if np.ndim(times) else times
+        later = 0.0  # decisions that follow another; a horizon may cut them off
+        if until == math.inf and "trials" in members.numeric:
+            later = float((members.get("trials", members.rows()) - 1.0).sum()) * max(starts, 1)
+            size = 2 * (later - self.log.size) * self.log.row_bytes
+            check_memory(f"The decisions of group {group.name!r}", size, _FEWER)
+        if self.path and self.path.capacity:
+            self.path.check_horizon(0, starts + later)
         if isinstance(self.group._pace, Turns):
             self.group._pace.watch()
 

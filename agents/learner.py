@@ -1,6 +1,6 @@
 """`Learner`: the base class of agents that buy signals about a changing state."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from beliefsim.environments import GaussianProcess
 from beliefsim.simulator import Agent, Group, Positive
@@ -42,7 +42,13 @@ class Learner(Agent):
     memory: Annotated[int | None, SETTING] = None
     advice: Annotated[Any, SETTING] = None
 
-    measures = ("precision", "variance", "squared_error", "spending", "loss")
+    measures: ClassVar[tuple[str, ...]] = (
+        "precision",
+        "variance",
+        "squared_error",
+        "spending",
+        "loss",
+    )
 
     mean = _belief(ESTIMATE, "Its mean of the state now.")
     variance = _belief(VARIANCE, "Its variance of the state now.")

@@ -77,7 +77,7 @@ class DDMSampler(Agent):
         clock, priority = self.sim.clock, self._runner.routine.priority
         if clock.due_before(priority) == clock.now:  # changes made at this instant come first
             turn = clock.event()
-            clock.alarm(clock.now, priority, turn.succeed)  # type: ignore[arg-type]
+            clock.alarm(clock.now, priority, turn.succeed)
             yield turn
         for _ in range(self.trials):
             yield self.decide()

@@ -24,6 +24,10 @@ def warm(limit, *words, **options):
     return timed(lambda: launch(*words, **options), repeats=1)[0], limit
 
 
+def help_page():
+    return warm(0, "--help")[0], warm(0, start=[sys.executable, "-c", "import numba"])[0]
+
+
 def first_ever():
     with tempfile.TemporaryDirectory() as empty:
         start = time.perf_counter()
@@ -53,7 +57,7 @@ def rows():
         yield Row(f"`beliefsim {name}`", limit, 1, partial(warm, FEW_SECONDS, name))
     script = [sys.executable, "-m", "beliefsim.scenarios.news"]
     yield Row("The news scenario as a script", limit, 1, partial(warm, FEW_SECONDS, start=script))
-    yield Row("`beliefsim --help`", "0.2 s", 1, partial(warm, 0.2, "--help"))
+    yield Row("`beliefsim --help`", "`import numba`", 1, help_page)
     yield Row("`beliefsim news`, the first ever run", "30 s", 1, first_ever)
     yield Row("The Wikipedia series, 10⁵ readers", "10⁴ readers", 0.1, real_series)
     yield Row("A report on 10⁶ readers", "5 MB", 1, lambda: (with_report(10**6)[1], 5), "MB")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from beliefsim.agents.ddm import DDM, CertainDifference, Looks, UncertainDifference
+from beliefsim.agents.ddm import DDM, CertainDifference, Looks, UncertainDifference, best_fixed_time
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,19 +19,8 @@ def rules_for(problem: UncertainDifference) -> dict[str, Any]:
         "optimal": problem,
         "approximate": problem.approximate_boundary,
         "Wald": CertainDifference(problem.cost, mean_size, problem.alpha),
-        "fixed-time": Looks([_best_time(problem.cost, problem.sigma0, problem.alpha)]),
+        "fixed-time": Looks([best_fixed_time(problem.cost, problem.sigma0, problem.alpha)]),
     }
-
-
-def _best_time(cost: float, sigma0: float, alpha: float) -> float:
-    """The time fixed in advance that pays best: sigma0·√(s / π(1 + s)) − cost·t, at t = s·unit."""
-    from scipy.optimize import brentq
-
-    unit = (alpha / sigma0) ** 2
-    target = 2 * math.log(sigma0 / (2 * math.sqrt(math.pi) * cost * unit))
-    # The first-order condition is s(1 + s)³ = exp(target), solved for log s.
-    log_s = brentq(lambda x: x + 3 * np.logaddexp(0, x) - target, -abs(target) - 3, abs(target))
-    return unit * math.exp(log_s)
 
 
 def boundary_of(rule: Any) -> Any:

@@ -209,7 +209,7 @@ def _as_text(table: "pd.DataFrame", headline: tuple[str, ...]) -> str:
 
 def _write(out: Path, scenario: Scenario, findings: Findings, again: str, simulated: bool) -> None:
     folder = Folder(out)
-    page = render(findings.question or scenario.question, findings, again)
+    page = render(scenario.question, findings, again)
     if not simulated:
         folder.replace_all({})
     for name, table in findings.tables.items():

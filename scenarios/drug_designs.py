@@ -38,7 +38,7 @@ class Lab(Learner):
     effect: Positive  # the advantage that a trial judged alone is planned for
     pending: int = 0  # candidates that have arrived, and are not yet judged
 
-    measures = (*MEASURES, "trials")  # type: ignore[assignment]
+    measures = (*MEASURES, "trials")
     net_benefit = patients = wrong_adoptions = wrong_rejections = waiting_time = trials = 0.0
 
     def plan(self, mean: float, variance: float) -> Any:

@@ -1,16 +1,16 @@
 """What a scenario is made of: a `build` function, and a function that explains what it found."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any, Literal
-
-from beliefsim.simulator import Results, Simulation
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-    from beliefsim.simulator import Study
+    from beliefsim.simulator import Results, Simulation, Study
 
 # The options that settle what a data file leaves open.
 DayFirst = Annotated[bool | None, "How the data's dates such as 01/02/2024 are meant."]
@@ -27,14 +27,12 @@ class Findings:
         figures: Functions that draw, by caption. They are called only if a report is written.
         tables: More tables, by the name of their CSV file. They are also shown in the report.
         printed: The names of the tables to print too.
-        question: What the report asks, if not the scenario's own question.
     """
 
     answer: list[str]
-    figures: dict[str, Callable[[], "Figure"]] = field(default_factory=dict)
-    tables: dict[str, "pd.DataFrame"] = field(default_factory=dict)
+    figures: dict[str, Callable[[], Figure]] = field(default_factory=dict)
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     printed: tuple[str, ...] = ()
-    question: str = ""
 
 
 @dataclass
@@ -48,7 +46,7 @@ class Outcome:
     sim: Simulation
     results: Results
     options: Mapping[str, Any]
-    study: "Study | None" = None
+    study: Study | None = None
 
     def mean(self, measure: str, group: str) -> float:
         """A column of the summary: its mean over the replications, if there are any."""
@@ -66,7 +64,7 @@ class Outcome:
         return f"{gap:+.3g} (95 % interval {low:+.3g} to {high:+.3g})"
 
     @staticmethod
-    def _first_point(table: "pd.DataFrame", group: str) -> "pd.Series":
+    def _first_point(table: pd.DataFrame, group: str) -> pd.Series:
         return table[table.group == group].iloc[0]
 
 

@@ -51,7 +51,7 @@ class Clock(simpy.Environment):
         self._stopping = False
         self._budget = 4e6  # wake-ups in a slice of time
 
-    def alarm(self, at: float, priority: int, ring: Callable[[], None], order: int = 0) -> None:
+    def alarm(self, at: float, priority: int, ring: Callable[[], object], order: int = 0) -> None:
         """Call `ring` at exactly that time, which `now + delay` might miss by a rounding.
 
         Alarms of one time and priority ring by `order`, and then as they were set.

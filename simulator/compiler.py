@@ -171,7 +171,7 @@ def _rewritten(reading: Reading, code: Any, class_cell: Any) -> Any:
     exponent = None
     for step in steps:
         operation, argument = getattr(step, "name", None), getattr(step, "arg", None)
-        insert = partial(Instr, location=getattr(step, "location", None))  # labels have none
+        insert: Any = partial(Instr, location=getattr(step, "location", None))  # labels have none
         if operation == "STORE_ATTR":
             step.arg += "="
         elif operation == "LOAD_CONST" and type(argument) is int and abs(argument) >= 2**63:

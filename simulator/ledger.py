@@ -67,8 +67,10 @@ class Ledger:
 class Trace:
     """A table that only grows, so a view of its first rows never changes."""
 
-    def __init__(self, names: list[str]) -> None:
-        self.names = names
+    def __init__(
+        self, names: list[str], what: str = "trace", advice: str = "Trace a smaller group."
+    ) -> None:
+        self.names, self._what, self._advice = names, what, advice
         self.size = 0
         self._rows = np.empty((0, TRACE_LEAD + len(names)))
         self._address, self.row_bytes = 0, 8 * self._rows.shape[1]
@@ -77,7 +79,7 @@ class Trace:
         """The address of `count` more rows. Add them to `size` once they are written."""
         if self.size + count > len(self._rows):
             capacity = max(self.size + count, self.size * 3 // 2 + 64)
-            check_memory("The trace", 2 * capacity * self.row_bytes, "Trace a smaller group.")
+            check_memory(f"The {self._what}", 2 * capacity * self.row_bytes, self._advice)
             larger = np.empty((capacity, self._rows.shape[1]))
             larger[: self.size] = self.rows()
             self._rows, self._address = larger, larger.ctypes.data

@@ -63,7 +63,7 @@ class Native(Step):
         )
 
     @cached_property
-    def one(self) -> Callable[..., None]:  # type: ignore[override]
+    def one(self) -> Callable[..., None]:
         run, address, stages, count = _lanes_entry(), self.address, self.stages, self.count
 
         def one(agent: Any, sums: int = -1, trace: int = 0) -> None:
@@ -108,7 +108,7 @@ class PlainHook(Step):
             batch[hook.result] = values
 
     @cached_property
-    def one(self) -> Callable[[Any], None]:  # type: ignore[override]
+    def one(self) -> Callable[[Any], None]:
         method, cells, work = self.method, self.runner.cells, self.runner.work
         _, argument, result, least, guard, _ = self.hook
         source, from_work, *_ = argument or Slot(0)

@@ -92,7 +92,7 @@ class Routine:
         """All agents but these are about to be removed."""
 
     def check_horizon(self, until: float) -> None:
-        """Refuse a run that could not be finished."""
+        """Refuse a run that could not be finished. With no horizon, `until` is infinite."""
 
     def summary(self) -> Columns:
         """More columns of the summary, as they stand now."""

@@ -248,6 +248,7 @@ class Simulation:
 
     def _check_horizon(self, groups: list[Group], until: float) -> None:
         """Refuse, before it starts, a run that could not be finished."""
+        horizon = until
         if until == math.inf:
             schedules: list[Any] = [*self._hooks, *(g.schedule for g in groups if g.schedule)]
             for schedule in schedules:
@@ -261,7 +262,7 @@ class Simulation:
             check_timeline(sum(until / grid.interval - g._runner.ledger.first for g in groups))
         for group in groups:
             group._pace.check_horizon(until)
-            group._runner.routine.check_horizon(until)
+            group._runner.routine.check_horizon(horizon)
         for _, path in self._paths.values():
             path.check_horizon(
                 until, self._distinct_times(groups, path, until) if path.capacity else 0

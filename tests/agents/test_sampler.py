@@ -371,3 +371,16 @@ def test_a_subclass_that_spoils_its_cost_is_named(in_machine_code):
 
     with pytest.raises(ValueError, match=r"(?s)must be positive.*Spoilt agent 2"):
         run(Spoilt(0.05, trials=2), 4)
+
+
+def test_more_decisions_than_can_be_kept_or_drawn_are_refused_before_the_run():
+    sim = Simulation(ChoiceTask(), seed=1)
+    sim.add(DDMSampler(cost=0.05, trials=10**9), n=2000)
+    with pytest.raises(ValueError, match="fewer agents or trials"):
+        sim.run()
+    assert sim.run(3).summary.decisions.item() > 2000
+    sim = Simulation(Environment(SquaredExponential(2)), seed=1)
+    sim.add(DDMSampler(cost=0.05, trials=3), n=5000)
+    with pytest.raises(ValueError, match="distinct times"):
+        sim.run()
+    assert sim.now == 0

@@ -58,7 +58,8 @@ def test_a_second_run_beside_a_users_agents_file_compiles_nothing(folder):
     (folder / "agents.py").write_text("raise ImportError")
     code = (
         "from numba.core import event; from beliefsim.scenarios.news import build\n"
-        "with event.install_recorder('numba:compile') as compiled: build(1, readers=8).run().summary\n"
+        "with event.install_recorder('numba:compile') as compiled:\n"
+        "    build(1, readers=8).run().summary\n"
         "print(len(compiled.buffer))"
     )
     runs = [subprocess.run([sys.executable, "-c", code], check=True, stdout=-1) for _ in range(2)]
