@@ -1,7 +1,7 @@
 """The job of `populations` against agent frameworks, and start-up time and memory.
 
 The frameworks' requirements conflict, so `uv` makes an environment for each. Those that step agents
-one by one get at most 10⁵ of them; figures are per wake-up.
+one by one get at most 10⁵ of them; figures are per wake-up. Memory is read as Linux reports it.
 """
 
 import json
@@ -22,7 +22,7 @@ NEEDS = {
 }
 
 SCRIPT = """
-import resource, sys
+import sys
 import numpy as np
 from beliefsim.agents import MyopicAgent
 from beliefsim.environments import BrownianMotion, Environment
@@ -32,8 +32,8 @@ n, steps = map(int, sys.argv[1:])
 sim = Simulation(Environment(BrownianMotion()), seed=1)
 sim.add(MyopicAgent(cost=np.random.default_rng(1).lognormal(np.log(0.25), 0.5, n)), n=n)
 summary = sim.run(steps).summary
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-peak *= 1 if sys.platform == "darwin" else 1024
+with open("/proc/self/status") as status:  # getrusage would count the parent's memory too
+    peak = next(1024 * int(line.split()[1]) for line in status if line.startswith("VmHWM"))
 print([float(summary.variance.item()), float(summary.precision.item()), peak])
 """
 
