@@ -1,6 +1,7 @@
 """Checks that refuse a bad number by name, where it is given."""
 
 import math
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -76,10 +77,10 @@ def choices(wanted: object, known: Iterable[object]) -> str:
     return f"{guess}There are: {', '.join(names) or 'none'}."
 
 
-def brief(value: object) -> str:
-    """A `repr` short enough for an error message."""
-    text = " ".join(repr(value).split())
-    return text if len(text) <= 60 else f"{text[:57]}..."
+def brief(value: object, width: int = 60) -> str:
+    """A `repr` short enough for an error message, and the same in every process."""
+    text = " ".join(re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value)).split())
+    return text if len(text) <= width else f"{text[: width - 3]}..."
 
 
 def check_memory(what: str, size: float, advice: str) -> None:

@@ -2,7 +2,6 @@
 
 import inspect
 import math
-import re
 import sys
 import types
 from collections.abc import Callable
@@ -143,7 +142,7 @@ def described(value: Any) -> Any:
         return f"{value.dist.name}({', '.join(arguments)})"
     if isinstance(value, np.ndarray):
         return brief(value.ravel()[:30].tolist())
-    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))[:500]
+    return brief(value, 500)
 
 
 def _field(cls: type, name: str, hint: Any, inherited: Field | None) -> Field:

@@ -5,7 +5,7 @@ import inspect
 import os
 import threading
 from collections.abc import Callable
-from functools import cache, cached_property, update_wrapper
+from functools import cache, cached_property, partial, update_wrapper
 from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any, overload
@@ -109,7 +109,17 @@ def jit(function: Callable[..., Any], cache_key: str | None, **options: Any) -> 
                 dispatcher.enable_caching()
             finally:
                 config.CACHE_DIR = usual
+        store = dispatcher._cache
+        store.save_overload = partial(_save_alone, store.save_overload, store.cache_path)
     return dispatcher
+
+
+def _save_alone(save: Callable[..., None], folder: str, *entry: Any) -> None:
+    """Two processes that save at once can leave numba's index pointing to the other's code."""
+    from filelock import FileLock
+
+    with FileLock(os.path.join(folder, "lock")):
+        save(*entry)
 
 
 def rebound(function: Any, names: dict[str, Any], code: Any = None, closure: Any = None) -> Any:
