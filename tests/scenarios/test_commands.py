@@ -141,6 +141,6 @@ def test_an_error_in_a_users_agent_keeps_its_traceback():
 
 
 def test_figures_are_written_as_pictures(folder):
-    names = run("figures --out drawn").split()
+    names = re.findall(r"^drawn.*", run("figures --out drawn"), re.MULTILINE)
     assert len(names) >= 4
     assert all((folder / name).read_bytes().startswith(b"\x89PNG") for name in names)
