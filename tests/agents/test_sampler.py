@@ -67,7 +67,7 @@ def test_optimal_samplers_earn_the_value_of_their_problem():
     for name, expected in {"payoff": 0.4074118, "rt": 1.498845, "correct": 0.828901}.items():
         assert_mean(decisions[name], expected)
     assert_mean(decisions.rt[~decisions.correct], 1.88101)
-    assert stats.kstest(decisions.difference, "norm", (0, 2**0.5)).pvalue > 0.001
+    assert stats.kstest(decisions.difference / 2**0.5, "norm").pvalue > 0.001
     assert row[["accuracy", "rt", "payoff"]].tolist() == pytest.approx(
         decisions[["correct", "rt", "payoff"]].mean().tolist()
     )

@@ -204,7 +204,7 @@ def test_aic_differences_are_the_same_in_any_units(every_fit, scale, shift, unit
 
 def test_copies_of_rows_do_not_prove_that_there_is_no_noise():
     series = observed(TRUTHS["brownian"], np.arange(50.0), noise=1)
-    assert calibrate(BrownianMotion, pd.concat([series, series[:20]])) == calibrate(
+    assert calibrate(BrownianMotion, pd.concat([series, series.iloc[:20]])) == calibrate(
         BrownianMotion, series
     )
 
