@@ -75,6 +75,12 @@ def row(job, peer, target, n, steps, their_steps=None, **options):
     return Row(job, peer, target, partial(race, *sides, n, steps, their_steps), "ns")
 
 
+def at_ten_times(simulate, n, steps):
+    (large, answer), (small, expected) = (per_wakeup(simulate, k, steps) for k in (10 * n, n))
+    agree(answer, expected, n, steps)
+    return large, small
+
+
 def nudge(cost, mean):
     return cost * (1 + 1e-6 * np.tanh(mean.mean()))
 
@@ -124,3 +130,11 @@ def rows():
     )
     yield row("10⁴ of a user's run process", SIMPY, 1 / 1.5, 10**4, 30, kind=Process)
     yield Row("10⁴ learners, two-dimensional state", "simdkalman", 10, against_simdkalman, "ns")
+    for label, n, steps, options in [
+        ("learners", 10**6, 20, {}),
+        ("Poisson learners", 10**5, 20, {"schedule": poisson}),
+        ("learners with `memory=5`", 10**4, 100, {"kind": partial(MyopicAgent, memory=5)}),
+        ("plain Poisson learners", 10**4, 5, {"kind": Plain, "schedule": poisson}),
+    ]:
+        measure = partial(at_ten_times, partial(ours, **options), n, steps)
+        yield Row(f"{10 * n:,} {label}", "a tenth as many", 0.67, measure, "ns")

@@ -6,7 +6,7 @@ for its defaults, are in docs/scenarios/news.md.
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
@@ -169,16 +169,20 @@ def _read_and_fit(data: Path, _: int, *reading: Any) -> Any:
     return series, fits
 
 
+def _rounded(process: Any) -> str:
+    return ", ".join(f"{f.name} {getattr(process, f.name):.4g}" for f in fields(process))
+
+
 def explain(outcome: Outcome) -> Findings:
     options, mean, topic = outcome.options, outcome.mean, outcome.sim.groups["myopic"].prior
     best = min(KINDS, key=lambda kind: mean("tracking_error", kind))
     worst = max(KINDS, key=lambda kind: mean("tracking_error", kind))
     tables, each = {}, "a day"
     if options["data"] is None:
-        opening = f"The topic fades with a half-life of {topic.half_life:.3g} days."
+        opening = f"The topic has a {topic.half_life:.3g}-day half-life."
     else:
         series, fits = _calibrated(options["data"], options)
-        tables["processes"] = fits[["aic", "delta_aic"]].assign(fit=fits.process.map(str))
+        tables["processes"] = fits[["aic", "delta_aic"]].assign(fit=fits.process.map(_rounded))
         each = each if series.index.dtype.kind == "M" else "a unit of time"
         why = "the best by AIC" if options["process"] is None else "as asked"
         opening = (
@@ -202,7 +206,7 @@ def explain(outcome: Outcome) -> Findings:
         sides = days[days.time < options["paywall"]], days[days.time >= options["paywall"]]
         before, after = ((s.precision * s.wakeups).sum() / max(s.wakeups.sum(), 1) for s in sides)
         change = f"from {before:.3g} to {after:.3g}" if options["paywall"] else f"to {after:.3g}"
-        answer.append(f"The paywall moves the myopic readers' attention per check {change}.")
+        answer.append(f"On one path, the paywall moves myopic attention per check {change}.")
     return Findings(answer, news_figures.figures(outcome, build), tables, printed=tuple(tables))
 
 
