@@ -166,7 +166,7 @@ class Sampling(Routine):
         rule: Stopping = LookStopping(method.looks, method.thresholds, units[3])
         if method.kind != LOOKS:
             rule = CurveStopping(self.curve, *units)
-        self.runner.cells.view[agent._cell + turns.BEGUN] += 1
+        self.runner.cells.view[agent._cells_index + turns.BEGUN] += 1
         return _Counted(self, agent, difference, rule)
 
     def keep(self, parts: list[np.ndarray]) -> None:
@@ -245,7 +245,7 @@ class _Counted(Deciding):
         if fresh and agent._runner is routine.runner:  # and so it has not been removed
             facts = self._facts | {turns.LASTS: decision.rt, turns.PICKS: decision.choice}
             for offset, value in facts.items():
-                routine.runner.cells.view[agent._cell + offset] = value
+                routine.runner.cells.view[agent._cells_index + offset] = value
             routine.runner.wake_from_process(agent)
             if routine.awaited:  # after the others that end at this instant
                 routine.runner.clock.alarm(agent.now, routine.priority, routine.announce, 1)

@@ -48,6 +48,11 @@ def _renewed(condition: bool, new: float, old: float) -> float:
     return pick(condition, new, old) + 0.0
 
 
+@kernel(inline=True)
+def _expect(work: Pointer, i: int, deviation: float, level: float, drift: float) -> None:
+    work[AHEAD + i], work[ESTIMATE + i] = deviation, level + drift * work[NOW + i] + deviation
+
+
 @kernel
 def reset_scalar(cells: Pointer, work: Pointer, size: int, shared: Pointer) -> None:
     initial = pointer(int(shared[INITIAL_AT]))[0]
@@ -60,17 +65,15 @@ def forecast_scalar(cells: Pointer, work: Pointer, size: int, shared: Pointer) -
     level, drift, decay, diffusion = shared[LEVEL], shared[DRIFT], shared[DECAY], shared[DIFFUSION]
     if decay == 0:
         for i in range(size):
-            work[AHEAD + i] = cells[DEVIATION + i]
+            _expect(work, i, cells[DEVIATION + i], level, drift)
             work[VARIANCE + i] = cells[SPREAD + i] + diffusion * (work[NOW + i] - cells[SINCE + i])
     else:
         settled = diffusion / (2 * decay)
         for i in range(size):
             change = expm1(decay * (cells[SINCE + i] - work[NOW + i]))
             slope = 1 + change
-            work[AHEAD + i] = slope * cells[DEVIATION + i]
+            _expect(work, i, slope * cells[DEVIATION + i], level, drift)
             work[VARIANCE + i] = slope * slope * cells[SPREAD + i] - change * (2 + change) * settled
-    for i in range(size):
-        work[ESTIMATE + i] = level + drift * work[NOW + i] + work[AHEAD + i]
 
 
 @kernel(inline=True)
@@ -79,8 +82,8 @@ def update_lane(cells: Pointer, work: Pointer, i: int, level: float, drift: floa
     kept, has_signal = _kept(variance, precision), precision > 0
     surprise = work[EVIDENCE + i] - work[ESTIMATE + i]
     deviation = work[AHEAD + i] + (1 - kept) * pick(has_signal, surprise, 0.0)
-    work[AHEAD + i], work[VARIANCE + i] = deviation, variance * kept
-    work[ESTIMATE + i] = level + drift * now + deviation
+    _expect(work, i, deviation, level, drift)
+    work[VARIANCE + i] = variance * kept
     cells[SINCE + i] = _renewed(has_signal, now, cells[SINCE + i])
     cells[DEVIATION + i] = _renewed(has_signal, deviation, cells[DEVIATION + i])
     cells[SPREAD + i] = _renewed(has_signal, variance * kept, cells[SPREAD + i])

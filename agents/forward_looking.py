@@ -24,7 +24,7 @@ class ForwardLookingAgent(Learner):
     Attributes:
         discount_factor: The weight of a loss one unit of time later. A factor of 0 is myopic.
         target: The variance that it buys down to. Planning fills this and the fields below.
-        worth: The worth of its next signal.
+        planned_cost: The cost for which a constant target was set.
         worths: Where worths vary, a row for each plan and a column for each wake-up.
         plan: Its row of `worths`, or −1 if its worth is constant.
         plan_start: How many wake-ups it had had at the first column.
@@ -33,7 +33,7 @@ class ForwardLookingAgent(Learner):
     compiled = True
     discount_factor: DiscountFactor
     target: float = math.nan
-    worth: float = 1.0
+    planned_cost: float = math.nan
     worths: np.ndarray = np.ones((0, 0))
     plan: int = -1
     plan_start: int = 0
@@ -41,8 +41,10 @@ class ForwardLookingAgent(Learner):
     def choose_precision(self) -> float:
         if self.plan >= 0:
             step = min(self.wakeups - self.plan_start, self.worths.shape[1] - 1)
-            self.worth = self.worths[self.plan, step]
-        self.target = math.sqrt(self.cost / self.worth)
+            self.target = math.sqrt(self.cost / self.worths[self.plan, step])
+        elif self.cost != self.planned_cost:  # changed on the agent, with no new plan
+            self.target *= math.sqrt(self.cost / self.planned_cost)
+            self.planned_cost = self.cost
         target, variance = self.target, self.variance
         return (variance - target) / (variance * target) if variance > target else 0.0
 
@@ -51,7 +53,7 @@ class ForwardLookingAgent(Learner):
         planner = _planners[group] = _planners.get(group) or GroupPlanner(group)
         plans = planner.plan(group)
         group.set("target", np.sqrt(group["cost"] / plans.worths))
-        group.set("worth", plans.worths)
+        group.set("planned_cost", group["cost"])
         group.set("plan", plans.rows)
         if plans.table.size:
             group.set("worths", plans.table)

@@ -16,7 +16,7 @@ MEMORY_LIMIT = 1_000
 
 def _belief(offset: int, doc: str) -> Any:
     def read(self: "Learner") -> float:
-        runner, lane = self._runner, self._lane
+        runner, lane = self._runner, self._work_index
         work = runner.work.view
         if work[lane + NOW] != runner.clock._now:
             runner.look_one(self)
@@ -66,12 +66,12 @@ class Learner(Agent):
     @property
     def precision(self) -> float:
         """The precision that it bought at its latest wake-up."""
-        return self._runner.cells.view[self._cell + PRECISION]
+        return self._runner.cells.view[self._cells_index + PRECISION]
 
     @property
     def spent(self) -> float:
         """All that it has paid so far."""
-        return self._runner.cells.view[self._cell + SPENT]
+        return self._runner.cells.view[self._cells_index + SPENT]
 
     def choose_precision(self) -> float:
         """The precision to buy now: zero for no signal, infinity for the state itself.
@@ -101,8 +101,8 @@ class Learner(Agent):
         runner.check_in_process(self)
         if not (type(precision) is float and precision >= 0):
             precision = UP_TO_INFINITY.number("The precision to observe", precision)
-        work, lane = runner.work.view, self._lane
-        runner.cells.view[self._cell + PRECISION] = precision
+        work, lane = runner.work.view, self._work_index
+        runner.cells.view[self._cells_index + PRECISION] = precision
         runner.wake_one(self, runner.clock._now)
         return work[lane + SIGNAL]
 

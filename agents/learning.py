@@ -26,13 +26,19 @@ _SIGNAL_OR_MISSING = Check("finite, or NaN for a missing one", lambda x: abs(x) 
 
 
 def _compiled_forecast(self: Any, at: float) -> tuple[float, float]:
-    return forecast_lane(self._cells, self._work, self._shared, self.now, float(at))
+    return forecast_lane(self._cells_address, self._work_address, self._shared, self.now, float(at))
 
 
 def _compiled_receive(self: Any, signal: float, precision: float, at: float | None = None) -> None:
     when = self.now if at is None else float(at)
     receive_lane(
-        self._cells, self._work, self._shared, self.now, float(signal), float(precision), when
+        self._cells_address,
+        self._work_address,
+        self._shared,
+        self.now,
+        float(signal),
+        float(precision),
+        when,
     )
 
 
@@ -104,20 +110,30 @@ class Learning(Routine):
         at = self.runner.clock.checked_time("The time of a forecast", at)
         if self.in_machine_code and not self.group.compiled:
             return forecast_lane(
-                agent._cells, agent._work, self.runner.members.address, agent.now, at
+                agent._cells_address,
+                agent._work_address,
+                self.runner.members.address,
+                agent.now,
+                at,
             )
-        mean, variance = self.runner.look(np.array([agent._row]), at, MEAN_SLOT, VARIANCE_SLOT)
+        mean, variance = self.runner.look(
+            np.array([agent._table_row]), at, MEAN_SLOT, VARIANCE_SLOT
+        )
         return mean.item(), variance.item()
 
     def receive(self, agent: Any, signal: float, precision: float, at: float | None) -> None:
         signal = _SIGNAL_OR_MISSING.number("A received signal", signal)
         precision = UP_TO_INFINITY.number("A received signal's precision", precision)
         if self.in_machine_code and not self.group.compiled:
-            at = self._evidence_time(at, self.runner.cells.view[agent._cell + columns.SINCE])
+            at = self._evidence_time(at, self.runner.cells.view[agent._cells_index + columns.SINCE])
             address = self.runner.members.address
-            receive_lane(agent._cells, agent._work, address, agent.now, signal, precision, at)
+            receive_lane(
+                agent._cells_address, agent._work_address, address, agent.now, signal, precision, at
+            )
         else:
-            self.receive_rows(np.array([agent._row]), np.array([signal]), np.array([precision]), at)
+            self.receive_rows(
+                np.array([agent._table_row]), np.array([signal]), np.array([precision]), at
+            )
         if not (self.runner.busy or self.group.has_process):  # so it came from outside
             self.group.replan()
 

@@ -16,7 +16,7 @@ from .decisions import LATEST, SamplerGroup, Sampling
 
 def _latest(name: str, doc: str) -> Any:
     offset = LATEST[name].offset
-    return property(lambda self: self._runner.cells.view[self._cell + offset], doc=doc)
+    return property(lambda self: self._runner.cells.view[self._cells_index + offset], doc=doc)
 
 
 class DDMSampler(Agent):

@@ -40,7 +40,7 @@ class _Alias:
 
     def __get__(self, agent: Any, owner: type) -> Any:
         if agent is None:
-            raise AttributeError(self._private[1:])
+            raise AttributeError("Only an agent has this, and not its class.")
         return getattr(agent, self._private)
 
 
@@ -71,13 +71,13 @@ class Agent:
     _fields: ClassVar[dict[str, Field]] = {}
     _measures: ClassVar[tuple[str, ...]] = ()
     _runner: Any = _TEMPLATE
-    _id = -1
-    # Where the agent's row is: its number, indices into the flat tables, and addresses.
-    _row = _cell = _lane = _cells = _work = 0
+    _agent_id = -1
+    # Where the agent is in the tables. The names are long, lest a user's attributes clash.
+    _table_row = _cells_index = _work_index = _cells_address = _work_address = 0
     _shared: Pointer  # only in compiled methods
     _process: Any = None
 
-    id: ClassVar[Any] = _Alias("_id")
+    id: ClassVar[Any] = _Alias("_agent_id")
     process: ClassVar[Any] = _Alias("_process")
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -110,7 +110,7 @@ class Agent:
 
     def __repr__(self) -> str:
         if not isinstance(self._runner, Detached):
-            return f"<{type(self).__name__} {self._id} of group {self.group.name!r}>"
+            return f"<{type(self).__name__} {self._agent_id} of group {self.group.name!r}>"
         given = {name: described(getattr(self, name, None)) for name in self._fields}
         shown = [f"{n}={v}" for n, v in given.items() if v != described(self._fields[n].default)]
         return f"{type(self).__name__}({', '.join(shown)})"
@@ -147,16 +147,16 @@ class Agent:
     @property
     def wakeups(self) -> int:
         """How many wake-ups the agent has finished."""
-        return int(self._runner.cells.view[self._cell + WAKEUPS])
+        return int(self._runner.cells.view[self._cells_index + WAKEUPS])
 
     @cached_property
     def rng(self) -> np.random.Generator:
         """The agent's own NumPy generator, fixed by the seed, the group's stream and its id."""
-        return generator(self.sim.seed, "agent", self.group.stream, self._id)
+        return generator(self.sim.seed, "agent", self.group.stream, self._agent_id)
 
     def random(self) -> float:
         """A uniform draw between 0 and 1, the same whether the class is compiled or not."""
-        return _next_uniform(self._cells, self._runner.members.address)
+        return _next_uniform(self._cells_address, self._runner.members.address)
 
     def record(self) -> None:
         """In a `run` process: count a wake-up, with the measures as they are now."""
@@ -206,7 +206,7 @@ def is_built_in(cls: type) -> bool:
 
 def compiled_random(self: Agent) -> float:
     """`Agent.random`, where `self` is a lane."""
-    return _next_uniform(self._cells, self._shared)
+    return _next_uniform(self._cells_address, self._shared)
 
 
 @kernel(inline=True)

@@ -1,6 +1,7 @@
 """The SimPy clock, taught to leave compiled groups behind until somebody looks at them."""
 
 import math
+import threading
 import time
 from collections.abc import Callable
 from heapq import heapify, heappush
@@ -14,7 +15,7 @@ from .threads import in_parts
 # The order within an instant. SimPy's own events have priority 0 or 1.
 AT_ONCE, BEFORE, FIRST_GROUP, AFTER = -2, -1, 3, 2**62
 
-_SLICE_SECONDS = 0.1
+_SLICE_SECONDS = 0.2
 
 
 class Follower(Protocol):
@@ -43,13 +44,14 @@ class Clock(simpy.Environment):
             setattr(self, name, getattr(self, name))
         self.followers: list[Follower] = []
         self.horizon: float | None = None  # None unless running
+        self.path_lock = threading.Lock()  # small groups catch up on threads, and share paths
         self.looked_up: Any = None  # states that one group found, and the next may need
         self.catching_up = False  # between events, at the end of a slice
         self._on_start, self._threads = on_start, threads
         self._phase = (-math.inf, AT_ONCE)  # the latest time and priority of an alarm that has rung
         self._pause = -math.inf  # events from this time on wait for the followers
         self._stopping = False
-        self._budget = 4e6  # wake-ups in a slice of time
+        self._budget = 1e7  # wake-ups in a slice of time
 
     def alarm(self, at: float, priority: int, ring: Callable[[], object], order: int = 0) -> None:
         """Call `ring` at exactly that time, which `now + delay` might miss by a rounding.

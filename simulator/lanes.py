@@ -33,7 +33,7 @@ class LaneType(types.Type):
 
 class LaneModel(models.StructModel):
     def __init__(self, manager: Any, lane: LaneType) -> None:
-        super().__init__(manager, lane, [(name[1:], POINTER) for name in POINTERS])
+        super().__init__(manager, lane, [(name, POINTER) for name in ("cells", "work", "shared")])
 
 
 class StoredType(types.Type):

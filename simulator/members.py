@@ -228,7 +228,7 @@ class Members:
         copy = copier(f"{cls.__name__}'s {', '.join(copied)}", copied) if copied else dict
         agents = [cls.__new__(cls) for _ in range(len(ids))]
         for agent, number in zip(agents, ids.tolist(), strict=True):
-            agent._id = number
+            agent._agent_id = number
             for name, value in (same | copy()).items():
                 setattr(agent, name, value)
         return agents

@@ -96,12 +96,20 @@ class Pace:
                 runner.failure = runner.failure or runner.place(None, due[1])
                 raise
 
+    def _steps(self, wakeups: float) -> int:
+        """How often the whole group wakes in so many wake-ups.
+
+        Fewer than a handful at once would spend their time fetching a large group from memory.
+        """
+        steps = math.ceil(wakeups / (self.runner.members.size + 50))
+        return max(steps, 12) if self.runner.program.fused else steps
+
     def is_small_job(self) -> bool:
         return False
 
     def pause_after(self, wakeups: float) -> float:
         runner = self.runner
-        records = math.ceil(wakeups / (runner.members.size + 50))
+        records = self._steps(wakeups)
         pause = runner.ledger.next_record(records) if runner.path else math.inf
         pause = pause if self.eager else min(pause, self.time_after(wakeups))
         if runner.path and self.clock.horizon == math.inf:  # its end could not be checked ahead
@@ -165,9 +173,7 @@ class Together(Pace):
         return self.timetable.time(self.number)
 
     def time_after(self, wakeups: float) -> float:
-        return self.timetable.time(
-            self.number + math.ceil(wakeups / (self.runner.members.size + 50))
-        )
+        return self.timetable.time(self.number + self._steps(wakeups))
 
     def check_horizon(self, until: float) -> None:
         self.timetable.count_before(until)

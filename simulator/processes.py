@@ -31,24 +31,24 @@ class Processes:
                 self.wake_one(agent, time)
 
     def wake_one(self, agent: Any, time: float, state: None = None) -> None:
-        if agent._id in self._running:
-            self._waiting[agent._id] += 1
+        if agent._agent_id in self._running:
+            self._waiting[agent._agent_id] += 1
             return
         try:
             generator = agent.run()
         except Exception as error:
-            self._fail(agent._id, error)
+            self._fail(agent._agent_id, error)
         if generator is None:  # it had nothing to wait for
             return
         if not inspect.isgenerator(generator):
             raise TypeError(f"{type(agent).__name__}.run must yield events, not return one.")
-        self._running[agent._id] = generator
-        agent._process = self.clock.process(self._running[agent._id])
+        self._running[agent._agent_id] = generator
+        agent._process = self.clock.process(self._running[agent._agent_id])
         agent._process.callbacks.append(partial(self._ended, agent))
 
     def keep(self, rows: np.ndarray) -> None:
         """End the processes of all agents but these."""
-        staying = {agent._id for agent in self.runner.members.agents(rows)}
+        staying = {agent._agent_id for agent in self.runner.members.agents(rows)}
         for number in sorted(self._running.keys() - staying):
             generator = self._running.pop(number)
             self._waiting.pop(number, None)
@@ -59,9 +59,9 @@ class Processes:
 
     def _ended(self, agent: Any, process: simpy.Process) -> None:
         if not process.ok:
-            self._fail(agent._id, process.value)
-        if self._running.pop(agent._id, None) and self._waiting[agent._id]:
-            self._waiting[agent._id] -= 1
+            self._fail(agent._agent_id, process.value)
+        if self._running.pop(agent._agent_id, None) and self._waiting[agent._agent_id]:
+            self._waiting[agent._agent_id] -= 1
             self.wake_one(agent, self.clock.now)
 
     def _fail(self, agent: int, error: Any) -> None:

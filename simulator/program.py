@@ -46,7 +46,7 @@ class Step:
         self.stage(batch)
 
     def one(self, agent: Any) -> None:
-        self.many(Batch(self.runner.cells, self.runner.work, np.array([agent._row])))
+        self.many(Batch(self.runner.cells, self.runner.work, np.array([agent._table_row])))
 
 
 class Native(Step):
@@ -67,7 +67,7 @@ class Native(Step):
         run, address, stages, count = _lanes_entry(), self.address, self.stages, self.count
 
         def one(agent: Any, sums: int = -1, trace: int = 0) -> None:
-            run(address, agent._cells, agent._work, 1, stages, count, sums, trace)
+            run(address, agent._cells_address, agent._work_address, 1, stages, count, sums, trace)
 
         return one
 
@@ -96,7 +96,7 @@ class PlainHook(Step):
         try:
             results.extend(map(self.method, agents, *arguments))
         except BaseException:
-            self.runner.culprit = agents[min(len(results), len(agents) - 1)]._id
+            self.runner.culprit = agents[min(len(results), len(agents) - 1)]._agent_id
             raise
         if hook.result:
             numbers = all(issubclass(kind, Real) for kind in set(map(type, results)))
@@ -115,22 +115,22 @@ class PlainHook(Step):
         target, to_work, *_ = result or Slot(0)
 
         def one(agent: Any) -> None:
-            if guard and not cells.view[agent._cell + guard.offset] > 0:
+            if guard and not cells.view[agent._cells_index + guard.offset] > 0:
                 return
             if argument is None:
                 value = method(agent)
             elif from_work:
-                value = method(agent, work.view[agent._lane + source])
+                value = method(agent, work.view[agent._work_index + source])
             else:
-                value = method(agent, cells.view[agent._cell + source])
+                value = method(agent, cells.view[agent._cells_index + source])
             if result is None:
                 return
             if not (type(value) is float and value >= least):
                 value = self._checked(agent, value)
             if to_work:
-                work.view[agent._lane + target] = value
+                work.view[agent._work_index + target] = value
             else:
-                cells.view[agent._cell + target] = value
+                cells.view[agent._cells_index + target] = value
 
         return one
 
@@ -140,7 +140,7 @@ class PlainHook(Step):
         )
         if isinstance(number, Real) and float(number) >= self.hook.least:
             return float(number)
-        self.runner.culprit = agent._id
+        self.runner.culprit = agent._agent_id
         raise Refused(self.hook.rule, value)
 
 
@@ -166,9 +166,9 @@ class Measuring(Step):
         for name, read, slot in self.sources:
             value = read(agent)
             try:
-                work[agent._lane + slot.offset] = value
+                work[agent._work_index + slot.offset] = value
             except TypeError:
-                self.runner.culprit = agent._id
+                self.runner.culprit = agent._agent_id
                 raise TypeError(
                     f"The measure {type(agent).__name__}.{name} must be a number, "
                     f"but is {brief(value)}."

@@ -1,7 +1,6 @@
 """Carries out a group's wake-ups and records, at the times that its `Pace` gives."""
 
 import math
-import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -30,7 +29,6 @@ _NOW, _STATE = Slot(NOW, work=True), Slot(STATE, work=True)
 _BATCH = 64 * LANES
 _THREAD_WORTHY = 100_000  # wake-ups
 _NO_TIMES = np.empty(0)
-_PATHS = threading.Lock()  # small groups catch up on several threads, and share paths
 
 
 class Runner:
@@ -96,18 +94,21 @@ class Runner:
         members, cells, work = self.members, self.cells, self.work
         if not self._lasting_work:
             return
-        if work.capacity != cells.capacity:
+        if work.capacity < cells.capacity:
             work.reserve(cells.capacity * LANES)
             cells_address = 0
         first_row = first_row if cells.address == cells_address else 0
         work.set(NOW, np.arange(first_row, members.size), math.nan)
         for row, agent in enumerate((members.objects or [])[first_row:], first_row):
             block, lane = divmod(row, LANES)
-            agent._runner, agent._row = self, row
-            agent._cell, agent._lane = block * cells.width + lane, block * work.width + lane
-            agent._cells, agent._work = (
-                cells.address + 8 * agent._cell,
-                work.address + 8 * agent._lane,
+            agent._runner, agent._table_row = self, row
+            agent._cells_index, agent._work_index = (
+                block * cells.width + lane,
+                block * work.width + lane,
+            )
+            agent._cells_address, agent._work_address = (
+                cells.address + 8 * agent._cells_index,
+                work.address + 8 * agent._work_index,
             )
 
     def touch(self) -> None:
@@ -152,7 +153,7 @@ class Runner:
 
     def look_one(self, agent: Any) -> None:
         """Bring a plain agent's work columns up to the present."""
-        self.work.view[agent._lane + NOW] = self.clock._now
+        self.work.view[agent._work_index + NOW] = self.clock._now
         self.looking.one(agent)
         self._looked_at = agent
 
@@ -186,19 +187,19 @@ class Runner:
         program, work, trace = self.program, self.work.view, self.trace
         self.busy = True
         try:
-            looked = self._looked_at is agent and work[agent._lane + NOW] == time
-            self._looked_at, work[agent._lane + NOW] = None, time
+            looked = self._looked_at is agent and work[agent._work_index + NOW] == time
+            self._looked_at, work[agent._work_index + NOW] = None, time
             if self.path:
                 if state is None:
                     if time != self.last_state[0]:
                         self.last_state = time, self.path.at_one(time)
                     state = self.last_state[1]
-                work[agent._lane + STATE] = state
+                work[agent._work_index + STATE] = state
             for step in program.singly_after_look if looked else program.singly:
                 step(agent)
             program.last.one(agent, self.ledger.open_address, trace.room(1) if trace else 0)
         except BaseException as error:
-            self.culprit = agent._id
+            self.culprit = agent._agent_id
             self.fail(error, self.work, time)
         finally:
             self.busy = False
@@ -223,7 +224,7 @@ class Runner:
         edges, size = self.ledger.due(stop), self.members.size
         records = edges[: len(edges) - int(len(edges) > 0 and edges[-1] >= now)]
         times, kinds = merge_stops(wakes, records)
-        with _PATHS:
+        with self.clock.path_lock:
             states = self.path.at(times) if self.path else times
         partial = np.zeros((chunk_count(size), len(times), self.ledger.sums.shape[1]))
         trace = self.trace.room(size * len(wakes)) if self.trace else 0

@@ -122,7 +122,7 @@ class Simulation:
         """
         if not isinstance(agent, Agent):
             raise TypeError(f"agent must be an instance of an Agent class, but is {brief(agent)}.")
-        if agent._id >= 0:
+        if agent._agent_id >= 0:
             raise TypeError(f"agent must be a new instance, to serve as a template, not {agent!r}.")
         n, name = count("n", n), self._free_name(name, type(agent).__name__)
         if schedule is not None:

@@ -36,7 +36,7 @@ NOW, STATE, ESTIMATE, BUSY, REFUSED, FREE_WORK = (k * COLUMN for k in range(6))
 ) = range(12)
 FIRST_ARRAY, ARRAY_SIZE = 32, 4  # an array field's address and up to three lengths
 #: The attributes that lead from an agent to its cells, its work columns and `shared`.
-POINTERS = ("_cells", "_work", "_shared")
+POINTERS = ("_cells_address", "_work_address", "_shared")
 
 
 class Slot(NamedTuple):

@@ -46,12 +46,12 @@ class _View:
     """Finds its row by id at each use, so it stays right while others come and go."""
 
     _group: Any
-    _id: int
+    _agent_id: int
 
     @classmethod
     def _of(cls, group: Any, number: int) -> Any:
         view = cls.__new__(cls)
-        view._group, view._id = group, number
+        view._group, view._agent_id = group, number
         return view
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -60,10 +60,13 @@ class _View:
         super().__setattr__(name, value)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _View) and (self._group, self._id) == (other._group, other._id)
+        return isinstance(other, _View) and (self._group, self._agent_id) == (
+            other._group,
+            other._agent_id,
+        )
 
     def __hash__(self) -> int:
-        return hash((self._group, self._id))
+        return hash((self._group, self._agent_id))
 
     @property
     def _runner(self) -> Any:
@@ -71,30 +74,30 @@ class _View:
         return self._group._runner
 
     @property
-    def _row(self) -> int:
+    def _table_row(self) -> int:
         members = self._runner.members
         ids = lambda row: members.cells.view[members.cells.index(row) + ID]  # noqa: E731
-        row = bisect_left(range(members.size), self._id, key=ids)
-        if row == members.size or ids(row) != self._id:
+        row = bisect_left(range(members.size), self._agent_id, key=ids)
+        if row == members.size or ids(row) != self._agent_id:
             raise AttributeError("This agent has been removed from its group.")
         return row
 
     @property
-    def _cell(self) -> int:
-        return self._runner.cells.index(self._row)
+    def _cells_index(self) -> int:
+        return self._runner.cells.index(self._table_row)
 
     @property
-    def _cells(self) -> int:
-        return self._runner.cells.address + 8 * self._cell
+    def _cells_address(self) -> int:
+        return self._runner.cells.address + 8 * self._cells_index
 
 
 def _column(name: str, writable: bool) -> property:
     def read(view: _View) -> Any:
-        values = view._group._read(name, np.array([view._row]))
+        values = view._group._read(name, np.array([view._table_row]))
         return values if name in view._runner.members.arrays else values.item()
 
     def write(view: _View, value: Any) -> None:
-        view._group.set(name, value, where=np.arange(len(view._group)) == view._row)
+        view._group.set(name, value, where=np.arange(len(view._group)) == view._table_row)
 
     return property(read, write if writable else None)
 

@@ -281,3 +281,11 @@ def test_plans_are_the_same_plain_or_compiled_and_in_one_run_or_several(schedule
 def test_a_discount_factor_outside_the_unit_interval_is_refused(factor):
     with pytest.raises(ValueError, match="discount_factor must be at least 0 and below 1"):
         ForwardLookingAgent(0.25, factor)
+
+
+def test_the_target_follows_a_cost_that_is_set_on_the_agent():
+    sim = Simulation(Environment(BrownianMotion()), seed=1)
+    group = sim.add(Plain(cost=0.25, discount_factor=0.9), trace=True)
+    sim.run(2)
+    group[0].cost = 1.0
+    assert_allclose(sim.run(3).trace.variance, [0.47602315, 0.47602315, 2 * 0.47602315], atol=1e-7)
