@@ -131,7 +131,7 @@ def rows():
     yield row("10⁴ of a user's run process", SIMPY, 1 / 1.5, 10**4, 30, kind=Process)
     yield Row("10⁴ learners, two-dimensional state", "simdkalman", 10, against_simdkalman, "ns")
     for label, n, steps, options in [
-        ("learners", 10**6, 20, {}),
+        ("learners", 10**6, 100, {}),
         ("Poisson learners", 10**5, 20, {"schedule": poisson}),
         ("learners with `memory=5`", 10**4, 100, {"kind": partial(MyopicAgent, memory=5)}),
         ("plain Poisson learners", 10**4, 5, {"kind": Plain, "schedule": poisson}),

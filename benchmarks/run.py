@@ -1,18 +1,22 @@
 """Run the benchmarks and print a Markdown table: python benchmarks/run.py [MODULE [TEXT]]."""
 
 import importlib
+import subprocess
 import sys
 from pathlib import Path
 
 
 def main(module=None, text=""):
-    files = sorted(Path(__file__).parent.glob("*.py"))
-    names = [module] if module else [f.stem for f in files if "\ndef rows(" in f.read_text()]
+    if module is None:  # a process each, so that no peer's threads or garbage slow a later row
+        for file in sorted(Path(__file__).parent.glob("*.py")):
+            if "\ndef rows(" in file.read_text("utf-8"):
+                print(f"\n### {file.stem}\n", flush=True)
+                subprocess.run([sys.executable, __file__, file.stem], check=True)
+        return
     print("| Job | Against | Ours | Theirs | Ratio | Target | |\n|---|---|--:|--:|--:|--:|---|")
-    for name in names:
-        for row in importlib.import_module(name).rows():
-            if text in row.job:
-                print(f"| {row.job} | {row.peer} | {outcome(row)} |", flush=True)
+    for row in importlib.import_module(module).rows():
+        if text in row.job:
+            print(f"| {row.job} | {row.peer} | {outcome(row)} |", flush=True)
 
 
 def outcome(row):

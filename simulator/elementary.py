@@ -1,6 +1,7 @@
 """Elementary functions without branches or library calls, so that loops over them vectorise.
 
-Each reduces its argument and sums a Taylor series, to within a few units in the last place.
+Each reduces its argument and sums a Taylor series. `log` and `expm1` are good to a few units
+in the last place.
 """
 
 import math
@@ -22,8 +23,8 @@ _LN2_LOW = -1.904654299957768e-09  # ln 2 − _LN2_HIGH
 
 _ATANH = tuple(2 / (2 * k + 1) for k in reversed(range(10)))
 _EXPM1 = tuple(1 / math.factorial(k) for k in reversed(range(1, 15)))
-_SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(8)))
-_COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in reversed(range(1, 9)))
+_SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(6)))
+_COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in reversed(range(1, 7)))
 
 
 @kernel(inline=True)
@@ -64,6 +65,6 @@ def expm1(x: float) -> float:
 
 @kernel(inline=True)
 def cos_sin(angle: float) -> tuple[float, float]:
-    """The cosine and sine of an angle within ±π/4."""
+    """The cosine and sine of an angle within ±π/4, to 10⁻¹¹: far finer than a random one."""
     square = angle * angle
     return fma(square, _polynomial(_COSINE, square), 1.0), angle * _polynomial(_SINE, square)
