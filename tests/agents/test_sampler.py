@@ -384,3 +384,14 @@ def test_more_decisions_than_can_be_kept_or_drawn_are_refused_before_the_run():
     with pytest.raises(ValueError, match="distinct times"):
         sim.run()
     assert sim.now == 0
+
+
+@pytest.mark.parametrize("schedule", [None, Poisson(1)])
+def test_decisions_about_a_path_drawn_in_time_order_are_the_same_in_pieces(schedule):
+    def decisions(*stops):
+        sim = Simulation(Environment(SquaredExponential(2)), seed=1)
+        for cost in (0.05, 0.2):
+            sim.add(DDMSampler(cost=cost, trials=3), n=4, schedule=schedule)
+        return [sim.run(stop) for stop in stops][-1].decisions
+
+    assert_frame_equal(decisions(0.7, 2, 3.1, 8), decisions(8), check_exact=True)
