@@ -8,6 +8,7 @@ import numpy as np
 
 from beliefsim.environments.statespace import BLOCK_WIDTH, OFFSET, transition
 from beliefsim.simulator.elementary import expm1
+from beliefsim.simulator.engine import fill
 from beliefsim.simulator.kernels import Pointer, kernel
 from beliefsim.simulator.primitives import pick, pointer, shifted
 from beliefsim.simulator.table import COLUMN, ESTIMATE, NOW
@@ -124,12 +125,6 @@ def _span(shared: Pointer, block: int) -> tuple[int, int]:
 
 
 @kernel
-def _set(column: Pointer, size: int, value: float) -> None:
-    for i in range(size):
-        column[i] = value
-
-
-@kernel
 def _add(column: Pointer, size: int, values: Pointer) -> None:
     for i in range(size):
         column[i] += values[i]
@@ -138,11 +133,11 @@ def _add(column: Pointer, size: int, values: Pointer) -> None:
 @kernel
 def reset_vector(cells: Pointer, work: Pointer, size: int, shared: Pointer) -> None:
     d, belief = int(shared[DIMENSION]), shifted(cells, int(shared[EXTRA]))
-    _set(shifted(cells, SINCE), size, 0.0)
+    fill(shifted(cells, SINCE), size, 0.0)
     for a in range(d):
-        _set(shifted(belief, a * COLUMN), size, 0.0)
+        fill(shifted(belief, a * COLUMN), size, 0.0)
         for b in range(a + 1):
-            _set(_entry(belief, d, a, b), size, pointer(int(shared[INITIAL_AT]))[a * d + b])
+            fill(_entry(belief, d, a, b), size, pointer(int(shared[INITIAL_AT]))[a * d + b])
 
 
 @kernel
@@ -163,8 +158,8 @@ def _transitions(cells: Pointer, work: Pointer, size: int, shared: Pointer, out:
             for a in range(first, stop):
                 for b in range(first, stop):
                     column = shifted(out, (a * _REACH + b - first) * COLUMN + start)
-                    _set(column, end - start, A[a, b])
-                    _set(shifted(column, d * _REACH * COLUMN), end - start, Q[a, b])
+                    fill(column, end - start, A[a, b])
+                    fill(shifted(column, d * _REACH * COLUMN), end - start, Q[a, b])
         start = end
 
 
@@ -190,7 +185,7 @@ def forecast_vector(cells: Pointer, work: Pointer, size: int, shared: Pointer) -
         first, stop = _span(shared, block)
         for a in range(first, stop):
             row, mean = shifted(A, (a * _REACH - first) * COLUMN), shifted(ahead, a * COLUMN)
-            _set(mean, size, 0.0)
+            fill(mean, size, 0.0)
             for j in range(first, stop):
                 slope, old = shifted(row, j * COLUMN), shifted(belief, j * COLUMN)
                 for i in range(size):
@@ -199,7 +194,7 @@ def forecast_vector(cells: Pointer, work: Pointer, size: int, shared: Pointer) -
                 low, high = _span(shared, other)
                 for b in range(low, min(high, a + 1)):
                     new = _entry(ahead, d, a, b)
-                    _set(new, size, 0.0)
+                    fill(new, size, 0.0)
                     if other == block:
                         _add(new, size, shifted(row, (d * _REACH + b) * COLUMN))
                     for j in range(first, stop):
@@ -209,9 +204,9 @@ def forecast_vector(cells: Pointer, work: Pointer, size: int, shared: Pointer) -
                             for i in range(size):
                                 new[i] += left[i] * old[i] * right[i]
     variance = shifted(work, VARIANCE)
-    _set(variance, size, 0.0)
+    fill(variance, size, 0.0)
     for a in range(d):
-        _set(shifted(with_state, a * COLUMN), size, 0.0)
+        fill(shifted(with_state, a * COLUMN), size, 0.0)
         for block in range(count):
             _add(
                 shifted(with_state, a * COLUMN), size, _entry(ahead, d, a, _span(shared, block)[0])

@@ -13,11 +13,12 @@ from beliefsim.environments.dense import (
     ROUNDING,
     check_resolution,
     check_size,
+    dot,
     evaluate,
     indefinite,
 )
 from beliefsim.simulator.checks import check_memory
-from beliefsim.simulator.kernels import Pointer, kernel
+from beliefsim.simulator.kernels import kernel
 from beliefsim.simulator.primitives import pointer
 from beliefsim.simulator.threads import in_parts
 
@@ -142,14 +143,6 @@ def _paths(nodes: np.ndarray, leaves: np.ndarray, longest: int) -> np.ndarray:
     return paths
 
 
-@kernel(fastmath={"reassoc", "contract"})
-def _dot(a: Pointer, b: Pointer, count: int) -> float:
-    total = 0.0
-    for i in range(count):
-        total += a[i] * b[i]
-    return total
-
-
 @kernel
 def _solve(nodes: np.ndarray, paths: np.ndarray, weights: np.ndarray, residual: np.ndarray) -> None:
     """Turn covariances with the signals into weights on the surprises, and explain the variance."""
@@ -157,7 +150,7 @@ def _solve(nodes: np.ndarray, paths: np.ndarray, weights: np.ndarray, residual: 
         w = pointer(np.int64(weights[case].ctypes.data))
         for j, node in enumerate(paths[case]):
             row = pointer(nodes[node, _ADDRESS])
-            w[j] = (w[j] - _dot(row, w, j)) / row[j] if node else 0.0
+            w[j] = (w[j] - dot(row, w, j)) / row[j] if node else 0.0
             residual[case] -= w[j] * w[j]
 
 

@@ -174,7 +174,8 @@ class History:
 
 
 @kernel(fastmath={"reassoc", "contract"})
-def _dot(a: np.ndarray, b: np.ndarray, count: int) -> float:
+def dot(a: Any, b: Any, count: int) -> float:
+    """The dot product of the first `count` items of two arrays or pointers."""
     total = 0.0
     for i in range(count):
         total += a[i] * b[i]
@@ -190,14 +191,14 @@ def _grow(
         pivot = factor[j * (j + 1) // 2 :]
         if j >= old:
             row = rows[j - old]
-            left = row[j] * (1 + ROUNDING) - _dot(row, row, j)
+            left = row[j] * (1 + ROUNDING) - dot(row, row, j)
             if not left >= 0:
                 return j - old
             row[j] = math.sqrt(left)
             for k in range(j + 1):
                 pivot[k] = row[k]
-            values[j - old] = _dot(row, draws, j + 1)
+            values[j - old] = dot(row, draws, j + 1)
         for i in range(max(j + 1 - old, 0), len(rows)):
-            covariance = rows[i, j] - _dot(rows[i], pivot, j)
+            covariance = rows[i, j] - dot(rows[i], pivot, j)
             rows[i, j] = covariance / pivot[j] if covariance else 0.0
     return len(rows)
