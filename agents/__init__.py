@@ -1,12 +1,12 @@
 """What is believed and chosen: beliefs, policies, advice and stopping."""
 
-from .advice import Advice
+from .advice.advice import Advice
 from .forward_looking import ForwardLookingAgent
-from .learner import Learner
-from .learning import LearnerGroup
+from .learners.learner import Learner
+from .learners.routine import LearnerGroup
 from .planning import optimal_plan
 from .policies import BudgetAgent, MyopicAgent
-from .sampler import DDMSampler
+from .samplers.sampler import DDMSampler
 from .saving import SavingAgent
 
 __all__ = [

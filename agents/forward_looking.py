@@ -7,7 +7,7 @@ import numpy as np
 
 from beliefsim.simulator import DiscountFactor, Group
 
-from .learner import Learner
+from .learners.learner import Learner
 from .planning.groups import GroupPlanner
 
 _planners: WeakKeyDictionary[Group, GroupPlanner] = WeakKeyDictionary()

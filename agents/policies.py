@@ -4,7 +4,7 @@ import math
 
 from beliefsim.simulator import Limit, NonNegative
 
-from .learner import Learner
+from .learners.learner import Learner
 
 
 class MyopicAgent(Learner):

@@ -6,7 +6,7 @@ import numpy as np
 
 from beliefsim.simulator import Group, Limit, NonNegative
 
-from .learner import Learner
+from .learners.learner import Learner
 from .planning.cycles import best_cycles
 from .planning.roll import Roll
 

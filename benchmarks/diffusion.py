@@ -11,7 +11,7 @@ import pandas as pd
 from harness import Row, timed
 
 from beliefsim.agents.ddm import DDM, UncertainDifference, fit
-from beliefsim.agents.ddm.passage import passage
+from beliefsim.agents.ddm.passage.law import passage
 
 ROITMAN = Path(__file__).resolve().parents[2] / "shared" / "data" / "roitman_rts.csv"
 OPTIMAL = UncertainDifference(cost=0.05)

@@ -14,7 +14,7 @@ from harness import Row, timed
 from beliefsim.agents import MyopicAgent
 from beliefsim.environments import BrownianMotion, Environment
 from beliefsim.simulator import Folder, Simulation, sweep
-from beliefsim.simulator.grids import replication_seeds
+from beliefsim.simulator.studies.points import replication_seeds
 
 COSTS = [0.25, 0.5, 1.0, 2.0]
 TINY = {"n": 10, "until": 10}

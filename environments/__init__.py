@@ -1,11 +1,11 @@
 """What is true: processes, their paths, replayed data and calibration."""
 
-from .calibration import Calibration, calibrate, compare_processes
+from .calibration.fitting import Calibration, calibrate, compare_processes
 from .choice_task import ChoiceTask
-from .dense import DENSE_LIMIT
 from .environment import Environment
-from .process import GaussianProcess
-from .processes import (
+from .files.series import read_series, times_and_values
+from .files.tables import DataWarning, Table, read_table
+from .gaussian.built_in import (
     BrownianMotion,
     Constant,
     FractionalBrownianMotion,
@@ -15,10 +15,10 @@ from .processes import (
     Periodic,
     SquaredExponential,
 )
+from .gaussian.dense import DENSE_LIMIT
+from .gaussian.process import GaussianProcess
+from .linear.statespace import StateSpace
 from .replay import Replay
-from .series import read_series, times_and_values
-from .statespace import StateSpace
-from .tables import DataWarning, Table, read_table
 
 __all__ = [
     "DENSE_LIMIT",

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 from beliefsim.simulator.checks import brief
-from beliefsim.simulator.environment import BaseEnvironment, StatePath
+from beliefsim.simulator.truth import BaseEnvironment, StatePath
 
-from .paths import ProcessPath
-from .process import GaussianProcess, checked_process
+from .gaussian.process import GaussianProcess, checked_process
+from .paths.process_path import ProcessPath
 
 
 @dataclass(frozen=True)

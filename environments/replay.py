@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from beliefsim.simulator.elementary import expm1
-from beliefsim.simulator.environment import BaseEnvironment, StatePath
-from beliefsim.simulator.kernels import kernel
-from beliefsim.simulator.threads import in_parts
+from beliefsim.simulator.kernels.decorator import kernel
+from beliefsim.simulator.kernels.elementary import expm1
+from beliefsim.simulator.kernels.threads import in_parts
+from beliefsim.simulator.truth import BaseEnvironment, StatePath
 
-from .calibration import calibrate
-from .conditioning import Contradiction, Evidence, Regression, conditioned
-from .dense import check_size, variances
-from .paths import ProcessPath, ShockablePath
-from .process import GaussianProcess, checked_process
-from .processes import BrownianMotion, OrnsteinUhlenbeck
-from .series import times_and_values
-from .smoother import Smoother
+from .calibration.fitting import calibrate
+from .files.series import times_and_values
+from .gaussian.built_in import BrownianMotion, OrnsteinUhlenbeck
+from .gaussian.conditioning import Contradiction, Evidence, Regression, conditioned
+from .gaussian.dense import check_size, variances
+from .gaussian.process import GaussianProcess, checked_process
+from .linear.smoother import Smoother
+from .paths.process_path import ProcessPath, ShockablePath
 
 _THREAD_WORTH = 20_000
 _SLACK = 1e-12  # times made by subtraction may fall this share short of the decimals they stand for

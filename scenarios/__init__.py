@@ -1,5 +1,5 @@
 """Populations put together for a question, the command line and the report."""
 
-from .scenario import DayFirst, DecimalMark, Findings, Outcome, Scenario, Sheet
+from .framework.scenario import DayFirst, DecimalMark, Findings, Outcome, Scenario, Sheet
 
 __all__ = ["DayFirst", "DecimalMark", "Findings", "Outcome", "Scenario", "Sheet"]

@@ -11,10 +11,12 @@ import numpy as np
 
 from beliefsim.agents import Advice, MyopicAgent
 from beliefsim.environments import Environment, OrnsteinUhlenbeck
-from beliefsim.scenarios import Findings, Outcome, Scenario, advice_figures
-from beliefsim.scenarios.advice_networks import read_edges, standard_network
 from beliefsim.simulator import Simulation
 from beliefsim.simulator.checks import NON_NEGATIVE, POSITIVE, count
+
+from . import Findings, Outcome, Scenario
+from .figures import advice_figures
+from .models.networks import read_edges, standard_network
 
 if TYPE_CHECKING:
     import pandas as pd

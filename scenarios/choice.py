@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 from beliefsim.agents import DDMSampler
 from beliefsim.agents.ddm import UncertainDifference, speed_accuracy
 from beliefsim.environments import ChoiceTask
-from beliefsim.scenarios import Findings, Outcome, Scenario, choice_figures
-from beliefsim.scenarios.choice_fits import PATTERNS, analyse
-from beliefsim.scenarios.choice_rules import expectations, rules_for
 from beliefsim.simulator import Simulation
 from beliefsim.simulator.checks import POSITIVE, count
+
+from . import Findings, Outcome, Scenario
+from .choice_fits import PATTERNS, analyse
+from .figures import choice_figures
+from .models.choice_rules import expectations, rules_for
 
 if TYPE_CHECKING:
     import pandas as pd

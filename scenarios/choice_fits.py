@@ -6,10 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from beliefsim.agents.ddm import speed_accuracy
-from beliefsim.simulator.threads import available_threads
+from beliefsim.simulator.kernels.threads import available_threads
 
-from . import choice_fit_figures
-from .choice_models import MODELS, Constant, Model, Uncertain
 from .choice_trials import (
     ChoiceColumn,
     DifferenceColumn,
@@ -21,7 +19,9 @@ from .choice_trials import (
     UpperCode,
     read_trials,
 )
-from .scenario import DecimalMark, Findings, Sheet
+from .figures import choice_fit_figures
+from .framework.scenario import DecimalMark, Findings, Sheet
+from .models.choice_models import MODELS, Constant, Model, Uncertain
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 
 from beliefsim.environments import DataWarning, read_table
-from beliefsim.environments.numerals import is_missing
-from beliefsim.environments.tables import Table
+from beliefsim.environments.files.numerals import is_missing
+from beliefsim.environments.files.tables import Table
 from beliefsim.simulator.checks import NON_NEGATIVE, brief
 
 if TYPE_CHECKING:

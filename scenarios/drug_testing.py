@@ -9,11 +9,13 @@ from typing import Annotated
 import simpy
 
 from beliefsim.environments import Environment, OrnsteinUhlenbeck
-from beliefsim.scenarios import Findings, Outcome, Scenario, drug_figures
-from beliefsim.scenarios.drug_designs import DESIGNS, MEASURES
-from beliefsim.scenarios.drug_replay import SPEED, Mutation, analyse
 from beliefsim.simulator import Check, Poisson, Simulation
 from beliefsim.simulator.checks import count
+
+from . import Findings, Outcome, Scenario
+from .figures import drug_figures
+from .models.drug_designs import DESIGNS, MEASURES
+from .models.drug_replay import SPEED, Mutation, analyse
 
 MOST_CANDIDATES = 10**7
 

@@ -23,17 +23,11 @@ from beliefsim.environments import (
     read_series,
     times_and_values,
 )
-from beliefsim.scenarios import (
-    DayFirst,
-    DecimalMark,
-    Findings,
-    Outcome,
-    Scenario,
-    Sheet,
-    news_figures,
-)
 from beliefsim.simulator import At, Poisson, Simulation
 from beliefsim.simulator.checks import BELOW_ONE, FINITE, NON_NEGATIVE, POSITIVE, count
+
+from . import DayFirst, DecimalMark, Findings, Outcome, Scenario, Sheet
+from .figures import news_figures
 
 KINDS = ("myopic", "forward-looking", "budget", "mistaken")
 _MOST_CHECKS = 1e10  # about ten minutes on two cores

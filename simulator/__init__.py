@@ -2,15 +2,15 @@
 
 from .agent import Agent
 from .checks import Check
+from .compiler.reading import CompileError
 from .fields import DiscountFactor, Limit, NonNegative, Positive
 from .group import Group
-from .methods import CompileError
-from .results import Results
+from .results.results import Results
+from .saving.folder import Folder
 from .schedules import At, Every, Poisson
 from .simulation import Simulation
-from .storage import Folder
-from .study import Study
-from .sweeps import sweep
+from .studies.study import Study
+from .studies.sweeps import sweep
 
 __all__ = [
     "Agent",

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from .checks import choices
-from .elementary import whole
 from .fields import REQUIRED, Field, described, fields_of
-from .kernels import Pointer, kernel
-from .primitives import bits, pointer
-from .randomness import generator, uniform_pair
+from .kernels.decorator import Pointer, kernel
+from .kernels.elementary import whole
+from .kernels.primitives import bits, pointer
+from .kernels.randomness import generator, uniform_pair
+from .layout import DRAW_KEY, DRAWS, ID, WAKEUPS
 from .routine import Routine
-from .table import DRAW_KEY, DRAWS, ID, WAKEUPS
 
 if TYPE_CHECKING:
     from .group import Group

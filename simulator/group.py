@@ -11,14 +11,14 @@ import simpy
 
 from .agent import Agent
 from .checks import brief, choices, count
-from .environment import BaseEnvironment
+from .engine.poisson import Apart, EagerApart, LazyApart
+from .engine.runner import Runner
+from .engine.scheduler import Pace, Together
 from .fields import described, is_random
-from .pacing import Pace, Together
-from .poisson import Apart, EagerApart, LazyApart
-from .runner import Runner
+from .layout import COLUMN, WAKEUPS
+from .results.snapshot import mean_of, roster
 from .schedules import Poisson, Schedule, Timetable
-from .snapshot import mean_of, roster
-from .table import COLUMN, WAKEUPS
+from .truth import BaseEnvironment
 from .views import ReadOnly, view_class
 
 if TYPE_CHECKING:

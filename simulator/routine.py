@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .kernels import Kernel
-from .table import FREE_CELL, FREE_WORK, ID, NOW, WAKEUPS, Batch, Slot
+from .kernels.decorator import Kernel
+from .layout import FREE_CELL, FREE_WORK, ID, NOW, WAKEUPS, Batch, Slot
 
 if TYPE_CHECKING:
+    from .engine.runner import Runner
+    from .engine.scheduler import Pace
     from .group import Group
-    from .pacing import Pace
-    from .runner import Runner
 
 Columns = dict[str, Any]
 #: The timeline's columns for a group that follows the state.

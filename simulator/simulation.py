@@ -11,18 +11,18 @@ import numpy as np
 from .agent import Agent
 from .checks import FINITE, NON_NEGATIVE, POSITIVE, brief, count
 from .clock import AFTER, BEFORE, FIRST_GROUP, Clock
-from .environment import BaseEnvironment, StatePath
+from .engine.ledger import check_timeline
+from .engine.members import copier
 from .fields import described
 from .group import Group
-from .ledger import check_timeline
-from .members import copier
+from .kernels.randomness import checked_seed, generator
+from .kernels.threads import available_threads
 from .progress import watching
-from .randomness import checked_seed, generator
-from .results import Results
+from .results.frames import table_makers
+from .results.results import Results
+from .results.snapshot import Snapshot
 from .schedules import Every, Poisson, Schedule, Timetable
-from .snapshot import Snapshot
-from .tables import table_makers
-from .threads import available_threads
+from .truth import BaseEnvironment, StatePath
 
 _EACH_UNIT = Every(1)
 

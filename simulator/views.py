@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .table import ID
+from .layout import ID
 
 
 class ReadOnly(np.ndarray):

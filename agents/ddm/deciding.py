@@ -9,10 +9,10 @@ import simpy
 
 from beliefsim.simulator import Agent
 from beliefsim.simulator.checks import FINITE, brief
-from beliefsim.simulator.randomness import Word, stream_key
+from beliefsim.simulator.kernels.randomness import Word, stream_key
 
-from .curves import CENTRE, SCALE, evaluate
 from .looks import Looks
+from .passage.curves import CENTRE, SCALE, evaluate
 from .problems import Problem
 from .rules import Rule, stopping
 from .stopping import Stopping

@@ -4,7 +4,7 @@ import math
 
 from beliefsim.simulator.checks import FINITE
 
-from .curves import SCALE
+from .passage.curves import SCALE
 
 
 def best_fixed_time(

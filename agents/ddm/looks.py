@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from beliefsim.simulator.checks import NON_NEGATIVE, POSITIVE, UP_TO_INFINITY
 
-from .curves import SCALE
+from .passage.curves import SCALE
 from .stopping import evidence_noise
 
 _MOST_PANELS = 300

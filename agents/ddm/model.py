@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from beliefsim.simulator.checks import FINITE, NON_NEGATIVE, POSITIVE, UP_TO_INFINITY, Check, count
-from beliefsim.simulator.randomness import checked_seed, generator, stream_key
-from beliefsim.simulator.threads import in_parts
+from beliefsim.simulator.kernels.randomness import checked_seed, generator, stream_key
+from beliefsim.simulator.kernels.threads import in_parts
 
-from .curves import SCALE, Boundary, Function
-from .inversion import Tables
-from .passage import Passage, Spread, passage
+from .passage.curves import SCALE, Boundary, Function
+from .passage.inversion import Tables
+from .passage.law import Passage, Spread, passage
 from .stopping import CurveStopping
 from .trials import checked_sides
 

@@ -15,14 +15,14 @@ from numpy.polynomial.legendre import leggauss
 from numpy.typing import ArrayLike
 
 from beliefsim.simulator.checks import FINITE, NON_NEGATIVE, POSITIVE, UP_TO_INFINITY, Check
-from beliefsim.simulator.kernels import kernel
+from beliefsim.simulator.kernels.decorator import kernel
 
-from .curves import SCALE, Boundary, Function, evaluate
-from .induction import induced_boundary
 from .model import DDM
-from .passage import Spread, passage
+from .optimal.induction import induced_boundary
+from .optimal.universal import natural_units, universal_curve
+from .passage.curves import SCALE, Boundary, Function, evaluate
+from .passage.law import Spread, passage
 from .stopping import evidence_noise
-from .universal import natural_units, universal_curve
 
 _INSIDE = Check("between 0 and 1, and neither", lambda x: (x > 0) & (x < 1))
 

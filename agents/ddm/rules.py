@@ -1,7 +1,7 @@
 """Every kind of stopping rule, behind one interface."""
 
-from .curves import Boundary, Function
 from .looks import Looks
+from .passage.curves import Boundary, Function
 from .problems import Problem
 from .stopping import CurveStopping, LookStopping, Stopping, evidence_noise
 

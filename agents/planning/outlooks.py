@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from beliefsim.environments import GaussianProcess, StateSpace
-from beliefsim.environments.dense import covariances, square_root
+from beliefsim.environments.gaussian.dense import covariances, square_root
 from beliefsim.simulator import Group
-from beliefsim.simulator.table import COLUMN
+from beliefsim.simulator.layout import COLUMN
 
-from .. import columns, memory
-from ..histories import Histories
+from ..beliefs import columns, memory
+from ..beliefs.histories import Histories
 from .horizons import Dense, Forgetful, Horizon, Recursive
 from .riccati import transitions
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from beliefsim.environments import GaussianProcess
-from beliefsim.environments.dense import check_size
-from beliefsim.environments.process import checked_process
+from beliefsim.environments.gaussian.dense import check_size
+from beliefsim.environments.gaussian.process import checked_process
 from beliefsim.simulator import At
 from beliefsim.simulator.checks import BELOW_ONE, NON_NEGATIVE, POSITIVE
 

@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from beliefsim.environments.statespace import transition
-from beliefsim.simulator.kernels import kernel
+from beliefsim.environments.linear.statespace import transition
+from beliefsim.simulator.kernels.decorator import kernel
 
 
 @kernel(inline=True)

@@ -11,13 +11,14 @@ from scipy import integrate, optimize, stats
 
 from beliefsim.agents.ddm import DDM, UncertainDifference, fit
 from beliefsim.environments import DataWarning
-from beliefsim.scenarios import choice_fits, cli, stopping_figures
+from beliefsim.scenarios import choice_fits, cli
 from beliefsim.scenarios.choice import build
-from beliefsim.scenarios.choice_fit_figures import predicted
 from beliefsim.scenarios.choice_fits import fit_trials
-from beliefsim.scenarios.choice_models import MODELS
-from beliefsim.scenarios.choice_rules import expectations, rules_for
 from beliefsim.scenarios.choice_trials import read_trials
+from beliefsim.scenarios.figures import stopping_figures
+from beliefsim.scenarios.figures.choice_fit_figures import predicted
+from beliefsim.scenarios.models.choice_models import MODELS
+from beliefsim.scenarios.models.choice_rules import expectations, rules_for
 
 UNCERTAIN, CONSTANT = "uncertain-difference", "constant-boundary"
 AGENT = UncertainDifference(cost=0.1, sigma0=1, alpha=0.8)

@@ -7,10 +7,11 @@ from scipy import special, stats
 
 from beliefsim.agents.ddm import UncertainDifference, best_fixed_time
 from beliefsim.environments import Constant, Environment
-from beliefsim.scenarios import cli, drug_designs
-from beliefsim.scenarios.drug_designs import DESIGNS, MEASURES, OBrienFleming
-from beliefsim.scenarios.drug_replay import analyse
+from beliefsim.scenarios import cli
 from beliefsim.scenarios.drug_testing import build
+from beliefsim.scenarios.models import drug_designs
+from beliefsim.scenarios.models.drug_designs import DESIGNS, MEASURES, OBrienFleming
+from beliefsim.scenarios.models.drug_replay import analyse
 from beliefsim.simulator import Poisson, Simulation
 
 TRIALS = """study,year,effect,se
@@ -125,7 +126,7 @@ def test_with_no_mutation_fixed_sizes_learn_more_and_so_earn_more_from_later_can
 
 
 def test_the_command_writes_its_summary_and_report(tmp_path, monkeypatch):
-    monkeypatch.setattr("beliefsim.scenarios.drug_figures._CANDIDATES", 1)
+    monkeypatch.setattr("beliefsim.scenarios.figures.drug_figures._CANDIDATES", 1)
     result = command("--seed", 1, "--labs", 2, "--years", 8, "--out", tmp_path)
     assert result.exit_code == 0, result.output
     summary = pd.read_csv(tmp_path / "summary.csv", index_col="group")

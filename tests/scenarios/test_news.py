@@ -6,8 +6,8 @@ from scipy import stats
 
 from beliefsim.environments import OrnsteinUhlenbeck
 from beliefsim.scenarios import cli
+from beliefsim.scenarios.figures.news_figures import myopic_attention
 from beliefsim.scenarios.news import KINDS, build
-from beliefsim.scenarios.news_figures import myopic_attention
 
 
 def test_readers_are_shared_out_and_those_whose_cost_passes_one_never_read():

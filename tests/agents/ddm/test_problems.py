@@ -9,7 +9,7 @@ from scipy.signal import fftconvolve
 from scipy.stats import norm
 
 from beliefsim.agents.ddm import DDM, CertainDifference, UncertainDifference, rationalizing_cost
-from beliefsim.agents.ddm.universal import TABLE, universal_curve, write_table
+from beliefsim.agents.ddm.optimal.universal import TABLE, universal_curve, write_table
 
 REFERENCE = UncertainDifference(cost=0.05)
 SCALES = st.floats(0.02, 50)

@@ -1,0 +1,1 @@
+"""Learners on a graph, each generation of which hears the one before."""

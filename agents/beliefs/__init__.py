@@ -1,0 +1,1 @@
+"""The ways in which a group of learners holds its beliefs."""

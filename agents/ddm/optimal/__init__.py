@@ -1,0 +1,1 @@
+"""The boundaries at which it is optimal to stop."""

@@ -1,0 +1,1 @@
+"""First passage through a boundary: its law, and exact draws from it."""

@@ -1,0 +1,1 @@
+"""Agents that buy signals about a changing state."""

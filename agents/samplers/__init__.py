@@ -1,0 +1,1 @@
+"""Agents that gather evidence until it is worth choosing."""

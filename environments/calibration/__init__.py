@@ -1,0 +1,1 @@
+"""Fitting processes to a series."""

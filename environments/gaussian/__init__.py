@@ -1,0 +1,1 @@
+"""Gaussian processes: their covariances, conditioning and sampling."""

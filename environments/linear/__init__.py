@@ -1,0 +1,1 @@
+"""Processes as linear systems, and the Kalman filter."""

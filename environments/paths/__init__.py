@@ -1,0 +1,1 @@
+"""Paths of processes, as a simulation reads them."""

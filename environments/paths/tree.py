@@ -1,0 +1,321 @@
+"""The path of one component as a pure function of time: a virtual tree of midpoint bridges.
+
+The root is the interval from 0 to `SPAN`. An interval of width 2ᵏ is on level k, and the draw at
+its midpoint is keyed by the midpoint's time. See docs/methods/processes.md.
+
+Kernels work on `LANES` intervals at once, in one flat array with a stretch for each quantity: the
+fixed offsets let their loops vectorise. `axes` is range(dimension) as a tuple, whose length is
+known when they are compiled.
+"""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from beliefsim.simulator.kernels.decorator import kernel
+from beliefsim.simulator.kernels.primitives import bits, fma, from_bits
+from beliefsim.simulator.kernels.randomness import Word, philox, squared_radius, turned
+from beliefsim.simulator.kernels.threads import in_parts
+
+from ..linear.statespace import NOISE, SIZES, Component, transition
+
+TOP, BOTTOM = 64, -100
+SPAN = 2.0**TOP
+CELL_DEPTH = 24  # a leaf is at least this many levels below the largest power of two in its times
+SCALE_DEPTH = 20  # and this many below both one unit of time and the component's time scale
+
+LANES = 256
+_TIME, _VALUE, _NODE = 0, LANES, 2 * LANES
+_LEFT, _RIGHT, _MIDDLE, _DRAW = (LANES * k for k in (3, 6, 9, 12))
+_WORK = 16 * LANES
+
+_MOST_NODES = 2**18  # a window's table of nodes should stay in the processor's cache
+_THREAD_WORTH = 20_000
+_EXPONENT, _ONE, _MANTISSA_BITS = Word(0x7FF << 52), Word(1), Word(52)
+
+Axes = tuple[int, ...]
+
+
+class Tree:
+    """One path of a component that has shocks."""
+
+    def __init__(self, component: Component, rng: np.random.Generator) -> None:
+        d = SIZES[component.kind]
+        self.axes = tuple(range(d))
+        self.key = rng.integers(2**64, dtype=Word)
+        weights, start, A, noise = _bridges(component)
+
+        scale = 1 / component.rate if component.rate else math.inf
+        level = math.floor(math.log2(min(scale, 1 if d == 1 else SPAN))) - SCALE_DEPTH
+        self.widest = 2.0 ** max(level, BOTTOM)
+        # A smooth path is as good as straight within its widest leaf, even near time 0.
+        self.narrowest = 2.0**BOTTOM if d == 1 else self.widest
+
+        origin = start @ rng.standard_normal(d)
+        # A row for each level: the weights of its bridge, then the state at 0 and at its width.
+        self.levels = np.hstack([weights, np.empty((len(weights), 2 * d))])
+        self.levels[:, -2 * d : -d] = origin
+        self.levels[-1, -d:] = A @ origin + noise @ rng.standard_normal(d)
+        work = np.empty(_WORK)
+        _walk(self.levels, self.axes, self.key, 0.0, TOP, BOTTOM, work)
+        self.levels[::-1, -d:] = work[_RIGHT:].reshape(-1, LANES)[:d, : len(weights)].T
+        self._constants = self.levels, self.axes, self.key, self.widest, self.narrowest
+        self._value = _value.native
+
+    def at_one(self, time: float) -> float:
+        return self._value(*self._constants, time)
+
+    def at(self, times: np.ndarray, threads: int = 1) -> np.ndarray:
+        values = np.empty(len(times))
+        if len(times):
+            window = _window(*self._constants, times)
+            in_parts(
+                lambda lo, hi: _descend(*self._constants, *window, times[lo:hi], values[lo:hi]),
+                len(times),
+                threads if len(times) > _THREAD_WORTH else 1,
+            )
+        return values
+
+
+@lru_cache(maxsize=256)
+def _bridges(component: Component) -> tuple[np.ndarray, ...]:
+    """Each level's weights on its two ends and its draw; √initial; and the root's A and √Q."""
+    system = component.system
+    d, unit = system.dimension, system.blocks.copy()
+    unit[0, NOISE], size = 1.0, math.sqrt(unit[0, NOISE])
+    A, Q = np.empty((2, TOP - BOTTOM + 2, d, d))
+    shortest = 0.0 if d == 1 else 2.0 ** -(SCALE_DEPTH + 4) / component.rate  # below any leaf
+    for row, level in enumerate(range(BOTTOM - 1, TOP + 1)):
+        transition(unit, max(2.0**level, shortest), A[row], Q[row])
+    half_A, half_Q = A[:-1], Q[:-1]
+    cross = half_A @ half_Q
+    whole = cross @ half_A.mT + half_Q
+    sd = np.sqrt(whole.diagonal(axis1=1, axis2=2))[:, :, None]
+    right = (np.linalg.solve(whole / sd / sd.mT, cross / sd) / sd).mT
+    left = half_A - right @ half_A @ half_A
+    noise = size * np.linalg.cholesky(half_Q - right @ cross)
+    weights = np.stack([left, right, noise], axis=1).reshape(len(left), -1)
+    start = np.linalg.cholesky(system.initial) if component.variance else system.initial
+    return weights, start, A[-1], size * np.linalg.cholesky(Q[-1])
+
+
+@kernel(inline=True)
+def _level(width: float) -> int:
+    """The exponent of a float."""
+    return int(np.int64(bits(width) >> _MANTISSA_BITS)) - 1023
+
+
+@kernel(inline=True)
+def _width(level: int) -> float:
+    return from_bits(Word(level + 1023) << _MANTISSA_BITS)
+
+
+@kernel(inline=True)
+def _tolerance(time: float, widest: float, narrowest: float) -> float:
+    """The width of the leaves around `time`. It never falls as time rises."""
+    cell = from_bits(bits(time) & _EXPONENT)
+    return max(min(cell * 2.0**-CELL_DEPTH, widest), cell * 2.0**-52, narrowest)
+
+
+@kernel(inline=True)
+def _leaf(time: float, widest: float, narrowest: float) -> float:
+    """The width at which the descent to `time` ends: a leaf's, or wider if the time is a node."""
+    word = bits(time)
+    last_digit = min(time - from_bits(word & (word - _ONE)), time)
+    return max(_tolerance(time, widest, narrowest), last_digit if time > 0 else SPAN)
+
+
+@kernel(inline=True)
+def _midpoint(time: float, level: int) -> float:
+    return (np.floor(time * _width(-level)) + 0.5) * _width(level)
+
+
+@kernel
+def _draw(axes: Axes, key: Word, count: int, work: np.ndarray) -> None:
+    """Standard normal draws for the nodes in the first `count` lanes.
+
+    This is `normal_pair` in three short loops, which the processor overlaps better than one.
+    """
+    for pair in range((len(axes) + 1) // 2):
+        draws = work[_DRAW + 2 * pair * LANES :]
+        for i in range(count):
+            draws[LANES + i] = from_bits(philox(key, bits(work[_NODE + i]), Word(pair))[0])
+        for i in range(count):
+            draws[i] = squared_radius(bits(draws[LANES + i]))
+        for i in range(count):
+            draws[i], draws[LANES + i] = turned(draws[i], bits(draws[LANES + i]))
+
+
+@kernel(inline=True)
+def _bridge(levels: np.ndarray, axes: Axes, level: int, work: np.ndarray, lo: int, hi: int) -> None:
+    """The states at the midpoints of lanes lo to hi, from their two ends and their draws."""
+    d, row = len(axes), Word(level - BOTTOM)
+    for r in range(d):
+        for c in range(d):
+            left, right = levels[row, r * d + c], levels[row, (d + r) * d + c]
+            noise, to, of = levels[row, (2 * d + r) * d + c], _MIDDLE + r * LANES, c * LANES
+            for i in range(lo, hi):
+                total = fma(noise, work[Word(_DRAW + of + i)], work[Word(to + i)] if c else 0.0)
+                total = fma(left, work[Word(_LEFT + of + i)], total)
+                work[Word(to + i)] = fma(right, work[Word(_RIGHT + of + i)], total)
+
+
+@kernel(inline=True)
+def _within(levels: np.ndarray, axes: Axes, level: int, work: np.ndarray, i: Word) -> float:
+    """The value inside lane i's leaf. A rough path gets the variance that a straight line lacks."""
+    place = work[Word(_TIME) + i] * _width(-level)
+    u, left = place - np.floor(place), work[Word(_LEFT) + i]
+    value = fma(u, work[Word(_RIGHT) + i] - left, left)
+    sd = 2 * math.sqrt(u * (1 - u)) * levels[Word(level - BOTTOM), 2] if len(axes) == 1 else 0.0
+    return fma(sd, work[Word(_DRAW) + i], value)
+
+
+@kernel
+def _walk(
+    levels: np.ndarray, axes: Axes, key: Word, time: float, top: int, stop: int, work: np.ndarray
+) -> None:
+    """Follow one time down from [0, 2^top], leaving its interval on level top − i in lane i."""
+    d, depth = len(axes), top - stop
+    padded = (depth + 8) // 8 * 8  # whole vectors are quicker than a scalar tail
+    for i in range(padded):
+        work[_NODE + i] = _midpoint(time, top - i)
+    _draw(axes, key, padded, work)
+    for r in range(d):
+        work[_LEFT + r * LANES] = levels[top - BOTTOM, 3 * d * d + r]
+        work[_RIGHT + r * LANES] = levels[top - BOTTOM, 3 * d * d + d + r]
+    for i in range(depth):
+        _bridge(levels, axes, top - i, work, i, i + 1)
+        later = time >= work[_NODE + i]
+        for r in range(d):
+            at = r * LANES + i
+            work[_LEFT + at + 1] = work[(_MIDDLE if later else _LEFT) + at]
+            work[_RIGHT + at + 1] = work[(_RIGHT if later else _MIDDLE) + at]
+
+
+@kernel(inline=True)
+def _check(time: float) -> None:
+    if not 0 <= time < SPAN:
+        raise ValueError("The state is defined for times from 0 to 1.8e19. Use a larger unit.")
+
+
+@kernel
+def _value(
+    levels: np.ndarray, axes: Axes, key: Word, widest: float, narrowest: float, time: float
+) -> float:
+    _check(time)
+    time = abs(time)
+    stop = _level(_leaf(time, widest, narrowest))
+    top = max(_level(time) + 1, stop)
+    work = np.empty(_WORK)
+    _walk(levels, axes, key, time, top, stop, work)
+    work[_TIME + top - stop] = time
+    return _within(levels, axes, stop, work, Word(top - stop))
+
+
+@kernel
+def _window(
+    levels: np.ndarray, axes: Axes, key: Word, widest: float, narrowest: float, times: np.ndarray
+) -> tuple[np.ndarray, int, int]:
+    """The states at evenly spaced nodes that span `times`, their level, and the first's number."""
+    d = len(axes)
+    # The bits of times from zero up are ordered as the times are, and negative ones come last.
+    least, greatest, stop = bits(SPAN), Word(0), TOP
+    for i in range(len(times)):
+        time = times[i] + 0.0
+        least, greatest = min(least, bits(time)), max(greatest, bits(time))
+        stop = min(stop, _level(_leaf(time, widest, narrowest)))
+    early, late = from_bits(least), from_bits(greatest)
+    _check(late)
+    most = min(len(times), _MOST_NODES)
+    stop = max(stop, _level(_tolerance(late, widest, narrowest)))
+    while stop < TOP and late - early > most * _width(stop):
+        stop += 1
+    level = top = max(_level(late) + 1, stop)
+    while level > stop and _midpoint(early, level - 1) == _midpoint(late, level - 1):
+        level -= 1
+
+    work = np.empty(_WORK)
+    _walk(levels, axes, key, early, top, level, work)
+    size = int((late - early) * _width(-stop)) + 6
+    nodes, finer = np.empty((size, d)), np.empty((size, d))
+    for r in range(d):
+        nodes[0, r] = work[_LEFT + r * LANES + top - level]
+        nodes[1, r] = work[_RIGHT + r * LANES + top - level]
+    first = int(early * _width(-level))
+    while level > stop:
+        skip = int(early * _width(-level)) - first
+        first += skip
+        intervals = int(late * _width(-level)) - first + 1
+        for start in range(0, intervals, LANES):
+            count = min(LANES, intervals - start)
+            ends, halves = nodes[skip + start :], finer[2 * start :]
+            for i in range(count):
+                work[_NODE + i] = (first + start + i + 0.5) * _width(level)
+                for r in range(d):
+                    work[_LEFT + r * LANES + i] = ends[i, r]
+                    work[_RIGHT + r * LANES + i] = ends[i + 1, r]
+            _draw(axes, key, count, work)
+            _bridge(levels, axes, level, work, 0, count)
+            for i in range(count):
+                for r in range(d):
+                    halves[2 * i, r] = work[_LEFT + r * LANES + i]
+                    halves[2 * i + 1, r] = work[_MIDDLE + r * LANES + i]
+                    halves[2 * i + 2, r] = work[_RIGHT + r * LANES + i]
+        nodes, finer, first, level = finer, nodes, 2 * first, level - 1
+    return nodes, level, first
+
+
+@kernel
+def _descend(
+    levels: np.ndarray,
+    axes: Axes,
+    key: Word,
+    widest: float,
+    narrowest: float,
+    nodes: np.ndarray,
+    top: int,
+    first: int,
+    times: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    """Take each time from its interval among the window's `nodes` down to its leaf."""
+    work, order = np.zeros(_WORK), np.empty(LANES, np.int64)
+    stops, ends = np.empty(LANES, np.int64), np.empty(TOP - BOTTOM + 2, np.int64)
+    for start in range(0, len(times), LANES):
+        batch = times[start : start + LANES]
+        count, lowest = len(batch), top
+        for i in range(count):
+            stops[i] = min(_level(_leaf(abs(batch[i]), widest, narrowest)), top)
+            lowest = min(lowest, stops[i])
+        # A counting sort puts the deepest times first, so that each level works on a prefix.
+        ends[: top - lowest + 2] = 0
+        for i in range(count):
+            ends[Word(stops[i] - lowest + 1)] += 1
+        for k in range(top - lowest):
+            ends[k + 1] += ends[k]
+        for i in range(count):
+            lane = Word(ends[Word(stops[i] - lowest)])
+            ends[Word(stops[i] - lowest)] += 1
+            order[lane], work[Word(_TIME) + lane] = i, abs(batch[i])
+        for i in range(count):
+            node = Word(int(work[_TIME + i] * _width(-top)) - first)
+            for r in range(len(axes)):
+                work[_LEFT + r * LANES + i] = nodes[node, r]
+                work[_RIGHT + r * LANES + i] = nodes[node + _ONE, r]
+        for level in range(top, lowest - 1, -1):
+            present, going = ends[level - lowest], ends[level - lowest - 1] if level > lowest else 0
+            for i in range(present):
+                work[_NODE + i] = _midpoint(work[_TIME + i], level)
+            _draw(axes, key, (present + 7) // 8 * 8, work)
+            for i in range(going, present):
+                work[Word(_VALUE + i)] = _within(levels, axes, level, work, Word(i))
+            _bridge(levels, axes, level, work, 0, going)
+            for r in range(len(axes)):
+                for i in range(going):
+                    at, later = r * LANES + i, work[_TIME + i] >= work[_NODE + i]
+                    left, middle, right = work[_LEFT + at], work[_MIDDLE + at], work[_RIGHT + at]
+                    work[_LEFT + at] = middle if later else left
+                    work[_RIGHT + at] = right if later else middle
+        for i in range(count):
+            values[Word(start + order[i])] = work[_VALUE + i]

@@ -1,0 +1,5 @@
+"""The `beliefsim` command."""
+
+from .group import main
+
+__all__ = ["main"]

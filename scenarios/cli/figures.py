@@ -1,0 +1,65 @@
+"""`beliefsim figures`: the papers' figures, redrawn from the simulator."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import click
+
+from beliefsim.simulator import Folder
+
+from ..choice_trials import (
+    ChoiceColumn,
+    DifferenceColumn,
+    RtColumn,
+    TimeUnit,
+    Trials,
+    UpperCode,
+    read_trials,
+)
+from ..figures import davies_figures, stopping_figures
+from ..framework.commands import FOLDER, plain_errors
+from ..framework.options import options_of
+from ..framework.report import as_png
+from ..framework.scenario import DecimalMark, Sheet
+
+
+def _trials(
+    data: Annotated[Path | None, "Trials to draw as dots in Fudenberg et al.'s Figure 1."] = None,
+    rt: RtColumn = None,
+    choice: ChoiceColumn = None,
+    left: Annotated[str | None, "The column of left values.  [default: left_rating]"] = None,
+    right: Annotated[str | None, "The column of right values.  [default: right_rating]"] = None,
+    difference: DifferenceColumn = None,
+    upper: UpperCode = None,
+    unit: TimeUnit = None,
+    decimal: DecimalMark = None,
+    sheet: Sheet = None,
+) -> Trials | None:
+    columns = {"rt": rt, "choice": choice, "left": left, "right": right, "difference": difference}
+    options: dict[str, Any] = {"upper": upper, "unit": unit, "decimal": decimal, "sheet": sheet}
+    options |= columns
+    if data is None:
+        for name in (name for name, given in options.items() if given is not None):
+            raise click.UsageError(f"--{name} needs --data.")
+        return None
+    if difference is None:
+        options |= {"left": left or "left_rating", "right": right or "right_rating"}
+    return read_trials(data, **options)
+
+
+@click.command("figures", params=[*options_of(_trials).values()])
+@click.option(
+    "--out",
+    type=FOLDER,
+    default="figures",
+    show_default=True,
+    help="The folder for the PNG files.",
+)
+def command(out: Path, **reading: Any) -> None:
+    """Redraw the papers' figures."""
+    with plain_errors():
+        figures = {**davies_figures.FIGURES, **stopping_figures.figures(_trials(**reading))}
+        folder = Folder(out)
+        folder.check(f"{name}.png" for name in figures)
+        for name, draw in figures.items():
+            click.echo(folder.write_bytes(f"{name}.png", as_png(draw())))

@@ -1,0 +1,40 @@
+"""The `beliefsim` command. A subcommand's code is imported only when it is run."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+_SUMMARIES = {
+    "news": "How much attention should readers pay to the news?",
+    "choice": "When should a decider stop? Or fit a file of choices.",
+    "drug-testing": "How much should a lab spend on a trial?",
+    "advice": "How much can a generation learn from the last?",
+    "figures": "Redraw the papers' figures.",
+    "run": "Run the build function of your own Python file.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_SUMMARIES)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_SUMMARIES.items()))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> Any:
+        if cmd_name not in _SUMMARIES:
+            return None
+        if cmd_name in ("figures", "run"):
+            return import_module(f"beliefsim.scenarios.cli.{cmd_name}").command
+        from ..framework.commands import command_for
+
+        module = import_module(f"beliefsim.scenarios.{cmd_name.replace('-', '_')}")
+        return command_for(module.SCENARIO)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="beliefsim")
+def main() -> None:
+    """Simulate people who pay to learn."""

@@ -1,0 +1,1 @@
+"""What makes a command and a report of a `build` function."""

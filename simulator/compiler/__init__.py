@@ -1,0 +1,1 @@
+"""Turns the methods of a `compiled = True` class into machine code."""

@@ -1,0 +1,1 @@
+"""Takes a group's agents through their wake-ups."""

@@ -1,0 +1,1 @@
+"""Machine code: the `kernel` decorator, and what a kernel may call."""

@@ -1,0 +1,40 @@
+"""Machine operations for kernels, declared here so that importing them loads no numba."""
+
+from typing import Any
+
+from .decorator import Pointer, Primitive
+
+
+@Primitive
+def fma(a: float, b: float, c: float) -> Any:
+    """a·b + c, rounded the same way in a vectorised loop and in its scalar tail."""
+
+
+@Primitive
+def pick(condition: bool, yes: float, no: float) -> Any:
+    """`yes if condition else no`, with both worked out first, so that there is no branch."""
+
+
+@Primitive
+def bits(x: float) -> Any:
+    """The 64 bits of a float, as an unsigned integer."""
+
+
+@Primitive
+def from_bits(word: int) -> Any:
+    """The float with these 64 bits."""
+
+
+@Primitive
+def pointer(address: int) -> Pointer:
+    """The float64 pointer at a memory address. A pointer is returned as it is."""
+
+
+@Primitive
+def shifted(start: Pointer, count: int) -> Pointer:
+    """The pointer `count` floats further on."""
+
+
+@Primitive
+def call(address: int, cells: Pointer, work: Pointer, size: int, shared: Pointer) -> Any:
+    """Call the compiled stage at `address`, passing on what it raises."""

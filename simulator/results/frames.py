@@ -1,0 +1,69 @@
+"""Puts the groups' snapshots together as pandas tables."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..routine import Columns
+from .snapshot import Snapshot, stacked
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# What a table has when no group has anything to put in it.
+_LEAST = {
+    "timeline": ("time", "group", "wakeups"),
+    "agents": ("group", "agent", "joined", "left", "wakeups"),
+    "trace": ("time", "group", "agent"),
+    "decisions": ("group", "agent", "time", "rt", "choice", "difference", "correct", "payoff"),
+}
+
+
+def table_makers(
+    snapshots: Sequence[Snapshot], records: list[dict[str, Any]]
+) -> dict[str, Callable[[], "pd.DataFrame"]]:
+    """For each table of `Results`, a function that builds it."""
+    makers = {name: partial(_table, snapshots, name) for name in _LEAST}
+    return {
+        "summary": partial(_summary, snapshots),
+        **makers,
+        "records": partial(_records, records),
+    }
+
+
+def _summary(snapshots: Sequence[Snapshot]) -> "pd.DataFrame":
+    import pandas as pd
+
+    rows = [snapshot.summary() for snapshot in snapshots]
+    names = dict.fromkeys(["n", "wakeups", *(name for row in rows for name in row)])
+    columns = {name: np.array([row.get(name, np.nan) for row in rows]) for name in names}
+    index = pd.Index([snapshot.name for snapshot in snapshots], name="group")
+    return pd.DataFrame(columns, index=index, copy=False)
+
+
+def _table(snapshots: Sequence[Snapshot], name: str) -> "pd.DataFrame":
+    import pandas as pd
+
+    parts: list[Columns] = []
+    for number, snapshot in enumerate(snapshots):
+        if (part := snapshot.table(name)) is not None:
+            parts.append({"group": np.full(len(next(iter(part.values()))), number), **part})
+    if not parts:
+        return pd.DataFrame(columns=list(_LEAST[name]))
+    columns = stacked(parts)
+    if name == "trace" and len(parts) > 1:
+        order = np.argsort(columns["time"], kind="stable")
+        columns = {key: values[order] for key, values in columns.items()}
+    columns["group"] = pd.Index([snapshot.name for snapshot in snapshots]).take(columns["group"])
+    lead = _LEAST[name][:2]
+    # With several parts, stacking has already copied the columns.
+    table = pd.DataFrame({key: columns[key] for key in lead} | columns, copy=len(parts) == 1)
+    return table.astype({"correct": "boolean"}) if name == "decisions" else table
+
+
+def _records(rows: list[dict[str, Any]]) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["time"])

@@ -1,0 +1,105 @@
+"""`Results`: the tables of one run."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..saving import archives
+from ..saving.folder import PathLike
+from .display import as_html
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+TABLES = ("summary", "timeline", "agents", "trace", "decisions", "records")
+#: What `Results.save` may write.
+FILES = (*(f"{name}.csv" for name in TABLES), "results.json")
+
+
+class _Table:
+    """A table that is built when it is first read."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, results: "Results | None", owner: type) -> "pd.DataFrame":
+        if results is None:
+            return self
+        table = vars(results)[self.name] = results._makers[self.name]()
+        del results._makers[self.name]
+        return table
+
+
+class Results:
+    """What a simulation had done by `time`, as pandas tables that later running does not alter.
+
+    Attributes:
+        summary: A row for each group, with each measure's mean over wake-ups.
+        timeline: A row for each group and interval of `record_every`.
+        agents: A row for each agent, living or removed.
+        trace: A row for each wake-up, in groups added with `trace=True`.
+        decisions: A row for each finished decision of a sampler.
+        records: A row for each dict that a function given to `Simulation.on` returned.
+        parameters: A description of the environment and the groups.
+        version: The version of beliefsim that made them.
+    """
+
+    summary, timeline, agents = _Table(), _Table(), _Table()
+    trace, decisions, records = _Table(), _Table(), _Table()
+
+    def __init__(
+        self,
+        makers: Mapping[str, Callable[[], "pd.DataFrame"]],
+        seed: int,
+        time: float,
+        parameters: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._makers, self.seed, self.time = dict(makers), seed, time
+        self.parameters = parameters or {}
+
+    def __repr__(self) -> str:
+        return f"{self._heading()}\n{self.summary}"
+
+    def _repr_html_(self) -> str:
+        note = "Means over wake-ups, on one path of the state. For intervals, use sweep."
+        return as_html(self._heading(), self.summary.reset_index(), note)
+
+    @cached_property
+    def version(self) -> str:
+        return archives.package_version()
+
+    def __getstate__(self) -> dict[str, Any]:
+        for name in TABLES:
+            getattr(self, name)
+        return vars(self)
+
+    def plot(self) -> "Figure":
+        """Draw the timeline: the state with each group's beliefs, and the measures over time."""
+        from .plots import plot_results
+
+        return plot_results(self)
+
+    def save(self, folder: PathLike) -> Path:
+        """Write a CSV file for each table that has rows, and results.json; return the folder.
+
+        They replace all that beliefsim wrote there before, apart from the journals of sweeps.
+
+        Raises:
+            FileExistsError: If that would overwrite a file that is not beliefsim's.
+        """
+        facts = {name: getattr(self, name) for name in ("version", "seed", "time", "parameters")}
+        tables = {name: getattr(self, name) for name in TABLES}
+        return archives.save(folder, "results", facts, tables)
+
+    @classmethod
+    def load(cls, folder: PathLike) -> "Results":
+        """The results that `save` wrote in a folder."""
+        facts, tables = archives.load(folder, "results")
+        results = cls({}, facts["seed"], facts["time"], facts["parameters"])
+        vars(results).update(tables, version=facts["version"])
+        return results
+
+    def _heading(self) -> str:
+        return f"Results at time {self.time:g}, seed {self.seed}"

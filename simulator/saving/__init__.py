@@ -1,0 +1,1 @@
+"""Writing into a user's folder, and reading back what was saved."""

@@ -1,0 +1,1 @@
+"""Many runs of a model: sweeps, their intervals and their plots."""

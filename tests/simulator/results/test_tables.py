@@ -1,0 +1,101 @@
+import json
+
+import numpy as np
+import pytest
+from pandas.testing import assert_frame_equal
+from scipy.stats import lognorm
+
+from beliefsim.agents import MyopicAgent
+from beliefsim.environments import BrownianMotion, Environment, OrnsteinUhlenbeck
+from beliefsim.simulator import Agent, Every, Poisson, Results, Simulation
+from beliefsim.simulator.results.results import TABLES
+
+MEASURES = ["precision", "variance", "squared_error", "spending", "loss"]
+
+
+class PlainMyopic(MyopicAgent):
+    compiled = False
+
+
+@pytest.mark.parametrize("kind", [MyopicAgent, PlainMyopic])
+@pytest.mark.parametrize("schedule", [Every(0.4), Every(3), Poisson(1)])
+def test_every_table_can_be_worked_out_from_the_trace(kind, schedule):
+    sim = Simulation(Environment(OrnsteinUhlenbeck(level=3)), seed=1, record_every=2)
+    sim.add(kind(cost=lognorm(1, scale=0.25)), n=300, schedule=schedule, trace=True)
+    results = sim.run(9)
+    trace, timeline, summary = results.trace, results.timeline, results.summary.iloc[0]
+
+    np.testing.assert_allclose(summary[MEASURES], trace[MEASURES].mean())
+    np.testing.assert_allclose(results.agents[MEASURES], trace.groupby("agent")[MEASURES].mean())
+    means = trace.groupby(trace.time // 2)[MEASURES].mean().reindex(range(5))
+    np.testing.assert_allclose(timeline[MEASURES], means)
+    assert summary.spending_rate == pytest.approx(trace.spending.sum() / 300 / 9)
+    assert summary.never_bought == (trace.groupby("agent").precision.max() == 0).mean() > 0
+
+    assert list(timeline.time) == [0, 2, 4, 6, 8]
+    for row in timeline.itertuples():
+        last = trace[trace.time <= row.time].groupby("agent").last().reindex(range(300))
+        beliefs = 3 + ((last["mean"] - 3) * np.exp((last.time - row.time) / 2)).fillna(0)
+        assert row.state == sim.state(row.time)
+        assert row.mean == pytest.approx(beliefs.mean())
+        assert row.dispersion == pytest.approx(beliefs.std(ddof=0), abs=1e-12)
+        assert row.tracking_error == pytest.approx(((beliefs - row.state) ** 2).mean())
+    assert summary.tracking_error == pytest.approx(timeline.tracking_error.mean())
+
+
+@pytest.mark.parametrize("kind", [MyopicAgent, PlainMyopic])
+@pytest.mark.parametrize("schedule", [Every(1), Poisson(1)])
+def test_later_running_does_not_alter_results(kind, schedule):
+    def start():
+        sim = Simulation(Environment(BrownianMotion()), seed=1)
+        return sim, sim.add(kind(cost=0.25), n=5, schedule=schedule, trace=True), sim.run(2.5)
+
+    sim, group, early = start()
+    assert sim.results is early
+    group["cost"] = 2
+    group.wake()
+    group.remove(group["agent"] == 1)
+    sim.shock(4)
+    sim.run(50)
+    untouched = start()[2]
+    for name in TABLES:
+        assert_frame_equal(getattr(early, name), getattr(untouched, name))
+
+
+def test_dispersion_is_accurate_far_from_zero():
+    def dispersion(level):
+        sim = Simulation(Environment(BrownianMotion(level=level)), seed=1)
+        sim.add(MyopicAgent(cost=0.25), n=1000)
+        return sim.run(3).timeline.dispersion
+
+    np.testing.assert_allclose(dispersion(1e9), dispersion(0), rtol=1e-6)
+
+
+def test_an_oversized_timeline_is_refused_before_the_run():
+    sim = Simulation(None)
+    sim.add(Agent(), schedule=Every(1e8))
+    with pytest.raises(ValueError, match="record_every"):
+        sim.run(1e9)
+    assert sim.now == 0
+    sim = Simulation(None, record_every=None)
+    sim.add(Agent(), schedule=Every(1e8))
+    assert sim.run(1e9).summary.wakeups.item() == 10
+    assert sim.results.timeline.empty
+
+
+def test_the_plot_shows_the_state_and_keeps_names_as_text(tmp_path):
+    sim = Simulation(Environment(BrownianMotion()), seed=1)
+    sim.add(MyopicAgent(cost=0.25), n=10, name="$x_$")
+    sim.add(MyopicAgent(cost=1), n=10, name="_hidden")
+    figure = sim.run(10).plot()
+    figure.savefig(tmp_path / "plot.png")
+    assert list(figure.axes[0].lines[-1].get_ydata()) == list(sim.state(range(10)))
+    assert [text.get_text() for text in figure.legends[0].texts] == [r"\$x_\$", " _hidden", "state"]
+
+
+def test_an_array_in_a_record_is_saved_with_all_its_digits(tmp_path):
+    sim = Simulation(Environment(BrownianMotion()), seed=1)
+    group = sim.add(MyopicAgent(cost=lognorm(1)), n=2000)
+    sim.on(Every(1), lambda: {"costs": group["cost"]})
+    sim.run(1).save(tmp_path)
+    assert json.loads(Results.load(tmp_path).records.costs[0]) == list(group["cost"])
