@@ -6,8 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from beliefsim.simulator.checks import FINITE, POSITIVE, brief
-from beliefsim.simulator.kernels.decorator import kernel
-from beliefsim.simulator.kernels.randomness import Word, normal_pair, uniform_pair
+from beliefsim.simulator.kernels import Word, kernel, normal_pair, uniform_pair
 from beliefsim.simulator.truth import BaseEnvironment, StatePath
 
 

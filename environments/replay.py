@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from beliefsim.simulator.kernels.decorator import kernel
-from beliefsim.simulator.kernels.elementary import expm1
-from beliefsim.simulator.kernels.threads import in_parts
+from beliefsim.simulator.kernels import expm1, in_parts, kernel
 from beliefsim.simulator.truth import BaseEnvironment, StatePath
 
 from .calibration.fitting import calibrate

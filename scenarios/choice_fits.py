@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from beliefsim.agents.ddm import speed_accuracy
-from beliefsim.simulator.kernels.threads import available_threads
+from beliefsim.simulator.kernels import available_threads
 
 from .choice_trials import (
     ChoiceColumn,

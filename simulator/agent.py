@@ -8,10 +8,7 @@ import numpy as np
 
 from .checks import choices
 from .fields import REQUIRED, Field, described, fields_of
-from .kernels.decorator import Pointer, kernel
-from .kernels.elementary import whole
-from .kernels.primitives import bits, pointer
-from .kernels.randomness import generator, uniform_pair
+from .kernels import Pointer, bits, generator, kernel, pointer, uniform_pair, whole
 from .layout import DRAW_KEY, DRAWS, ID, WAKEUPS
 from .routine import Routine
 

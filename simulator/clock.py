@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import simpy
 
 from .checks import FINITE
-from .kernels.threads import in_parts
+from .kernels import in_parts
 
 # The order within an instant. SimPy's own events have priority 0 or 1.
 AT_ONCE, BEFORE, FIRST_GROUP, AFTER = -2, -1, 3, 2**62

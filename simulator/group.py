@@ -57,6 +57,8 @@ class Group:
         self._runner = runner = Runner(self, routine, path, trace)
         self._members = runner.members
         self._pace = routine.pace(runner, priority) or self._pace_for(priority)
+        #: What the class's `prepare` keeps from one call to the next, under names of its choosing.
+        self.workspace: dict[str, Any] = {}
         self._preparing = False
         self._redraws: Counter[str] = Counter()
 

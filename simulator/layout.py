@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .kernels.decorator import kernel
+from .kernels import kernel
 
 LANES = 256
 COLUMN = LANES + 8  # the padding keeps columns from competing for the same cache lines

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .kernels.decorator import Kernel
+from .kernels import Kernel
 from .layout import FREE_CELL, FREE_WORK, ID, NOW, WAKEUPS, Batch, Slot
 
 if TYPE_CHECKING:

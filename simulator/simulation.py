@@ -15,8 +15,7 @@ from .engine.ledger import check_timeline
 from .engine.members import copier
 from .fields import described
 from .group import Group
-from .kernels.randomness import checked_seed, generator
-from .kernels.threads import available_threads
+from .kernels import available_threads, checked_seed, generator
 from .progress import watching
 from .results.frames import table_makers
 from .results.results import Results

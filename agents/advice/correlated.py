@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from beliefsim.simulator.checks import check_memory
-from beliefsim.simulator.kernels.decorator import kernel
-from beliefsim.simulator.kernels.threads import in_parts
+from beliefsim.simulator.kernels import in_parts, kernel
 
 from .pooling import Pools, unsigned
 

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 import numpy as np
 
 from beliefsim.simulator.checks import FINITE, NON_NEGATIVE, as_floats, brief
-from beliefsim.simulator.kernels.decorator import Kernel, kernel
-from beliefsim.simulator.kernels.threads import in_parts
+from beliefsim.simulator.kernels import Kernel, in_parts, kernel
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -17,8 +17,7 @@ from beliefsim.simulator import Group
 from beliefsim.simulator.engine.loops import block_of, chunk_start, fill
 from beliefsim.simulator.engine.runner import Runner
 from beliefsim.simulator.engine.scheduler import Together
-from beliefsim.simulator.kernels.decorator import kernel
-from beliefsim.simulator.kernels.primitives import pointer, shifted
+from beliefsim.simulator.kernels import kernel, pointer, shifted
 from beliefsim.simulator.layout import ESTIMATE, LANES, NOW, Blocks
 from beliefsim.simulator.routine import Columns
 from beliefsim.simulator.schedules import Timetable

@@ -9,7 +9,7 @@ from beliefsim.environments.gaussian.dense import ROUNDING, check_size
 from beliefsim.environments.linear.statespace import KIND, OFFSET, ROTATION
 from beliefsim.simulator.checks import check_memory
 from beliefsim.simulator.engine.runner import Runner
-from beliefsim.simulator.kernels.decorator import Pointer, kernel
+from beliefsim.simulator.kernels import Pointer, kernel
 from beliefsim.simulator.layout import COLUMN, Batch, Slot
 from beliefsim.simulator.routine import Stage
 from beliefsim.simulator.schedules import Poisson

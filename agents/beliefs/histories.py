@@ -18,9 +18,7 @@ from beliefsim.environments.gaussian.dense import (
     indefinite,
 )
 from beliefsim.simulator.checks import check_memory
-from beliefsim.simulator.kernels.decorator import kernel
-from beliefsim.simulator.kernels.primitives import pointer
-from beliefsim.simulator.kernels.threads import in_parts
+from beliefsim.simulator.kernels import in_parts, kernel, pointer
 
 _PARENT, _DEPTH, _ADDRESS = range(3)
 ADVICE = "Use fewer agents or wake-ups, memory=k, or a prior with a state-space form."

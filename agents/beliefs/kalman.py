@@ -8,9 +8,7 @@ import numpy as np
 
 from beliefsim.environments.linear.statespace import BLOCK_WIDTH, OFFSET, transition
 from beliefsim.simulator.engine.loops import fill
-from beliefsim.simulator.kernels.decorator import Pointer, kernel
-from beliefsim.simulator.kernels.elementary import expm1
-from beliefsim.simulator.kernels.primitives import pick, pointer, shifted
+from beliefsim.simulator.kernels import Pointer, expm1, kernel, pick, pointer, shifted
 from beliefsim.simulator.layout import COLUMN, ESTIMATE, NOW
 
 from .columns import (

@@ -4,8 +4,7 @@ They are kept oldest first, each as a time, a value and a precision; an empty sl
 The belief is rebuilt from the prior whenever it is needed.
 """
 
-from beliefsim.simulator.kernels.decorator import Pointer, kernel
-from beliefsim.simulator.kernels.primitives import call, shifted
+from beliefsim.simulator.kernels import Pointer, call, kernel, shifted
 from beliefsim.simulator.layout import COLUMN, NOW, REFUSED
 
 from .columns import (

@@ -9,7 +9,7 @@ import simpy
 
 from beliefsim.simulator import Agent
 from beliefsim.simulator.checks import FINITE, brief
-from beliefsim.simulator.kernels.randomness import Word, stream_key
+from beliefsim.simulator.kernels import Word, stream_key
 
 from .looks import Looks
 from .passage.curves import CENTRE, SCALE, evaluate

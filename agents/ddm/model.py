@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from beliefsim.simulator.checks import FINITE, NON_NEGATIVE, POSITIVE, UP_TO_INFINITY, Check, count
-from beliefsim.simulator.kernels.randomness import checked_seed, generator, stream_key
-from beliefsim.simulator.kernels.threads import in_parts
+from beliefsim.simulator.kernels import checked_seed, generator, in_parts, stream_key
 
 from .passage.curves import SCALE, Boundary, Function
 from .passage.inversion import Tables

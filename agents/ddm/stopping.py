@@ -14,9 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from beliefsim.simulator.checks import FINITE, NON_NEGATIVE
-from beliefsim.simulator.kernels.decorator import kernel
-from beliefsim.simulator.kernels.randomness import Word
-from beliefsim.simulator.kernels.threads import in_parts
+from beliefsim.simulator.kernels import Word, in_parts, kernel
 
 from .passage.curves import SCALE, Boundary, Curve
 from .passage.walk import NEVER, walk, walk_looks

@@ -2,10 +2,20 @@
 
 import math
 
-from beliefsim.simulator.kernels.decorator import Pointer, kernel
-from beliefsim.simulator.kernels.elementary import whole
-from beliefsim.simulator.kernels.primitives import bits, call, from_bits, pick, pointer
-from beliefsim.simulator.kernels.randomness import Word, philox, squared_radius, turned
+from beliefsim.simulator.kernels import (
+    Pointer,
+    Word,
+    bits,
+    call,
+    from_bits,
+    kernel,
+    philox,
+    pick,
+    pointer,
+    squared_radius,
+    turned,
+    whole,
+)
 from beliefsim.simulator.layout import COLUMN, ESTIMATE, ID, LOOK, NOW, STATE, WAKEUPS
 
 from ..beliefs.columns import (

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from beliefsim.simulator import Group
-from beliefsim.simulator.kernels.randomness import generator
+from beliefsim.simulator.kernels import generator
 from beliefsim.simulator.schedules import Timetable
 
 from .outlooks import next_wakeup

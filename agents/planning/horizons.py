@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from beliefsim.simulator.kernels.decorator import kernel
+from beliefsim.simulator.kernels import kernel
 
 from .riccati import bought, filter_forwards, newton_step, value_backwards
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beliefsim.simulator.kernels.decorator import kernel
+from beliefsim.simulator.kernels import kernel
 
 _ROUNDING = 1e-10
 

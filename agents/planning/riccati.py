@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from beliefsim.environments.linear.statespace import transition
-from beliefsim.simulator.kernels.decorator import kernel
+from beliefsim.simulator.kernels import kernel
 
 
 @kernel(inline=True)

@@ -9,8 +9,7 @@ import numpy as np
 
 from beliefsim.environments import StateSpace
 from beliefsim.environments.linear.statespace import markov_step
-from beliefsim.simulator.kernels.decorator import kernel
-from beliefsim.simulator.kernels.threads import in_parts
+from beliefsim.simulator.kernels import in_parts, kernel
 
 # The trapezoid rule in log x, for means over an exponential x of mean 1.
 _GAPS = np.exp(np.arange(-24, 3.7, 0.4))

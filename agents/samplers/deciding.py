@@ -10,9 +10,7 @@ import numpy as np
 
 from beliefsim.environments.choice_task import deal
 from beliefsim.simulator.engine.loops import WOKEN, block_of, run_stages, tally, trace_row
-from beliefsim.simulator.kernels.decorator import Pointer, kernel
-from beliefsim.simulator.kernels.primitives import pointer, shifted
-from beliefsim.simulator.kernels.randomness import Word
+from beliefsim.simulator.kernels import Pointer, Word, kernel, pointer, shifted
 from beliefsim.simulator.layout import (
     BUSY,
     COLUMN,

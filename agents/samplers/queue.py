@@ -8,7 +8,7 @@ import numpy as np
 from beliefsim.simulator.engine.poisson import LazyApart
 from beliefsim.simulator.engine.runner import Runner
 from beliefsim.simulator.engine.scheduler import Pace, Together
-from beliefsim.simulator.kernels.threads import in_parts
+from beliefsim.simulator.kernels import in_parts
 from beliefsim.simulator.layout import Blocks
 
 from .deciding import foresee, outlook, queue_starts, take_turns

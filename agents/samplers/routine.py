@@ -16,7 +16,7 @@ from beliefsim.simulator.checks import check_memory
 from beliefsim.simulator.engine.ledger import Trace
 from beliefsim.simulator.engine.loops import TRACE_LEAD
 from beliefsim.simulator.engine.runner import Runner
-from beliefsim.simulator.kernels.randomness import Word, stream_key
+from beliefsim.simulator.kernels import Word, stream_key
 from beliefsim.simulator.layout import COLUMN, WAKEUPS, Slot
 from beliefsim.simulator.results.snapshot import mean_of
 from beliefsim.simulator.routine import Columns, Hook, Routine

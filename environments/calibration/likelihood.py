@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beliefsim.simulator.kernels.decorator import kernel
+from beliefsim.simulator.kernels import kernel
 
 from ..gaussian.built_in import FractionalBrownianMotion, Periodic, SquaredExponential
 from ..gaussian.process import GaussianProcess

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from beliefsim.simulator.checks import FINITE
-from beliefsim.simulator.kernels.decorator import kernel
+from beliefsim.simulator.kernels import kernel
 
 from .built_in import fractional_covariance
 from .process import GaussianProcess

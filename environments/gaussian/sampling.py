@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from beliefsim.simulator.checks import count
-from beliefsim.simulator.kernels.decorator import kernel
-from beliefsim.simulator.kernels.randomness import checked_seed, generator
+from beliefsim.simulator.kernels import checked_seed, generator, kernel
 
 from ..linear.statespace import Component, markov_step, transition
 from ..paths.process_path import Settled, separate

@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from beliefsim.simulator.kernels.decorator import kernel
-from beliefsim.simulator.kernels.threads import in_parts
+from beliefsim.simulator.kernels import in_parts, kernel
 
 from .statespace import StateSpace, transition
 

@@ -10,9 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beliefsim.simulator.kernels.decorator import kernel
-from beliefsim.simulator.kernels.elementary import expm1
-from beliefsim.simulator.kernels.primitives import fma
+from beliefsim.simulator.kernels import expm1, fma, kernel
 
 # The kinds of component, and how many numbers each keeps.
 MARKOV, TREND, ROTATION, MATERN_32, MATERN_52 = range(5)

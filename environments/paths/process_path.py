@@ -8,8 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from beliefsim.simulator.checks import FINITE, NON_NEGATIVE
-from beliefsim.simulator.kernels.decorator import kernel
-from beliefsim.simulator.kernels.randomness import generator
+from beliefsim.simulator.kernels import generator, kernel
 from beliefsim.simulator.truth import StatePath
 
 from ..gaussian.dense import DENSE_LIMIT, History, bands, check_size, evaluate

@@ -13,10 +13,17 @@ from functools import lru_cache
 
 import numpy as np
 
-from beliefsim.simulator.kernels.decorator import kernel
-from beliefsim.simulator.kernels.primitives import bits, fma, from_bits
-from beliefsim.simulator.kernels.randomness import Word, philox, squared_radius, turned
-from beliefsim.simulator.kernels.threads import in_parts
+from beliefsim.simulator.kernels import (
+    Word,
+    bits,
+    fma,
+    from_bits,
+    in_parts,
+    kernel,
+    philox,
+    squared_radius,
+    turned,
+)
 
 from ..linear.statespace import NOISE, SIZES, Component, transition
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from beliefsim.simulator import Results
-from beliefsim.simulator.results.plots import add_legend, colour, new_figure, plot_beliefs
+from beliefsim.simulator.plots import add_legend, colour, new_figure, plot_beliefs
 
 if TYPE_CHECKING:
     import pandas as pd

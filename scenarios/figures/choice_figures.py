@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from beliefsim.agents.ddm import Looks, UncertainDifference, speed_accuracy
-from beliefsim.simulator.results.plots import add_legend, colour, new_figure
+from beliefsim.simulator.plots import add_legend, colour, new_figure
 
 from ..models.choice_rules import boundary_of, rules_for
 

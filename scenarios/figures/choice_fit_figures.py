@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from beliefsim.agents.ddm import speed_accuracy
-from beliefsim.simulator.results.plots import add_legend, colour, new_figure, plain
+from beliefsim.simulator.plots import add_legend, colour, new_figure, plain
 
 from ..choice_trials import Trials
 from ..models.choice_models import MODELS, Constant, Uncertain

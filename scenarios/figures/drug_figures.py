@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from beliefsim.simulator import Results, Simulation, sweep
-from beliefsim.simulator.results.plots import add_legend, colour, new_figure, plain, plot_beliefs
+from beliefsim.simulator.plots import add_legend, colour, new_figure, plain, plot_beliefs
 
 from ..framework.scenario import Outcome
 from ..models.drug_designs import DESIGNS, MEASURES

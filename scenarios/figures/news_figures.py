@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from beliefsim.simulator import Results, Simulation
-from beliefsim.simulator.results.plots import (
+from beliefsim.simulator.plots import (
     add_legend,
     colour,
     new_figure,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from beliefsim.agents.ddm import DDM, UncertainDifference
-from beliefsim.simulator.results.plots import add_legend, colour, new_figure
+from beliefsim.simulator.plots import add_legend, colour, new_figure
 
 from ..choice_trials import Trials
 

@@ -7,10 +7,7 @@ holds the next wake-up of every agent that still has one in the span.
 
 import numpy as np
 
-from ..kernels.decorator import Pointer, kernel
-from ..kernels.elementary import log, whole
-from ..kernels.primitives import call, pointer, shifted
-from ..kernels.randomness import Word, uniform_pair
+from ..kernels import Pointer, Word, call, kernel, log, pointer, shifted, uniform_pair, whole
 from ..layout import (
     COLUMN,
     ID,

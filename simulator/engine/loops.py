@@ -10,8 +10,7 @@ Threads share out whole chunks, so their number changes no result.
 
 import numpy as np
 
-from ..kernels.decorator import Pointer, kernel
-from ..kernels.primitives import call, pointer, shifted
+from ..kernels import Pointer, call, kernel, pointer, shifted
 from ..layout import (
     BLOCK_SIZE,
     CELLS_AT,

@@ -14,7 +14,7 @@ from simpy.resources.base import BaseResource
 from ..agent import Agent, Detached
 from ..checks import check_memory, choices
 from ..fields import SETTING, shared_array
-from ..kernels.randomness import generator, stream_key
+from ..kernels import generator, stream_key
 from ..layout import (
     ARRAY_SIZE,
     BLOCK_SIZE,

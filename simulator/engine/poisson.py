@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.randomness import stream_key
-from ..kernels.threads import in_parts
+from ..kernels import in_parts, stream_key
 from ..layout import Blocks
 from ..schedules import Poisson
 from .arrivals import GAPS, NEXT, RATE, draw_arrivals, run_arrivals, unit_gaps

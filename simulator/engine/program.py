@@ -12,7 +12,7 @@ import numpy as np
 from ..agent import compiled_random, is_built_in
 from ..checks import brief
 from ..compiler.reading import Constant, Reading
-from ..kernels.decorator import Kernel
+from ..kernels import Kernel
 from ..layout import (
     COLUMN,
     MEASURE_COUNT,

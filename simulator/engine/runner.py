@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from ..checks import brief
-from ..kernels.decorator import Kernel
-from ..kernels.threads import in_parts
+from ..kernels import Kernel, in_parts
 from ..layout import BUSY, COLUMN, ESTIMATE, LANES, LOOK, NOW, REFUSED, STATE, Batch, Blocks, Slot
 from ..routine import Columns, Hook, Refused, Routine
 from ..truth import StatePath

@@ -1,1 +1,46 @@
 """Machine code: the `kernel` decorator, and what a kernel may call."""
+
+from .decorator import Kernel, Pointer, kernel
+from .elementary import cos_sin, expm1, log, whole
+from .primitives import bits, call, fma, from_bits, pick, pointer, shifted
+from .randomness import (
+    Word,
+    checked_seed,
+    generator,
+    normal_pair,
+    philox,
+    squared_radius,
+    stream_key,
+    turned,
+    uniform_pair,
+)
+from .threads import available_threads, in_parts, limit_threads
+
+__all__ = [
+    "Kernel",
+    "Pointer",
+    "Word",
+    "available_threads",
+    "bits",
+    "call",
+    "checked_seed",
+    "cos_sin",
+    "expm1",
+    "fma",
+    "from_bits",
+    "generator",
+    "in_parts",
+    "kernel",
+    "limit_threads",
+    "log",
+    "normal_pair",
+    "philox",
+    "pick",
+    "pointer",
+    "shifted",
+    "squared_radius",
+    "stream_key",
+    "turned",
+    "uniform_pair",
+    "whole",
+]

@@ -77,9 +77,9 @@ class Results:
 
     def plot(self) -> "Figure":
         """Draw the timeline: the state with each group's beliefs, and the measures over time."""
-        from .plots import plot_results
+        from ..plots import plot_timeline
 
-        return plot_results(self)
+        return plot_timeline(self.timeline)
 
     def save(self, folder: PathLike) -> Path:
         """Write a CSV file for each table that has rows, and results.json; return the folder.

@@ -13,7 +13,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from .. import progress
-from ..kernels.threads import limit_threads
+from ..kernels import limit_threads
 from .jobs import Failure, Job, Outcome, Task
 from .workers import Outcomes
 

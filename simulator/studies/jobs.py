@@ -14,7 +14,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from ..checks import brief
-from ..results.results import Results
+from ..results import Results
 from ..simulation import Simulation
 from .rows import Misuse, encode
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..results.plots import COLOURS, add_legend, colour, new_figure, plain
+from ..plots import COLOURS, add_legend, colour, new_figure, plain
 
 if TYPE_CHECKING:
     import pandas as pd

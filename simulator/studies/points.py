@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..checks import brief
-from ..kernels.randomness import stream_key
+from ..kernels import stream_key
 from .fingerprints import fingerprint
 
 MOST_RUNS = 10**7

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..checks import choices, count
+from ..results import Results
 from ..results.display import as_html, as_text, with_intervals
-from ..results.results import Results
 from ..saving import archives
 from ..saving.folder import PathLike
 from ..simulation import Simulation

@@ -9,8 +9,8 @@ from typing import Any
 
 from .. import progress as run_progress
 from ..checks import NON_NEGATIVE, brief, count
-from ..kernels.randomness import checked_seed
-from ..results.results import Results
+from ..kernels import checked_seed
+from ..results import Results
 from ..saving.archives import package_version
 from ..saving.folder import Folder, PathLike
 from ..simulation import Simulation

@@ -20,8 +20,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any
 
 from .. import progress
-from ..kernels.randomness import Word, uniform_pair
-from ..kernels.threads import available_threads, limit_threads
+from ..kernels import Word, available_threads, limit_threads, uniform_pair
 from .jobs import Failure, Job, Outcome, Task
 
 Outcomes = Generator[tuple[Task, Outcome], None, None]

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from beliefsim.simulator.kernels.decorator import kernel
+from beliefsim.simulator.kernels import kernel
 
 from ..passage.curves import DECAY, Boundary, Curve, cell_nodes
 from .universal import REACH, natural_units, universal_curve

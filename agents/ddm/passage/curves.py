@@ -13,8 +13,7 @@ from numpy.polynomial import chebyshev, polynomial
 from numpy.typing import ArrayLike
 
 from beliefsim.simulator.checks import NON_NEGATIVE, Check, as_floats
-from beliefsim.simulator.kernels.decorator import kernel
-from beliefsim.simulator.kernels.primitives import fma
+from beliefsim.simulator.kernels import fma, kernel
 
 TERMS = 12
 # The columns of a cell. CONCAVITY bounds −b″; the polynomial's variable runs from −1 to 1.

@@ -9,9 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from beliefsim.simulator.kernels.decorator import kernel
-from beliefsim.simulator.kernels.elementary import expm1
-from beliefsim.simulator.kernels.randomness import Word, uniform_pair
+from beliefsim.simulator.kernels import Word, expm1, kernel, uniform_pair
 
 from .law import BOTH_SIDES, Passage, Spread
 from .walk import ONE

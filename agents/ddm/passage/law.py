@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial.legendre import leggauss
 
-from beliefsim.simulator.kernels.decorator import kernel
+from beliefsim.simulator.kernels import kernel
 
 from .curves import DECAY, HIGH, LOW, Curve, curve_at, height_and_slope, locate
 from .volterra import MOST_PANELS, panel_value, solve

@@ -10,9 +10,7 @@ import math
 import numpy as np
 from numpy.polynomial.legendre import leggauss
 
-from beliefsim.simulator.kernels.decorator import kernel
-from beliefsim.simulator.kernels.elementary import expm1
-from beliefsim.simulator.kernels.primitives import fma
+from beliefsim.simulator.kernels import expm1, fma, kernel
 
 from .curves import DECAY, HIGH, LOW, STRETCH, TERMS, curve_at, height_and_slope, locate
 

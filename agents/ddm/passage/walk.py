@@ -9,8 +9,7 @@ import math
 
 import numpy as np
 
-from beliefsim.simulator.kernels.decorator import kernel
-from beliefsim.simulator.kernels.randomness import Word, normal_pair, uniform_pair
+from beliefsim.simulator.kernels import Word, kernel, normal_pair, uniform_pair
 
 from .curves import CONCAVITY, HIGH, height_and_slope, locate
 

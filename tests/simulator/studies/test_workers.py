@@ -15,7 +15,7 @@ from pandas.testing import assert_frame_equal
 from beliefsim.agents import Learner, MyopicAgent
 from beliefsim.environments import BrownianMotion, Environment
 from beliefsim.simulator import Simulation, Study, sweep
-from beliefsim.simulator.kernels.threads import available_threads
+from beliefsim.simulator.kernels import available_threads
 from beliefsim.simulator.studies import executors
 
 GRID = {"cost": [0.25, 1.0, 4.0]}

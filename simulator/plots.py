@@ -6,14 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..routine import CENSUS
+from .routine import CENSUS
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-    from .results import Results
 
 #: Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F", "#B8A900")
@@ -71,9 +69,8 @@ def add_legend(figure: "Figure") -> None:
         )
 
 
-def plot_results(results: "Results") -> "Figure":
+def plot_timeline(timeline: "pd.DataFrame") -> "Figure":
     """The state with each group's beliefs, if they have any, and then the measures over time."""
-    timeline = results.timeline
     if timeline.empty:
         raise ValueError("There is no timeline to plot: run the simulation, with a record_every.")
     measures = [name for name in timeline if name not in _NOT_SHOWN]
