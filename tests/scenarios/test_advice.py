@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from beliefsim.environments import DataWarning
 from beliefsim.scenarios.advice import build, by_place
-from beliefsim.scenarios.cli.main import main
+from beliefsim.scenarios.cli import main
 from beliefsim.scenarios.models.networks import read_edges, standard_network
 
 TIES = [("007", "7"), ("7", "NA"), ("=1+1", "7"), ("<script>", "$x_$"), ("$x_$", "007")]

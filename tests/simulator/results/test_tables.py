@@ -7,7 +7,8 @@ from scipy.stats import lognorm
 
 from beliefsim.agents import MyopicAgent
 from beliefsim.environments import BrownianMotion, Environment, OrnsteinUhlenbeck
-from beliefsim.simulator import TABLES, Agent, Every, Poisson, Results, Simulation
+from beliefsim.simulator import Agent, Every, Poisson, Results, Simulation
+from beliefsim.simulator.results.results import TABLES
 
 MEASURES = ["precision", "variance", "squared_error", "spending", "loss"]
 

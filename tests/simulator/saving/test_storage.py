@@ -15,7 +15,8 @@ from pandas.testing import assert_frame_equal
 
 from beliefsim.agents import BudgetAgent, MyopicAgent
 from beliefsim.environments import BrownianMotion, Environment
-from beliefsim.simulator import TABLES, Every, Folder, Results, Simulation, Study, sweep
+from beliefsim.simulator import Every, Folder, Results, Simulation, Study, sweep
+from beliefsim.simulator.results.results import TABLES
 from beliefsim.simulator.saving import archives
 
 SAMPLES = Path(__file__).parent / "saved"
