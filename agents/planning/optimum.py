@@ -7,7 +7,7 @@ import numpy as np
 from beliefsim.simulator.schedules import Timetable
 
 from .horizons import Horizon
-from .outlooks import Outlook
+from .uncertainty import Outlook
 
 EXACT = 1e-9  # the relative error left in a worth
 

@@ -13,8 +13,8 @@ from beliefsim.simulator import At
 from beliefsim.simulator.checks import BELOW_ONE, NON_NEGATIVE, POSITIVE
 
 from .optimum import Planner
-from .outlooks import prior_outlook
 from .targets import finite_worths
+from .uncertainty import prior_outlook
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,7 +9,8 @@ from beliefsim.simulator import Group
 
 from .futures import futures, rates
 from .kinds import kinds
-from .outlooks import Outlook, outlook_of
+from .outlooks import outlook_of
+from .uncertainty import Outlook
 
 _REACH = 5  # a trial lasts until the discount has fallen to about exp(−5)
 _SHORTEST = 32
