@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from beliefsim.simulator.checks import brief, choices
+from beliefsim.simulator.estimation import Axis, maximise
 
 from ..files.series import times_and_values
 from ..gaussian.built_in import (
@@ -26,7 +27,6 @@ from ..gaussian.built_in import (
 from ..gaussian.dense import DENSE_LIMIT
 from ..gaussian.process import GaussianProcess
 from .likelihood import Profile, likelihood
-from .search import Axis, maximise
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -216,7 +216,7 @@ def _families(name: str, data: _Standardised) -> list[Family]:
         SquaredExponential: by_length(SquaredExponential),
         FractionalBrownianMotion: (
             lambda hurst: FractionalBrownianMotion(hurst, gap**-hurst),
-            [Axis((0.1, 0.3, 0.5, 0.7, 0.9), 0.1, 0.005, 0.995)],
+            [Axis(0.005, 0.995, (0.1, 0.3, 0.5, 0.7, 0.9), 0.1)],
         ),
     }
     return [families[kind]]
@@ -225,8 +225,8 @@ def _families(name: str, data: _Standardised) -> list[Family]:
 def _periodic(data: _Standardised) -> Family:
     """Periodic processes, by how many times they repeat in the series."""
     likely, span = _likely_cycles(data), data.times[-1]
-    repeats = Axis(likely, 0.05, 0.05, max(likely) + 1, scattered=True)
-    lengths = Axis(np.log([0.12, 0.3, 0.8, 2, 6]).tolist(), 0.5, math.log(0.1), math.log(100))
+    repeats = Axis(0.05, max(likely) + 1, likely, 0.05, scattered=True)
+    lengths = Axis(math.log(0.1), math.log(100), np.log([0.12, 0.3, 0.8, 2, 6]).tolist(), 0.5)
     return lambda cycles, x: Periodic(span / cycles, math.exp(x)), [repeats, lengths]
 
 
@@ -277,11 +277,11 @@ def _best(
         point: tuple[float, ...] = (0.0,)
     elif data.noise:
         loudest = (3 if kind is LinearTrend else 2) * math.log(len(data.times)) + 2
-        point = maximise(height, [*shape, Axis.even(-8, loudest, 2, beyond=22)])
+        point = _highest(height, [*shape, Axis.even(-8, loudest, 2, beyond=22)])
         if height(*point[:-1], -math.inf) > height(*point) - 1e-9:
             point = (*point[:-1], -math.inf)
     else:
-        point = (*maximise(lambda *point: height(*point, -math.inf), shape), -math.inf)
+        point = (*_highest(lambda *point: height(*point, -math.inf), shape), -math.inf)
 
     profile, noise = fit(*point)
     unit, n_parameters = make(*point[:-1]), _n_parameters(kind, data.noise)
@@ -299,3 +299,10 @@ def _best(
         float(profile.log_likelihood - (len(data.times) - 1) * math.log(data.spread)),
         n_parameters,
     )
+
+
+def _highest(height: Callable[..., float], axes: Sequence[Axis]) -> tuple[float, ...]:
+    if not axes:
+        return ()
+    bounds = {str(k): axis for k, axis in enumerate(axes)}
+    return tuple(maximise(lambda **point: height(*point.values()), bounds).parameters.values())

@@ -128,7 +128,7 @@ def test_snack_choices_show_complementarity(data_file):
         ([], [], BOUNDS, "at least one"),
         ([1], [1], {**BOUNDS, "delay": (1, 0)}, "bounds of delay"),
         ([1], [1], {**BOUNDS, "height": (-2, -1)}, "boundary must be positive"),
-        ([1, 6], [1, 1], {**BOUNDS, "delay": (7, 8)}, r"trial 1 \(rt = 6\)"),
+        ([1, 6], [1, 1], {**BOUNDS, "delay": (7, 8)}, r"row 1 \(rt = 6"),
     ],
 )
 def test_a_fit_that_cannot_be_made_says_why(rt, choice, bounds, message):
