@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -10,20 +11,30 @@ from typing import Any
 
 import numpy as np
 
+from .quotas import memory_quota
+
 
 @dataclass(frozen=True)
 class Check:
-    """A rule for numbers: `holds` tests one or an array, and `wording` follows "must be"."""
+    """A rule for numbers: `holds` tests one or an array, and `wording` follows "must be".
+
+    >>> Check("a share", lambda x: (x >= 0) & (x <= 1)).array("trust", [0.5, 2])
+    Traceback (most recent call last):
+    ValueError: trust must be a share, but item 1 is 2.0.
+    """
 
     wording: str
     holds: Callable[[Any], Any]
 
     def number(self, name: str, value: Any) -> float:
-        """`value` as a float, or an error that names it."""
-        if isinstance(value, np.ndarray) and value.ndim == 0:
-            value = value.item()
-        if not isinstance(value, float | int | Real):
-            raise TypeError(f"{name} must be a number, but is {brief(value)}.")
+        """`value` as a float, or an error that names it. A missing value counts as NaN."""
+        if not isinstance(value, float | int):
+            if _is_missing(value):
+                value = math.nan
+            elif isinstance(value, np.ndarray | np.bool_) and value.ndim == 0:
+                value = value.item()
+            if not isinstance(value, Real):
+                raise TypeError(f"{name} must be a number, but is {brief(value)}.")
         if not self.holds(float(value)):
             raise ValueError(f"{name} must be {self.wording}, but is {value}.")
         return float(value)
@@ -49,18 +60,55 @@ WHOLE = Check("a whole number", lambda x: (np.floor(x) == x) & (abs(x) <= 2**53)
 
 
 def as_floats(name: str, values: Any) -> np.ndarray:
-    """`values` as a float array. Text, dates and `None` are refused rather than converted."""
+    """`values` as a float array. Text, dates and `None` are refused rather than converted.
+
+    What NumPy masks, or pandas holds as NA, becomes NaN.
+
+    >>> as_floats("signals", np.ma.masked_equal([3, -999], -999))
+    array([ 3., nan])
+    """
     try:
-        array = np.asarray(values)
-        if array.dtype.kind == "O" and all(isinstance(x, Real) for x in array.flat):
-            return array.astype(float)
-        return array.astype(float, casting="same_kind", copy=False)
+        return _floats(values)
     except (TypeError, ValueError):
         raise TypeError(f"{name} must be numbers, but is {brief(values)}.") from None
 
 
+def _floats(values: Any) -> np.ndarray:
+    if _has_mask(values):
+        if isinstance(values, list | tuple):
+            return np.array([_floats(part) for part in values])
+        return np.where(np.ma.getmaskarray(values), math.nan, _floats(values.filled(0)))
+    array = np.asarray(values)
+    if array.dtype.kind == "O":
+        items = [math.nan if _is_missing(item) else item for item in array.flat]
+        if all(isinstance(item, Real | np.bool_) for item in items):
+            return np.array(items, float).reshape(array.shape)
+    return array.astype(float, casting="same_kind", copy=False)
+
+
+def _has_mask(values: object) -> bool:
+    """Whether this is a masked array, or a list with one at any depth."""
+    if "numpy.ma" not in sys.modules:  # NumPy loads it on first use, which takes a while
+        return False
+    if not isinstance(values, list | tuple):
+        return isinstance(values, np.ma.MaskedArray)
+    nested = any(issubclass(k, list | tuple | np.ma.MaskedArray) for k in set(map(type, values)))
+    return nested and any(map(_has_mask, values))
+
+
+def _is_missing(value: object) -> bool:
+    """Whether this is a single masked value, or pandas' NA."""
+    if isinstance(value, np.ndarray):
+        return value.ndim == 0 and _has_mask(value) and np.ma.is_masked(value)
+    return type(value).__name__ == "NAType"
+
+
 def count(name: str, value: Any, least: int = 0, most: float = math.inf) -> int:
-    """`value` as an int from `least` to `most`, or an error that names it."""
+    """`value` as an int from `least` to `most`, or an error that names it.
+
+    >>> count("n", 1e3, least=1)
+    1000
+    """
     number = int(WHOLE.number(name, value))
     if number < least:
         raise ValueError(f"{name} must be at least {least}, but is {number}.")
@@ -70,7 +118,11 @@ def count(name: str, value: Any, least: int = 0, most: float = math.inf) -> int:
 
 
 def choices(wanted: object, known: Iterable[object]) -> str:
-    """The end of an error about an unknown name: the likely one, and all that there are."""
+    """The end of an error about an unknown name: the likely one, and all that there are.
+
+    >>> choices("cots", ["cost", "budget"])
+    "Did you mean 'cost'? There are: cost, budget."
+    """
     names = [str(name) for name in known]
     close = get_close_matches(str(wanted), names, n=1)
     guess = f"Did you mean {close[0]!r}? " if close else ""
@@ -78,19 +130,31 @@ def choices(wanted: object, known: Iterable[object]) -> str:
 
 
 def brief(value: object, width: int = 60) -> str:
-    """A `repr` short enough for an error message, and the same in every process."""
+    """A `repr` short enough for an error message, and the same in every process.
+
+    >>> brief(object())
+    '<object object>'
+    """
     text = " ".join(re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value)).split())
     return text if len(text) <= width else f"{text[: width - 3]}..."
 
 
 def check_memory(what: str, size: float, advice: str) -> None:
-    """Refuse to start on something of `size` bytes that the machine cannot hold."""
-    if size > 2**30:
+    """Refuse to start on something of `size` bytes that the machine or container cannot hold.
+
+    >>> check_memory("The trace", 1e18, "Trace fewer agents.")
+    Traceback (most recent call last):
+    ValueError: The trace would need 1,000,000,000.0 GB of memory, and ... Trace fewer agents.
+    """
+    total, limit = memory_quota(), "this container or job is limited to"
+    if size > 2**30:  # any machine has this much, and psutil is slow to load
         import psutil
 
-        total = psutil.virtual_memory().total
-        if size > 0.8 * total:
-            raise ValueError(
-                f"{what} would need {size / 1e9:,.0f} GB of memory, and this machine has "
-                f"{total / 1e9:,.0f} GB. {advice}"
-            )
+        installed = psutil.virtual_memory().total
+        if installed < total:
+            total, limit = installed, "this machine has"
+    if size > 0.8 * total:
+        raise ValueError(
+            f"{what} would need {size / 1e9:,.1f} GB of memory, and {limit} "
+            f"{total / 1e9:,.1f} GB. {advice}"
+        )

@@ -4,7 +4,7 @@ import inspect
 import math
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Annotated, Any, ClassVar, Final, Union, get_args, get_origin
@@ -60,9 +60,8 @@ class Field:
         if self.kind not in _OF_KIND or (value is None and self.optional) or is_random(value):
             return value
         if isinstance(value, float | int) or np.ndim(value) == 0:
-            value = value.item() if isinstance(value, np.generic) else value
             for check in self._checks():
-                check.number(str(self), value)
+                value = check.number(str(self), value)
             return self.kind(value)
         array = as_floats(str(self), value).copy()
         if array.ndim != 1:
@@ -75,10 +74,7 @@ class Field:
         if is_random(value):
             hint = "\nUse a distribution without such values, such as scipy.stats.lognorm."
             try:
-                if hasattr(value, "rvs"):
-                    draws = value.rvs(size=len(ids), random_state=rng())
-                else:
-                    draws = value.sample(len(ids), rng=rng())
+                draws = _draws(value, len(ids), rng())
             except (TypeError, ValueError) as error:
                 raise ValueError(
                     f"{self} cannot be drawn from its distribution: {error}"
@@ -96,7 +92,9 @@ class Field:
         unknown = isinstance(self.default, float) and math.isnan(self.default)
         return (*self.checks, *_OF_KIND[self.kind]) or (_ANY if unknown else NUMBER,)
 
-    def _checked(self, values: np.ndarray, ids: Any, hint: str) -> np.ndarray:
+    def _checked(
+        self, values: np.ndarray, ids: np.ndarray | Sequence[int], hint: str
+    ) -> np.ndarray:
         for check in self._checks():
             good = check.holds(values)
             if not np.all(good):
@@ -112,7 +110,7 @@ def fields_of(cls: type) -> dict[str, Field]:
     """The public annotated attributes of a class and its bases, those of the bases first."""
     fields: dict[str, Field] = {}
     for base in reversed(cls.__mro__):
-        for name, written in inspect.get_annotations(base).items():
+        for name, written in annotations_of(base).items():
             hint = _evaluated(written, base)
             if name.startswith("_") or ClassVar in (hint, get_origin(hint)):
                 continue
@@ -121,14 +119,26 @@ def fields_of(cls: type) -> dict[str, Field]:
     return fields
 
 
+def annotations_of(cls: type) -> dict[str, Any]:
+    """A class's own annotations, even if they name something that is not defined yet."""
+    if sys.version_info >= (3, 14):
+        import annotationlib
+
+        return annotationlib.get_annotations(cls, format=annotationlib.Format.FORWARDREF)
+    return inspect.get_annotations(cls)
+
+
 def shared_array(field: Field, value: Any) -> np.ndarray:
     """A read-only copy of an array that all agents of a group index."""
-    array = np.asarray(value)
-    if array.dtype.kind not in "biuf" or not 1 <= array.ndim <= 3:
+    floats = as_floats(str(field), value)
+    if not 1 <= floats.ndim <= 3:
         raise TypeError(
             f"{field} must be an array of numbers with 1 to 3 axes, not {brief(value)}."
         )
-    array = np.array(array, float if array.dtype.kind == "f" else np.int64, order="C")
+    if not np.isnan(floats).any() and np.asarray(value).dtype.kind in "biu":
+        array = np.array(value, np.int64, order="C")
+    else:
+        array = np.array(floats, order="C")
     array.flags.writeable = False
     return array
 
@@ -143,6 +153,19 @@ def described(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return brief(value.ravel()[:30].tolist())
     return brief(value, 500)
+
+
+def _draws(distribution: Any, size: int, rng: np.random.Generator) -> np.ndarray:
+    """One draw for each agent, from a SciPy distribution of the old style or the new."""
+    if hasattr(distribution, "rvs"):
+        return distribution.rvs(size=size, random_state=rng)
+    # Given arrays as parameters, `sample(size)` would draw `size` times for each of their items.
+    shape = np.shape(distribution.support()[0])
+    if math.prod(shape) == 1:
+        return distribution.sample(size, rng=rng)
+    if shape != (size,):
+        raise ValueError(f"its parameters have shape {shape}, but there are {size:,} agents.")
+    return distribution.sample(rng=rng)
 
 
 def _field(cls: type, name: str, hint: Any, inherited: Field | None) -> Field:
@@ -182,10 +205,12 @@ def _evaluated(hint: Any, owner: type) -> Any:
     if not isinstance(hint, str):
         return hint
     module = sys.modules.get(owner.__module__)
+    names = {**globals(), **(vars(module) if module else {})}
     try:
-        return eval(hint, {**globals(), **(vars(module) if module else {})})
+        return eval(hint, names)
     except NameError:  # a local class, or one imported only for type checking: not a number
-        return object
+        outermost = hint.partition("[")[0]
+        return ClassVar if outermost.endswith("ClassVar") else object
 
 
 def is_random(value: Any) -> bool:

@@ -3,25 +3,40 @@
 Numba's `prange` is not used: under GNU OpenMP it kills a forked child, and sweeps fork.
 """
 
+import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 
+from ..quotas import core_quota
+
 _limit: int | None = None
 
 
 def available_threads() -> int:
-    """How many threads a job may use by default: every core, unless limited."""
+    """How many threads a job may use by default: every core within a container's quota.
+
+    >>> available_threads() >= 1
+    True
+    """
     if _limit is not None:
         return _limit
     if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+        cores = len(os.sched_getaffinity(0))
+    else:
+        cores = os.cpu_count() or 1
+    return math.ceil(min(cores, core_quota()))
 
 
 def limit_threads(count: int | None) -> None:
-    """Set this process's default number of threads, as a worker among others must."""
+    """Set this process's default number of threads, as a worker among others must.
+
+    >>> limit_threads(1)
+    >>> available_threads()
+    1
+    >>> limit_threads(None)
+    """
     global _limit
     _limit = count
 
@@ -30,6 +45,11 @@ def in_parts(job: Callable[[int, int], object], size: int, threads: int | None =
     """Call `job(start, stop)` on even parts of `range(size)`, a thread each, and wait for all.
 
     Handing over costs about 0.1 ms, so pass `threads=1` for a job under a millisecond.
+
+    >>> parts = []
+    >>> in_parts(lambda start, stop: parts.append((start, stop)), 10, threads=2)
+    >>> sorted(parts)
+    [(0, 5), (5, 10)]
     """
     parts = min(threads or available_threads(), size)
     if parts <= 1:
