@@ -1,5 +1,24 @@
 """Populations put together for a question, the command line and the report."""
 
-from .framework.scenario import DayFirst, DecimalMark, Findings, Outcome, Scenario, Sheet
+from .framework.findings import Findings, Outcome
+from .framework.reading import (
+    DayFirst,
+    DecimalMark,
+    Reading,
+    Sheet,
+    cached_by_contents,
+    reader_options,
+)
+from .framework.scenario import Scenario
 
-__all__ = ["DayFirst", "DecimalMark", "Findings", "Outcome", "Scenario", "Sheet"]
+__all__ = [
+    "DayFirst",
+    "DecimalMark",
+    "Findings",
+    "Outcome",
+    "Reading",
+    "Scenario",
+    "Sheet",
+    "cached_by_contents",
+    "reader_options",
+]

@@ -17,10 +17,10 @@ from ..choice_trials import (
     read_trials,
 )
 from ..figures import davies_figures, stopping_figures
-from ..framework.commands import FOLDER, plain_errors
-from ..framework.options import options_of
+from ..framework.options import FOLDER, options_of
+from ..framework.reading import DecimalMark, Sheet
 from ..framework.report import as_png
-from ..framework.scenario import DecimalMark, Sheet
+from ..framework.terminal import plain_messages
 
 
 def _trials(
@@ -57,7 +57,7 @@ def _trials(
 )
 def command(out: Path, **reading: Any) -> None:
     """Redraw the papers' figures."""
-    with plain_errors():
+    with plain_messages():
         figures = {**davies_figures.FIGURES, **stopping_figures.figures(_trials(**reading))}
         folder = Folder(out)
         folder.check(f"{name}.png" for name in figures)

@@ -1,9 +1,10 @@
 """The `beliefsim` command. A subcommand's code is imported only when it is run."""
 
 from importlib import import_module
-from typing import Any
 
 import click
+
+from ..framework.terminal import escape_unprintable
 
 _SUMMARIES = {
     "news": "How much attention should readers pay to the news?",
@@ -23,18 +24,17 @@ class _Commands(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl(list(_SUMMARIES.items()))
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> Any:
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _SUMMARIES:
             return None
         if cmd_name in ("figures", "run"):
             return import_module(f"beliefsim.scenarios.cli.{cmd_name}").command
-        from ..framework.commands import command_for
-
         module = import_module(f"beliefsim.scenarios.{cmd_name.replace('-', '_')}")
-        return command_for(module.SCENARIO)
+        return module.SCENARIO.as_command()
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="beliefsim")
 def main() -> None:
     """Simulate people who pay to learn."""
+    escape_unprintable()

@@ -12,8 +12,10 @@ import click
 
 from beliefsim.simulator import Simulation
 
-from ..framework.commands import USER_MODULE, command_for, plain_errors
-from ..framework.scenario import Findings, Outcome, Scenario
+from ..framework.findings import Findings, Outcome
+from ..framework.options import named_parameters
+from ..framework.scenario import Scenario
+from ..framework.terminal import USER_MODULE, plain_messages
 
 _LEADING = ("loss", "payoff")
 
@@ -30,22 +32,26 @@ def command(file: Path, options: tuple[str, ...]) -> None:
     and --workers. To list them: beliefsim run FILE --help
     """
     name = f"beliefsim run {shlex.quote(str(file))}"
+    outer = click.get_current_context()
     sys.path.insert(0, str(file.resolve().parent))  # as for a script
-    with plain_errors():
+    with plain_messages():
         names = runpy.run_path(str(file), run_name=USER_MODULE)
         build = names.get("build")
         if not callable(build):
             raise ValueError(f"{file} has no function build(seed=None, ...).")
         question = (names["__doc__"] or file.name).strip().splitlines()[0]
         scenario = Scenario(name, question, _with_horizon(build), names.get("explain", explain))
-        own = command_for(scenario)
-    own.main(list(options), prog_name=name)
+        own = scenario.as_command()
+    # The report must also have the notes that were printed while the file was loaded.
+    with own.make_context(name, list(options)) as context:
+        context.meta.update(outer.meta)
+        own.invoke(context)
 
 
 def _with_horizon(build: Callable[..., Simulation]) -> Callable[..., Simulation]:
     """`build` with an argument `until`, unless it has its own."""
-    signature = inspect.signature(build, eval_str=True)
-    if "until" in signature.parameters:
+    named = named_parameters(build)
+    if any(parameter.name == "until" for parameter in named):
         return build
 
     def wrapped(until: float | None = None, **arguments: Any) -> Simulation:
@@ -58,8 +64,7 @@ def _with_horizon(build: Callable[..., Simulation]) -> Callable[..., Simulation]
     until = inspect.Parameter(
         "until", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint
     )
-    named = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
-    wrapped.__signature__ = signature.replace(parameters=[*named, until])  # type: ignore[attr-defined]
+    wrapped.__signature__ = inspect.Signature([*named, until])  # type: ignore[attr-defined]
     return wrapped
 
 
@@ -71,11 +76,12 @@ def explain(outcome: Outcome) -> Findings:
         f"{summary.n.sum():,} agents in {len(groups)} group{'s' * (len(groups) != 1)} had "
         f"{summary.wakeups.sum():,} wake-ups by time {results.time:g}."
     ]
-    for measure in [name for name in (*_LEADING, *summary.columns[2:]) if name in summary][:1]:
-        measured = list(summary[measure].dropna().index)
-        answer += [f"The {measure} of {g} is {outcome.mean(measure, g):.4g}." for g in measured[:1]]
+    measure = next((name for name in (*_LEADING, *summary.columns[2:]) if name in summary), None)
+    if measure is not None and summary[measure].notna().any():
+        first, *others = summary[measure].dropna().index
+        answer.append(f"The {measure} of {first} is {outcome.mean(measure, first):.4g}.")
         answer += [
-            f"Against it, that of {group} is {outcome.difference(measure, group, measured[0])}."
-            for group in measured[1:8]
+            f"Against it, that of {group} is {outcome.difference(measure, group, first)}."
+            for group in others[:7]
         ]
     return Findings(answer, {"The timeline.": results.plot} if len(results.timeline) else {})

@@ -9,7 +9,7 @@ import numpy as np
 from beliefsim.simulator import Results, Simulation, sweep
 from beliefsim.simulator.plots import add_legend, colour, new_figure, plain, plot_beliefs
 
-from ..framework.scenario import Outcome
+from ..framework.findings import Outcome
 from ..models.drug_designs import DESIGNS, MEASURES
 
 if TYPE_CHECKING:

@@ -6,11 +6,13 @@ import shlex
 import types
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, Unpack, get_args, get_origin, get_type_hints
 
 import click
 
-from beliefsim.simulator.checks import choices
+from .running import REPLICATIONS
+
+FOLDER = click.Path(file_okay=False, path_type=Path)
 
 _OPPOSITES = {"day-first": "month-first"}
 
@@ -27,11 +29,47 @@ class _Literal(click.ParamType):
             return value
 
 
+def common_options() -> list[click.Option]:
+    """The options that every scenario has."""
+    positive = click.IntRange(min=1)
+    return [
+        click.Option(["--seed"], type=click.IntRange(min=0), help="Fixes the result."),
+        click.Option(["--out"], type=FOLDER, help="A folder for the tables and report.html."),
+        click.Option(
+            ["--vary"],
+            multiple=True,
+            metavar="OPTION=V1,V2,...",
+            help="Run at each of these values. It may be given for several options.",
+        ),
+        click.Option(
+            ["--replications"],
+            type=positive,
+            help=f"Run on this many paths, for intervals.  [default: {REPLICATIONS} with --vary]",
+        ),
+        click.Option(
+            ["--workers"], type=positive, help="Processes for a study.  [default: all cores]"
+        ),
+    ]
+
+
+def named_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    """Its parameters, with one for each key of a `**keywords: Unpack[SomeTypedDict]`."""
+    named = []
+    for each in inspect.signature(function, eval_str=True).parameters.values():
+        if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY):
+            named.append(each)
+        elif each.kind == each.VAR_KEYWORD and get_origin(each.annotation) is Unpack:
+            hints = get_type_hints(get_args(each.annotation)[0], include_extras=True)
+            named += [
+                inspect.Parameter(name, each.KEYWORD_ONLY, default=None, annotation=hint)
+                for name, hint in hints.items()
+            ]
+    return named
+
+
 def options_of(function: Callable[..., Any]) -> dict[str, click.Option]:
     """An option for each named argument of `function`, apart from its seed."""
-    parameters = inspect.signature(function, eval_str=True).parameters.values()
-    named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
-    return {p.name: _option(p) for p in named if p.name != "seed"}
+    return {p.name: _option(p) for p in named_parameters(function) if p.name != "seed"}
 
 
 def _option(parameter: inspect.Parameter) -> click.Option:
@@ -59,6 +97,8 @@ def parse_grid(
     requests: Iterable[str], options: Mapping[str, click.Option]
 ) -> dict[str, list[Any]]:
     """The values of each `--vary OPTION=V1,V2`, by the argument's name."""
+    from beliefsim.simulator.checks import choices
+
     by_flag = {option.opts[0][2:]: name for name, option in options.items()}
     grid = {}
     for request in requests:

@@ -5,9 +5,9 @@ import io
 import math
 from importlib import metadata, resources
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from .scenario import Findings
+from .findings import Findings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,21 +16,22 @@ if TYPE_CHECKING:
 _ROWS = 200  # of a table; the rest is in its CSV file
 
 
-def render(question: str, findings: Findings, command: str) -> bytes:
-    """The page, with the figures drawn and embedded."""
+def render(question: str, findings: Findings, notes: list[str], command: str) -> bytes:
+    """The page, with the figures drawn and embedded. `notes` may grow while they are drawn."""
     import jinja2
 
     source = resources.files(__package__).joinpath("report.html").read_text("utf-8")
     page = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True).render(
         question=question,
         answer=findings.answer,
+        notes=notes,
         figures={caption: as_png(draw()) for caption, draw in findings.figures.items()},
         tables={name: (len(t), readable(t.head(_ROWS))) for name, t in findings.tables.items()},
         command=command,
         version=metadata.version("beliefsim"),
         base64=lambda data: base64.b64encode(data).decode(),
     )
-    return page.encode()
+    return page.encode(errors="backslashreplace")  # a file's name need not be Unicode
 
 
 def as_png(figure: "Figure") -> bytes:
@@ -52,7 +53,7 @@ def readable(table: "pd.DataFrame") -> "pd.DataFrame":
     return text
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     import pandas as pd
 
     if isinstance(value, bool) or not isinstance(value, Real):

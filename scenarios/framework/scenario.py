@@ -1,71 +1,27 @@
-"""What a scenario is made of: a `build` function, and a function that explains what it found."""
+"""What a scenario is made of, and the command that runs it, prints and writes its folder."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.core import ParameterSource
+
+from .findings import Findings, Outcome
+from .options import as_typed, common_options, options_of, parse_grid
+from .reading import DecimalMark, Sheet  # noqa: F401
+from .report import render
+from .running import Request, simulate, with_summary
+from .terminal import escape_unprintable, plain_messages, print_findings
 
 if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.figure import Figure
+    from beliefsim.simulator import Simulation
 
-    from beliefsim.simulator import Results, Simulation, Study
-
-# The options that settle what a data file leaves open.
-DayFirst = Annotated[bool | None, "How the data's dates such as 01/02/2024 are meant."]
-DecimalMark = Annotated[Literal[".", ","] | None, "The data's decimal mark, if that is unclear."]
-Sheet = Annotated[str | None, "The workbook's sheet to read.  [default: the largest]"]
-
-
-@dataclass
-class Findings:
-    """What is printed, and what goes into the report and the output folder.
-
-    Attributes:
-        answer: A few plain sentences with numbers.
-        figures: Functions that draw, by caption. They are called only if a report is written.
-        tables: More tables, by the name of their CSV file. They are also shown in the report.
-        printed: The names of the tables to print too.
-    """
-
-    answer: list[str]
-    figures: dict[str, Callable[[], Figure]] = field(default_factory=dict)
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
-    printed: tuple[str, ...] = ()
-
-
-@dataclass
-class Outcome:
-    """One finished run and, if there were replications, the study whose first run it is.
-
-    Attributes:
-        options: All of `build`'s arguments for that run, apart from the seed.
-    """
-
-    sim: Simulation
-    results: Results
-    options: Mapping[str, Any]
-    study: Study | None = None
-
-    def mean(self, measure: str, group: str) -> float:
-        """A column of the summary: its mean over the replications, if there are any."""
-        if self.study is None:
-            return float(self.results.summary.loc[group, measure])
-        return float(self._first_point(self.study.summary, group)[measure])
-
-    def difference(self, measure: str, group: str, baseline: str) -> str:
-        """How far `group` is above `baseline`: with its interval, or marked as from one path."""
-        gap = self.mean(measure, group) - self.mean(measure, baseline)
-        if self.study is None or self.study.replications < 2:
-            return f"{gap:+.3g} (from one path)"
-        row = self._first_point(self.study.compare("group", baseline, [measure]), group)
-        low, high = row[f"{measure}_low"], row[f"{measure}_high"]
-        return f"{gap:+.3g} (95 % interval {low:+.3g} to {high:+.3g})"
-
-    @staticmethod
-    def _first_point(table: pd.DataFrame, group: str) -> pd.Series:
-        return table[table.group == group].iloc[0]
+_REPORT = "report.html"
+_STUDY = ("vary", "replications", "workers")
 
 
 @dataclass(frozen=True)
@@ -81,6 +37,11 @@ class Scenario:
         explain: Says what an `Outcome` shows.
         headline: The columns of the summary to print.
         analyse: If given, it is called in place of a simulation whenever there is `data`.
+
+    >>> from beliefsim.scenarios.news import build, explain
+    >>> command = Scenario("mine", "Who reads the news?", build, explain).as_command()
+    >>> [option.opts[0] for option in command.params[:2]]
+    ['--readers', '--half-life']
     """
 
     command: str
@@ -92,6 +53,83 @@ class Scenario:
 
     def main(self) -> None:
         """Run it as a script."""
-        from .commands import command_for
+        escape_unprintable()
+        self.as_command()()
 
-        command_for(self)()
+    def as_command(self) -> click.Command:
+        """The command that runs it, with an option for each of its arguments."""
+        own = options_of(self.build) | (options_of(self.analyse) if self.analyse else {})
+        common = common_options()
+        for option in common:
+            if option.name in own:
+                raise ValueError(
+                    f"build cannot have an argument {option.name!r}, which is every command's own."
+                )
+        options = [*own.values(), *common]
+        return click.Command(
+            self.command, callback=self._run, params=[*options], help=self.question
+        )
+
+    def _run(self, /, **values: Any) -> None:
+        from beliefsim.simulator import Folder
+        from beliefsim.simulator.results.results import FILES
+
+        analyse = self.analyse if values.get("data") is not None else None
+        out = values["out"]
+        with plain_messages() as notes:
+            arguments = _arguments(analyse or self.build, values, analysing=analyse is not None)
+            if out:
+                Folder(out).check([_REPORT, *FILES])
+            if analyse:
+                findings = analyse(**arguments)
+            else:
+                outcome = simulate(self.build, self._request(arguments, values))
+                values["seed"] = outcome.sim.seed
+                findings = with_summary(self.explain(outcome), outcome, self.headline)
+            options = click.get_current_context().command.params
+            again = f"{self.command} {as_typed(options, values)}"
+            if out:
+                page = render(self.question, findings, notes, again)
+                _write(out, findings, page, simulated=analyse is None)
+        print_findings(findings, self.headline)
+        click.echo(f"\nTo make this again: {again}")
+        if out:
+            click.echo(f"The tables and {_REPORT} are in {out}.")
+
+    def _request(self, arguments: dict[str, Any], values: dict[str, Any]) -> Request:
+        grid = parse_grid(values["vary"], options_of(self.build))
+        for name in grid:
+            if _is_given(name):
+                raise ValueError(f"--{name.replace('_', '-')} is both set and varied.")
+        fixed = {name: value for name, value in arguments.items() if name not in grid}
+        common = {name: values[name] for name in ("seed", "replications", "workers", "out")}
+        return Request(self.command, fixed, grid, **common)
+
+
+def _is_given(name: str) -> bool:
+    return click.get_current_context().get_parameter_source(name) != ParameterSource.DEFAULT
+
+
+def _arguments(
+    function: Callable[..., object], values: dict[str, Any], analysing: bool
+) -> dict[str, Any]:
+    """The values that `function` takes. An option given for the scenario's other use is refused."""
+    arguments = {name: values[name] for name in options_of(function)}
+    usable = [*arguments, "seed", "out", *(() if analysing else _STUDY)]
+    for name in values:
+        if name not in usable and _is_given(name):
+            way = "does not apply to" if analysing else "needs"
+            raise click.UsageError(f"--{name.replace('_', '-')} {way} --data.")
+    return arguments
+
+
+def _write(out: Path, findings: Findings, page: bytes, simulated: bool) -> None:
+    from beliefsim.simulator import Folder
+
+    folder = Folder(out)
+    if not simulated:
+        folder.replace_all({})
+    for name, table in findings.tables.items():
+        if not (simulated and name == "summary"):  # which is saved already
+            folder.write_table(f"{name}.csv", table)
+    folder.write_bytes(_REPORT, page)

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from beliefsim.scenarios import cli
+from beliefsim.environments import DataWarning, read_series
+from beliefsim.scenarios import cached_by_contents, cli
 
 SMALL = "news --readers 40 --days 10"
 
@@ -45,11 +46,12 @@ def run(line, status=0):
 
 
 @pytest.mark.parametrize("command", ["", *cli.main.list_commands(None)])
-def test_help_loads_no_numba(command):
+def test_help_loads_no_numba_and_the_first_page_no_numpy(command):
+    heavy = "numba" if command else "numpy"
     code = (
         "import sys; from beliefsim.scenarios.cli import main;"
         f"main({[*command.split(), '--help']}, standalone_mode=False);"
-        "sys.exit('numba' in sys.modules)"
+        f"sys.exit({heavy!r} in sys.modules)"
     )
     assert b"Usage" in subprocess.run([sys.executable, "-c", code], check=True, stdout=-1).stdout
 
@@ -96,6 +98,56 @@ def test_a_users_text_stays_text(folder, label):
     assert "<script>" not in page
     assert "<b>" not in page
     assert not re.search(r'^"?=', (folder / "out/summary.csv").read_text("utf-8"), re.MULTILINE)
+
+
+READS_DATA = """
+from pathlib import Path
+from typing import Unpack
+from beliefsim.agents import MyopicAgent
+from beliefsim.environments import BrownianMotion, Environment, read_series
+from beliefsim.scenarios import Reading, cached_by_contents, reader_options
+from beliefsim.simulator import Simulation
+
+AT_THE_TOP = read_series("top.csv")
+costs = cached_by_contents(read_series)
+
+def build(seed=None, data: Path = None, **reading: Unpack[Reading]):
+    sim = Simulation(Environment(BrownianMotion()), seed, until=2)
+    sim.add(MyopicAgent(cost=costs(data, **reader_options(data, reading)).sum()), n=2)
+    return sim
+"""
+
+
+@pytest.mark.parametrize("study", ["", "--replications 2 --workers 1"])
+def test_each_note_is_printed_once_and_is_in_the_report(folder, study):
+    (folder / "reads.py").write_text(READS_DATA)
+    (folder / "top.csv").write_text("t,<y>\n1,1\n2,\n3,3\n")
+    (folder / "costs.csv").write_text("t;cost\n1;1.250\n2;NA\n3;NA\n4;2.500\n")
+    printed = run(f"run reads.py --data costs.csv --decimal . --out out {study}")
+    notes = re.findall("^Note: (.*)", printed, re.MULTILINE)
+    assert notes == [
+        "top.csv: left out 1 row with no <y> (line 3).",
+        "costs.csv: left out 2 rows with no cost (lines 3, 4).",
+    ]
+    page = (folder / "out/report.html").read_text("utf-8")
+    assert all(html.escape(note) in page for note in notes)
+
+
+def test_a_cached_reading_follows_the_file_and_repeats_its_notes(folder):
+    read, calls = cached_by_contents(read_series), []
+    for last in 3, 3, 4:
+        (folder / "a.csv").write_text(f"t,y\n1,1\n2,\n3,{last}\n")
+        with pytest.warns(DataWarning, match="left out 1 row"):
+            calls.append(read(folder / "a.csv"))
+    assert calls[0] is calls[1]
+    assert list(calls[2]) == [1, 4]
+
+
+@pytest.mark.parametrize(("encoding", "shown"), [("cp1252", "\\u03b2"), ("utf-8", "β")])
+def test_a_name_that_the_output_cannot_encode_is_escaped(encoding, shown):
+    result = CliRunner(charset=encoding).invoke(cli.main, ["run", "model.py", "--label", "β"])
+    assert result.exit_code == 0, result.exception
+    assert f"that of {shown} is" in result.output
 
 
 def test_a_users_file_in_the_folder_is_left_alone(folder):
