@@ -66,8 +66,9 @@ class Field:
         array = as_floats(str(self), value).copy()
         if array.ndim != 1:
             raise ValueError(f"{self} must be a flat array, but has shape {array.shape}.")
-        numbered = ids is not None and len(ids) == len(array)
-        return self._checked(array, ids if numbered else range(len(array)), "")
+        if ids is None or len(ids) != len(array):
+            return self._checked(array, range(len(array)), "")
+        return self._checked(array, ids, "")
 
     def spread(self, value: Any, ids: np.ndarray, rng: Callable[[], np.random.Generator]) -> Any:
         """An accepted value as one number for all the agents with these ids, or an array."""
@@ -98,7 +99,7 @@ class Field:
         for check in self._checks():
             good = check.holds(values)
             if not np.all(good):
-                at = np.argmin(good)
+                at = int(np.argmin(good))
                 raise ValueError(
                     f"{self} must be {check.wording}, "
                     f"but agent {ids[at]:.0f} has {values[at]:.6g}.{hint}"
