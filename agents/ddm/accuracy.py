@@ -28,6 +28,9 @@ class SpeedAccuracy:
         verdict: "tradeoff", "complementarity", or "independence" unless it is rejected at 5 %.
         p_value: Of the two-sided Mann–Whitney test that correct and wrong choices are as fast.
         dominance: Which choices are the slower at every bin's end: "correct", "wrong" or "neither".
+
+    >>> speed_accuracy([1, 2, 3, 4], [1, 1, 1, 0], bins=2).table.accuracy.tolist()
+    [1.0, 0.5]
     """
 
     table: "pd.DataFrame"
@@ -42,6 +45,9 @@ def speed_accuracy(rt: ArrayLike, correct: ArrayLike, bins: int = 10) -> SpeedAc
     The test uses every time as it is, so the bins do not affect the verdict.
 
     Raises ValueError for a negative or missing time, or unless `correct` is 1 or 0 throughout.
+
+    >>> speed_accuracy(rt=range(1, 21), correct=[1] * 12 + [0] * 8).verdict
+    'complementarity'
     """
     import pandas as pd
     from scipy.stats import mannwhitneyu

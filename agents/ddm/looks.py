@@ -25,6 +25,9 @@ class Looks:
     One threshold may serve for all times. `Looks([t])` is a design of fixed size.
 
     Raises ValueError unless the times are positive and rise, and no threshold is negative.
+
+    >>> Looks([1, 2], thresholds=1.5)
+    Looks([1.0, 2.0], [1.5, 1.5])
     """
 
     def __init__(self, times: ArrayLike, thresholds: ArrayLike = 0.0) -> None:
@@ -50,6 +53,9 @@ def rationalizing_cost(
     `CertainDifference`.
 
     Raises ValueError unless the times rise, and the thresholds are finite and not negative.
+
+    >>> rationalizing_cost([1, 2, 3], [3.0, 2.0, 0.0]).round(3)
+    array([0.   , 0.003, 0.012])
     """
     from scipy.special import ndtr
 

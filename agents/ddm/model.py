@@ -155,7 +155,19 @@ class DDM:
         if choice is None:
             return _plain(time.sum(axis=0))
         with np.errstate(invalid="ignore"):
-            return _plain(np.choose(checked_sides("choice", choice), time / chance))
+            means = time / chance
+        if np.any(chance < 1e-200) and self._passage.closing > 0:
+            means = np.where(chance < 1e-200, self._rare_means(), means)
+        return _plain(np.choose(checked_sides("choice", choice), means))
+
+    def _rare_means(self) -> np.ndarray:
+        """Each side's mean time from logarithms, for sides whose chance underflows."""
+        times, _ = self._passage.masses(self._edges[:-1], self._edges[1:], 0.0, self._spread)
+        weights = np.outer(np.diff(self._edges), np.polynomial.legendre.leggauss(8)[1]).ravel()
+        t, sides = times.ravel(), np.array([0, 1]).reshape(2, *[1] * (self._drift.ndim + 1))
+        logs = self._passage.log_density(t, sides, self._drift[..., None], self._spread)
+        masses = np.exp(logs - logs.max(axis=-1, keepdims=True)) * weights
+        return masses @ t / masses.sum(axis=-1) * self._boundary.duration + self.delay
 
     def sample(self, n: int, seed: int | None = None) -> "pd.DataFrame":
         """A table of `rt`, `choice` and `drift` for `n` trials, with no time-step error.

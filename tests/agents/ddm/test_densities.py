@@ -166,6 +166,13 @@ def test_milliseconds_give_the_same_law_as_seconds():
     assert 1000 * millis.pdf(1000 * t, 1) == pytest.approx(seconds.pdf(t, 1))
 
 
+@pytest.mark.parametrize("drift", [800, -800, 360, np.array([1, 5000])])
+def test_a_choice_too_rare_for_a_float_has_the_mean_time_of_the_other(drift):
+    for choice in (0, 1):
+        mean = DDM(2, drift=drift).mean_rt(choice)
+        assert mean == pytest.approx(2 / drift * np.tanh(2 * drift), rel=1e-6)
+
+
 def test_a_start_outside_the_boundary_decides_at_once():
     model = DDM(1, start=-1.5, delay=0.2)
     assert (model.probability(0), model.mean_rt(), model.cdf(0.2, 0)) == (1, 0.2, 1)
