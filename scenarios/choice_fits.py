@@ -10,6 +10,7 @@ from beliefsim.simulator.kernels import available_threads
 
 from .choice_trials import (
     ChoiceColumn,
+    CorrectColumn,
     DifferenceColumn,
     LeftColumn,
     RightColumn,
@@ -41,13 +42,14 @@ def analyse(
     data: Annotated[Path | None, "Trials to fit, in place of a simulation: CSV or xlsx."] = None,
     rt: RtColumn = None,
     choice: ChoiceColumn = None,
+    correct: CorrectColumn = None,
     left: LeftColumn = None,
     right: RightColumn = None,
     difference: DifferenceColumn = None,
     by: Annotated[str | None, "Fit each value of this column apart, such as subject."] = None,
     upper: UpperCode = None,
     scored: Annotated[
-        bool | None, "Whether choices are correct or wrong, not sides.  [default: by the data]"
+        bool | None, "Whether choices are correct or wrong, not sides.  [default: by their name]"
     ] = None,
     unit: TimeUnit = None,
     decimal: DecimalMark = None,
@@ -58,7 +60,7 @@ def analyse(
         raise ValueError("There is nothing to fit without data.")
     columns = {"rt": rt, "choice": choice, "left": left, "right": right, "difference": difference}
     reading: dict[str, Any] = {"upper": upper, "unit": unit, "decimal": decimal, "sheet": sheet}
-    trials = read_trials(data, by=by, scored=scored, **columns, **reading)
+    trials = read_trials(data, by=by, correct=correct, scored=scored, **columns, **reading)
     fits = fit_trials(trials)
     summary = _summary(trials, fits)
     answer = [_opening(Path(data).name, trials), *_comparison(trials, fits, summary)]

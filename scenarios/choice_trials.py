@@ -1,5 +1,6 @@
 """Reads a file of timed choices between two options."""
 
+import re
 import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 # The options that describe such a file.
 RtColumn = Annotated[str | None, "The data's column of response times.  [default: rt]"]
 ChoiceColumn = Annotated[str | None, "The data's column of choices.  [default: choice]"]
+CorrectColumn = Annotated[
+    str | None, "A column that scores choices of a side, 1 if correct.  [default: correct]"
+]
 LeftColumn = Annotated[str | None, "The data's column of the left (upper) option's values."]
 RightColumn = Annotated[str | None, "The data's column of the right (lower) option's values."]
 DifferenceColumn = Annotated[str | None, "Or one column of left less right values."]
@@ -28,10 +32,18 @@ FEWEST_TRIALS = 20
 
 _TIMES = ("rt", "response time", "reaction time")
 _UNITS = ("", " s", " (s)", " ms", " (ms)")
-_SCORES = ("correct", "is correct", "accuracy", "acc")
-_PAIRS = (("left", "right"), ("1", "0"), ("1", "-1"), ("true", "false"))
+# Also as the last word of a name, as in PsychoPy's resp.corr and E-Prime's Target.ACC.
+_SCORE_NAME = re.compile(r"(.*[\s._-])?((is)?correct|corr|accuracy|acc)", re.IGNORECASE)
+# Codes that need no --upper, with the upper choice first.
+_NUMBERS = (("1", "0"), ("1", "-1"), ("true", "false"))
+_VERDICTS = (
+    ("correct", "error"),
+    ("correct", "incorrect"),
+    ("correct", "wrong"),
+    ("right", "wrong"),
+)
+_PAIRS = (("left", "right"), *_NUMBERS, *_VERDICTS)
 _LONGEST_MEDIAN = 100.0  # seconds
-_LOPSIDED = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +52,8 @@ class Trials:
 
     Attributes:
         rows: `rt` in seconds, `choice` (1 is upper), and if known `difference` and `group`.
+            If sides were chosen and scored, and there are no values, `better` is 1 where the upper
+            option is the better one and −1 elsewhere.
         scored: Whether choice 1 is the better option in every trial, rather than a side.
         upper: What the file calls choice 1.
         by: What the file calls the groups.
@@ -55,12 +69,19 @@ class Trials:
         """The upper option's value less the lower one's, if the file has values."""
         return self.rows.difference.to_numpy() if "difference" in self.rows else None
 
+    @property
+    def better(self) -> np.ndarray:
+        """For each trial: 1 if the upper option is better, −1 if the lower, 0 if not known."""
+        if self.differences is not None:
+            return np.sign(self.differences)
+        if "better" in self.rows:
+            return self.rows.better.to_numpy()
+        return np.full(len(self.rows), float(self.scored))
+
     def judged(self) -> "pd.DataFrame":
         """The rows in which one option is known to be better, with `correct` if it was chosen."""
-        rows, differences = self.rows, self.differences
-        if differences is None:
-            return rows.assign(correct=rows.choice == 1)[: len(rows) * self.scored]
-        return rows.assign(correct=rows.choice == (differences > 0))[differences != 0]
+        better = self.better
+        return self.rows.assign(correct=self.rows.choice == (better > 0))[better != 0]
 
     def groups(self) -> dict[str, "Trials"]:
         """The trials of each group in order of appearance, or else "all"."""
@@ -75,6 +96,7 @@ def read_trials(
     *,
     rt: str | None = None,
     choice: str | None = None,
+    correct: str | None = None,
     left: str | None = None,
     right: str | None = None,
     difference: str | None = None,
@@ -94,14 +116,18 @@ def read_trials(
         raise ValueError("Give the values as both --left and --right, or as --difference alone.")
     table = read_table(path, decimal=decimal, sheet=sheet)
     rt = _column(table, "--rt", rt, [name + ending for name in _TIMES for ending in _UNITS])
-    choice = _column(table, "--choice", choice, ["choice", "response", *_SCORES])
+    choice = _column(table, "--choice", choice, ["choice", "response", *_score_columns(table)])
+    codes = _codes(table, choice)
+    if scored is None:
+        verdicts = any(set(codes.dropna()) == set(pair) for pair in _VERDICTS)
+        scored = verdicts or (choice in _score_columns(table) and "left" not in set(codes))
     named = {"left": left, "right": right, "difference": difference}
     columns = {key: table.numbers(name) for key, name in named.items() if name is not None}
+    if not scored and (scores := _scores(table, correct, choice, codes)) is not None:
+        columns["score"] = scores
     if by is not None:
         by, columns["group"] = table.find(by), table.text(by)
-    rows = table.complete(
-        rt=table.numbers(rt, NON_NEGATIVE), choice=_codes(table, choice), **columns
-    )
+    rows = table.complete(rt=table.numbers(rt, NON_NEGATIVE), choice=codes, **columns)
     rows = table.leave_out(rows, rows.rt == 0, f"with no response, as {rt} is 0")
     if len(rows) < FEWEST_TRIALS:
         raise ValueError(f"{table.name} has {len(rows)} trials, but needs {FEWEST_TRIALS} or more.")
@@ -114,17 +140,12 @@ def read_trials(
         rows = rows.assign(difference=rows.left - rows.right).drop(columns=["left", "right"])
 
     code = _upper_code(table, choice, rows.choice, upper)
-    if scored is None and any(name in table and table.find(name) == choice for name in _SCORES):
-        scored = True
-    elif scored is None and "difference" not in rows:
-        # With no values, a standing preference can only mean that one option is the better.
-        commonest = rows.choice.mode().iloc[0]
-        if scored := _prevails(rows.choice == commonest, _LOPSIDED):
-            code = commonest
     rows = rows.assign(rt=_seconds(table, rows.rt, unit), choice=(rows.choice == code).astype(int))
     if scored and "difference" in rows:
         rows = rows.assign(difference=rows.difference.abs())
-    trials = Trials(rows, bool(scored), code, by)
+    if "score" in rows:
+        rows = _with_better_side(rows)
+    trials = Trials(rows, scored, code, by)
     _check_values(table, trials)
     return trials
 
@@ -136,6 +157,41 @@ def _column(table: Table, option: str, given: str | None, usual: list[str]) -> s
             f"{', '.join(table.columns)}."
         )
     return table.find(*usual) if given is None else table.find(given)
+
+
+def _score_columns(table: Table) -> list[str]:
+    return [name for name in table.columns if _SCORE_NAME.fullmatch(name)]
+
+
+def _scores(table: Table, given: str | None, choice: str, sides: "pd.Series") -> "pd.Series | None":
+    """Whether each choice of a side was correct, if a column says so or holds the correct side."""
+    for name in _score_columns(table) if given is None else [table.find(given)]:
+        if name == choice:
+            continue
+        codes = _codes(table, name)
+        found = set(codes.dropna())
+        for right, wrong in _NUMBERS + _VERDICTS:
+            if found and found <= {right, wrong}:
+                return codes.map({right: 1.0, wrong: 0.0})
+        if found and found <= set(sides):
+            return (codes == sides).astype(float).where(codes.notna()).rename(name)
+    if given is not None:
+        raise ValueError(
+            f"{table.name}: --correct must name a column of 1 and 0, or of the correct side, "
+            f"other than the choices, but {given} is neither."
+        )
+    return None
+
+
+def _with_better_side(rows: "pd.DataFrame") -> "pd.DataFrame":
+    """Turn scores into the better side. It gives their signs to differences that have none."""
+    better = np.where(rows.choice == rows.score, 1.0, -1.0)
+    rows = rows.drop(columns="score")
+    if "difference" not in rows:
+        return rows.assign(better=better)
+    if (rows.difference >= 0).all():
+        return rows.assign(difference=rows.difference * better)
+    return rows
 
 
 def _codes(table: Table, column: str) -> "pd.Series":
@@ -188,17 +244,14 @@ def _seconds(table: Table, times: "pd.Series", unit: str | None) -> "pd.Series":
 
 def _check_values(table: Table, trials: Trials) -> None:
     correct = trials.judged().correct
+    if "better" in trials.rows:  # the file's own scores cannot be the wrong way round
+        return
     if trials.differences is not None and correct.empty:
         raise ValueError(f"{table.name}: the two options' values are equal in every trial.")
-    if _prevails(~correct, 0.5):
+    errors = (~correct).sum()
+    if 2 * errors - len(correct) > 3 * np.sqrt(len(correct)):  # standard errors over half
         raise ValueError(
             f"{table.name}: the worse option is chosen in {1 - correct.mean():.0%} of the trials, "
             f"if {brief(trials.upper)} means {'correct' if trials.scored else 'left'}. Give the "
             "other choice as --upper, or swap --left and --right."
         )
-
-
-def _prevails(events: "pd.Series", share: float) -> bool:
-    """Whether they happen more often than `share`, and three standard errors more than half."""
-    n, hits = len(events), events.sum()
-    return bool(hits > share * n and 2 * hits - n > 3 * np.sqrt(n))

@@ -194,12 +194,39 @@ def test_milliseconds_are_converted_aloud():
     np.testing.assert_allclose(read_trials(file, unit="s").rows.rt, rows.rt * 1000)
 
 
-def test_without_values_a_standing_preference_marks_the_better_option():
-    rows = DDM(1, drift=-1).sample(200, seed=1)
+def lopsided():
+    """Three choices in four go right, and exactly half are correct."""
+    rt = DDM(1).sample(80, seed=1).rt
+    return pd.DataFrame({"rt": rt, "response": ["left", "right", "right", "right"] * 20})
+
+
+@pytest.mark.parametrize("codes", [("left", "right"), (1, 0)])
+def test_a_bias_to_one_side_is_not_accuracy(codes):
+    rows = lopsided().replace({"left": codes[0], "right": codes[1]})
     trials = read_trials(saved(rows))
-    assert trials.scored and list(trials.rows.choice) == list(1 - rows.choice)
-    assert not read_trials(saved(rows), scored=False).scored
-    assert not read_trials(saved(simulated(200))).scored
+    assert trials.judged().empty and trials.rows.choice.mean() == 0.25
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [("resp.corr", [1, 0]), ("Target.ACC", [True, False]), ("correct", ["left", "right"])],
+)
+def test_sides_are_scored_by_the_files_own_column(name, cells):
+    rows = lopsided().assign(**{name: np.repeat(cells, 40)})
+    assert read_trials(saved(rows)).judged().correct.mean() == 0.5
+
+
+def test_a_column_of_scores_is_known_by_its_name_or_its_words():
+    rows = lopsided().assign(**{"resp.corr": [1, 0] * 40, "outcome": ["Correct", "Error"] * 40})
+    for column in ("resp.corr", "outcome"):
+        trials = read_trials(saved(rows), choice=column)
+        assert trials.scored and list(trials.rows.choice) == [1, 0] * 40
+
+
+def test_scores_give_their_signs_to_strengths_that_have_none():
+    rows = simulated(100).assign(correct=lambda t: t.choice == (t.drift > 0))
+    trials = read_trials(saved(rows.assign(strength=rows.drift.abs())), difference="strength")
+    np.testing.assert_allclose(trials.differences, rows.drift)
 
 
 @pytest.mark.parametrize(
