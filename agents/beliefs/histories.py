@@ -47,6 +47,11 @@ class Histories:
         _, _, case, _, _, residual, _, mean = self._solved(agents, times)
         return mean, residual[case]
 
+    def explained(self, agent: int, times: np.ndarray) -> np.ndarray:
+        """The part of the states' covariance at these times that one agent's signals explain."""
+        _, _, case, _, weights, *_ = self._solved(np.full(len(times), agent), times)
+        return weights[case] @ weights[case].T
+
     def take_in(
         self, agents: np.ndarray, times: np.ndarray, signals: np.ndarray, precisions: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:

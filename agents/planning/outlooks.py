@@ -1,135 +1,21 @@
-"""How uncertain a learner is about the future, given the signals that it has had so far."""
+"""What planning needs to know of a group of learners as it is now."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from beliefsim.environments import GaussianProcess, StateSpace
-from beliefsim.environments.gaussian.dense import covariances, square_root
 from beliefsim.simulator import Group
 from beliefsim.simulator.layout import COLUMN
 
 from ..beliefs import columns, memory
-from ..beliefs.histories import Histories
-from .horizons import Dense, Forgetful, Horizon, Recursive
-from .riccati import transitions
-
-#: Past this many dimensions, a Newton step is cheaper on the states' covariance matrix.
-MOST_DIMENSIONS = 8
-#: A learner that remembers more signals than this plans as if it forgot none.
-LONG_MEMORY = 32
-
-
-class Outlook(ABC):
-    """One learner's covariances. They do not depend on what its signals said."""
-
-    #: Whether its horizons cost time in proportion to their length.
-    recursive = False
-    #: If so, the cost of a wake-up in a Newton step, against a two-dimensional state's.
-    effort = 1
-
-    @abstractmethod
-    def horizon(self, times: np.ndarray, unit: float = 1.0) -> Horizon:
-        """Its prospects at these sorted times, with variances in multiples of `unit`."""
-
-    @abstractmethod
-    def after(self, times: np.ndarray, precisions: np.ndarray) -> "Outlook":
-        """The outlook that these signals lead to. This one is used up."""
-
-
-@dataclass
-class StateOutlook(Outlook):
-    """The covariance of a state-space prior's coordinates, as of a time."""
-
-    form: StateSpace
-    covariance: np.ndarray
-    since: float
-
-    def __post_init__(self) -> None:
-        d = self.form.dimension
-        self.recursive, self.effort = d <= MOST_DIMENSIONS, 1 + (d * (d + 1) // 2) ** 3 // 150
-
-    def horizon(self, times: np.ndarray, unit: float = 1.0) -> Horizon:
-        if self.recursive:
-            return self._recursion(times, unit)
-        matrix, with_past = np.empty((len(times),) * 2), np.empty((self.form.dimension, len(times)))
-        P, loading = self.covariance, self.form.loading
-        for j, gap in enumerate(np.diff(times, prepend=self.since)):
-            A, Q = self.form.step(gap)
-            P = A @ P @ A.T + Q
-            with_past[:, :j], with_past[:, j] = A @ with_past[:, :j], P @ loading
-            matrix[j, : j + 1] = matrix[: j + 1, j] = loading @ with_past[:, : j + 1]
-        return Dense(matrix / unit)
-
-    def after(self, times: np.ndarray, precisions: np.ndarray) -> Outlook:
-        times, precisions = times[precisions > 0], precisions[precisions > 0]
-        *_, P = self._recursion(times, 1.0).filtered(np.zeros(len(times)), precisions)
-        back = self._bases()[1]
-        return StateOutlook(self.form, back @ P @ back.T, times.max(initial=self.since))
-
-    def _bases(self) -> tuple[np.ndarray, np.ndarray]:
-        """The change of coordinates that makes the state the first, and its inverse."""
-        identity = np.eye(self.form.dimension)
-        forth = np.vstack([self.form.loading, identity[1:]])
-        return forth, 2 * identity - forth
-
-    def _recursion(self, times: np.ndarray, unit: float) -> Recursive:
-        form, P = self.form, self.covariance
-        A, Q = np.empty((2, len(times), *P.shape))
-        transitions(form.blocks, np.diff(times, prepend=self.since), A, Q)
-        if len(form.blocks) > 1:
-            forth, back = self._bases()
-            A, Q, P = forth @ A @ back, forth @ Q @ forth.T, forth @ P @ forth.T
-        return Recursive(A, Q / unit, P / unit)
-
-
-@dataclass
-class HistoryOutlook(Outlook):
-    """One agent's history, under a prior with no state-space form."""
-
-    histories: Histories
-    agent: int
-
-    def horizon(self, times: np.ndarray, unit: float = 1.0) -> Horizon:
-        process = self.histories.process
-        prior = covariances(process, times, times)
-        square_root(process, prior)  # refuses a covariance that is not one
-        _, _, case, _, weights, *_ = self.histories._solved(np.full(len(times), self.agent), times)
-        return Dense((prior - weights[case] @ weights[case].T) / unit)
-
-    def after(self, times: np.ndarray, precisions: np.ndarray) -> Outlook:
-        agent, signal = np.array([self.agent]), np.zeros(1)
-        for j in np.flatnonzero(precisions):
-            self.histories.take_in(agent, times[j : j + 1], signal, precisions[j : j + 1])
-        return self
-
-
-@dataclass
-class MemoryOutlook(Outlook):
-    """The signals that an agent with a short memory has had, oldest first."""
-
-    prior: GaussianProcess
-    slots: int
-    times: np.ndarray
-    precisions: np.ndarray
-
-    def horizon(self, times: np.ndarray, unit: float = 1.0) -> Horizon:
-        times = np.append(self.times, times)
-        matrix = covariances(self.prior, times, times) / unit
-        return Forgetful(matrix, self.precisions * unit, self.slots)
-
-    def after(self, times: np.ndarray, precisions: np.ndarray) -> Outlook:
-        times, precisions = np.append(self.times, times), np.append(self.precisions, precisions)
-        return replace(self, times=times, precisions=precisions)
-
-
-def prior_outlook(prior: GaussianProcess) -> Outlook:
-    """The outlook of a learner that has had no signal."""
-    if form := prior.state_space:
-        return StateOutlook(form, form.initial, 0.0)
-    return HistoryOutlook(Histories(prior, 1), 0)
+from .uncertainty import (
+    LONG_MEMORY,
+    HistoryOutlook,
+    MemoryOutlook,
+    Outlook,
+    StateOutlook,
+    prior_outlook,
+)
 
 
 def forgets(group: Group) -> bool:
