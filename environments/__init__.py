@@ -7,7 +7,6 @@ from .files.series import read_series, times_and_values
 from .files.tables import DataWarning, Table, read_table
 from .gaussian.built_in import (
     BrownianMotion,
-    Constant,
     FractionalBrownianMotion,
     LinearTrend,
     Matern,
@@ -16,8 +15,11 @@ from .gaussian.built_in import (
     SquaredExponential,
 )
 from .gaussian.dense import DENSE_LIMIT
-from .gaussian.process import GaussianProcess
+from .gaussian.process import Constant, GaussianProcess, Sum
+from .linear.components import Component
 from .linear.statespace import StateSpace
+from .linear.variables import Variables
+from .process import Process
 from .replay import Replay
 
 __all__ = [
@@ -25,6 +27,7 @@ __all__ = [
     "BrownianMotion",
     "Calibration",
     "ChoiceTask",
+    "Component",
     "Constant",
     "DataWarning",
     "Environment",
@@ -34,10 +37,13 @@ __all__ = [
     "Matern",
     "OrnsteinUhlenbeck",
     "Periodic",
+    "Process",
     "Replay",
     "SquaredExponential",
     "StateSpace",
+    "Sum",
     "Table",
+    "Variables",
     "calibrate",
     "compare_processes",
     "read_series",

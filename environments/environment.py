@@ -9,21 +9,38 @@ from .gaussian.process import GaussianProcess, checked_process
 from .paths.process_path import ProcessPath
 
 
+class _DefaultName(str):
+    """A name that the user did not choose. It is still one after a copy, or `replace`."""
+
+
+_DEFAULT_NAME = _DefaultName("state")
+
+
 @dataclass(frozen=True)
 class Environment(BaseEnvironment):
     """One path of `process`, fixed by the simulation's seed and by `name`.
 
     The process is also the agents' default prior. Give environments different names for
     independent paths.
+
+    >>> from beliefsim.environments import BrownianMotion
+    >>> first, second = Environment(BrownianMotion()), Environment(BrownianMotion(), name="other")
+    >>> first.realise(seed=1).at_one(5) == second.realise(seed=1).at_one(5)
+    False
     """
 
     process: GaussianProcess = field()  # no default, though the base class has one
-    name: str = "state"
+    name: str = _DEFAULT_NAME
 
     def __post_init__(self) -> None:
         checked_process("Environment's process", self.process)
         if not isinstance(self.name, str):
             raise TypeError(f"Environment's name must be text, but is {brief(self.name)}.")
+
+    @property
+    def stream(self) -> str | None:
+        """The shocks that it shares with every other environment that was given no name."""
+        return str(self.name) if isinstance(self.name, _DefaultName) else None
 
     def realise(self, seed: int) -> StatePath:
         return ProcessPath(self.process, int(seed), "environment", self.name)

@@ -20,7 +20,7 @@ from .dense import (
     square_root,
     variances,
 )
-from .process import GaussianProcess, checked_times
+from .law import GaussianLaw, checked_times
 
 _SIGNAL = Check("finite, or NaN if missing", lambda x: ~np.isinf(x))
 
@@ -34,7 +34,7 @@ class Evidence(NamedTuple):
 
 
 def posterior(
-    process: GaussianProcess,
+    process: GaussianLaw,
     at: ArrayLike,
     times: ArrayLike,
     signals: ArrayLike,
@@ -51,11 +51,11 @@ def posterior(
     return mean.reshape(asked.shape)[()], variance.reshape(asked.shape)[()]
 
 
-def conditioned(process: GaussianProcess, evidence: Evidence) -> "Smoother | Regression":
+def conditioned(process: GaussianLaw, evidence: Evidence) -> "Smoother | Regression":
     """The zero-mean process given the evidence, by the route that suits it."""
-    space, form = process.state_space, process._form()
+    space = process.state_space
     # Exact signals can pin down a cycle, which only pivoting does stably.
-    pinned = form and any(c.period for c in form.components) and not evidence.noise.all()
+    pinned = space and space.cyclic_variance and not evidence.noise.all()
     if space is None or (pinned and len(evidence.times) <= DENSE_LIMIT):
         return Regression(process, evidence)
     smoother = Smoother(space, *evidence)
@@ -66,7 +66,7 @@ def conditioned(process: GaussianProcess, evidence: Evidence) -> "Smoother | Reg
 class Regression:
     """Conditioning by one pivoted Cholesky factor. Signals that the others imply are set aside."""
 
-    def __init__(self, process: GaussianProcess, evidence: Evidence) -> None:
+    def __init__(self, process: GaussianLaw, evidence: Evidence) -> None:
         from scipy.linalg import solve_triangular
 
         times, surprises, noise = evidence
@@ -112,18 +112,21 @@ class Regression:
 
 
 def _pooled(
-    process: GaussianProcess, times: ArrayLike, signals: ArrayLike, precisions: ArrayLike
+    process: GaussianLaw, times: ArrayLike, signals: ArrayLike, precisions: ArrayLike
 ) -> Evidence:
     """The informative signals, with those that share a time made into one."""
-    t = checked_times(process, "times", times).ravel()
+    # What lies under a mask is no value, so it is neither checked nor used.
+    t = checked_times(process, "times", _filled(times, 0)).ravel()
     y = _SIGNAL.array("signals", signals).ravel()
-    p = UP_TO_INFINITY.array("precisions", precisions).ravel()
+    p = UP_TO_INFINITY.array("precisions", _filled(precisions, 0)).ravel()
     if len(y) != len(t) or len(p) not in (1, len(t)):
         raise ValueError(
             f"There are {len(t)} times, {len(y)} signals and {len(p)} precisions. "
             "Give a signal for each time, and a precision for each or one for all."
         )
     useful = (p > 1e-300) & ~np.isnan(y)
+    if isinstance(times, np.ma.MaskedArray):
+        useful &= ~np.ma.getmaskarray(times).ravel()
     t, y, p = t[useful], y[useful], np.broadcast_to(p, t.shape)[useful]
     distinct, places = np.unique(t, return_inverse=True)
     exact = np.isinf(p)
@@ -138,7 +141,11 @@ def _pooled(
     return Evidence(distinct, surprises, np.where(known, 0.0, 1 / total))
 
 
-def _refuse_contradiction(process: GaussianProcess, times: np.ndarray) -> None:
+def _filled(values: ArrayLike, filler: float) -> ArrayLike:
+    return values.filled(filler) if isinstance(values, np.ma.MaskedArray) else values
+
+
+def _refuse_contradiction(process: GaussianLaw, times: np.ndarray) -> None:
     if len(times):
         raise Contradiction(
             f"No path of {process} passes through all the exact signals: the one at time "

@@ -1,15 +1,14 @@
 """Covariance matrices, for processes with no state-space form. See docs/methods/processes.md."""
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from beliefsim.simulator.checks import FINITE
-from beliefsim.simulator.kernels import kernel
+from beliefsim.simulator.kernels import Pointer, kernel
 
-from .built_in import fractional_covariance
-from .process import GaussianProcess
+from .law import GaussianLaw, fractional_covariance
 
 #: The most distinct times for a process with no state-space form.
 DENSE_LIMIT = 5_000
@@ -23,7 +22,7 @@ _BATCH = 32
 _BAND = 2**18  # entries of a matrix to evaluate at once, so that temporaries stay in the cache
 
 
-def check_size(process: GaussianProcess, distinct_times: float, way_out: str) -> None:
+def check_size(process: GaussianLaw, distinct_times: float, way_out: str) -> None:
     """Refuse more than `DENSE_LIMIT` distinct times."""
     if distinct_times > DENSE_LIMIT:
         raise ValueError(
@@ -34,11 +33,13 @@ def check_size(process: GaussianProcess, distinct_times: float, way_out: str) ->
         )
 
 
-def check_resolution(process: GaussianProcess, earliest: Any, latest: Any, count: Any) -> None:
+def check_resolution(
+    process: GaussianLaw, earliest: ArrayLike, latest: ArrayLike, count: ArrayLike
+) -> None:
     """Refuse times so late that a fractional process's steps are lost to rounding."""
     for _, term in process._terms():
         if variogram := term._variogram():
-            step = np.maximum((latest - earliest) / count, 1.0)
+            step = np.maximum(np.subtract(latest, earliest) / count, 1.0)
             if np.any(ROUNDING * (latest / step) ** variogram[1] > 1e-3):
                 raise ValueError(
                     f"By time {np.max(latest):g}, the variance of {term} is so large that rounding "
@@ -46,14 +47,14 @@ def check_resolution(process: GaussianProcess, earliest: Any, latest: Any, count
                 )
 
 
-def indefinite(process: GaussianProcess, evidence: str) -> ValueError:
+def indefinite(process: GaussianLaw, evidence: str) -> ValueError:
     return ValueError(
         f"The covariance of {process} is not positive semi-definite: {evidence}. "
         "No process has such a covariance, so check its formula."
     )
 
 
-def evaluate(process: GaussianProcess, method: str, *times: np.ndarray) -> np.ndarray:
+def evaluate(process: GaussianLaw, method: str, *times: np.ndarray) -> np.ndarray:
     """A process's `mean` or `covariance`, checked, since it may be a user's."""
     name = f"{type(process).__name__}.{method}"
     try:
@@ -68,7 +69,7 @@ def evaluate(process: GaussianProcess, method: str, *times: np.ndarray) -> np.nd
     return FINITE.array(name, values)
 
 
-def variances(process: GaussianProcess, times: np.ndarray) -> np.ndarray:
+def variances(process: GaussianLaw, times: np.ndarray) -> np.ndarray:
     """The variance at each time."""
     variance = evaluate(process, "covariance", times, times)
     if np.any(variance < 0):
@@ -77,7 +78,7 @@ def variances(process: GaussianProcess, times: np.ndarray) -> np.ndarray:
     return variance
 
 
-def covariances(process: GaussianProcess, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def covariances(process: GaussianLaw, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """The matrix of covariances between two sets of times."""
     matrix = np.empty((len(rows), len(columns)))
     for band in bands(len(rows), len(columns)):
@@ -91,7 +92,7 @@ def bands(rows: int, columns: int) -> list[slice]:
     return [slice(start, start + height) for start in range(0, rows, height)]
 
 
-def square_root(process: GaussianProcess, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def square_root(process: GaussianLaw, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(L, order), such that L @ L.T is `matrix` with its rows and columns in that order.
 
     L is lower triangular, with as many columns as the matrix has rank to rounding.
@@ -113,7 +114,7 @@ def square_root(process: GaussianProcess, matrix: np.ndarray) -> tuple[np.ndarra
     return root, order
 
 
-class Changes(GaussianProcess):
+class Changes(GaussianLaw):
     """θ(t) − θ(anchor) for fractional Brownian motion.
 
     Far from time 0, its covariances keep the small steps that θ's own lose to rounding.
@@ -122,9 +123,10 @@ class Changes(GaussianProcess):
     def __init__(self, variogram: tuple[float, float], anchor: float) -> None:
         self.variogram, self.anchor = variogram, anchor
 
-    def covariance(self, s: Any, t: Any) -> Any:
+    def covariance(self, s: ArrayLike, t: ArrayLike) -> np.ndarray:
         variance, power = self.variogram
-        return variance * fractional_covariance(s - self.anchor, t - self.anchor, power)
+        s, t = np.subtract(s, self.anchor), np.subtract(t, self.anchor)
+        return variance * fractional_covariance(s, t, power)
 
 
 class History:
@@ -133,7 +135,7 @@ class History:
     Its Cholesky factor grows a row at a time, by the same arithmetic however the times are batched.
     """
 
-    def __init__(self, process: GaussianProcess, rng: np.random.Generator) -> None:
+    def __init__(self, process: GaussianLaw, rng: np.random.Generator) -> None:
         self.process, self.rng = process, rng
         self.known: dict[float, float] = {}
         self._times, self._draws = np.empty((2, DENSE_LIMIT))
@@ -144,6 +146,24 @@ class History:
         distinct, places = np.unique(times, return_inverse=True)
         self._extend(np.array([time for time in distinct.tolist() if time not in self.known]))
         return np.array([self.known[time] for time in distinct.tolist()])[places]
+
+    def expected(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and variance at each time, with no draw.
+
+        They are given the states up to the last drawn at or before that time, so that it does not
+        matter how far the path has been drawn since.
+        """
+        distinct, places = np.unique(times, return_inverse=True)
+        means = np.array([self.known.get(time, math.nan) for time in distinct.tolist()])
+        left, unknown = np.zeros(len(distinct)), np.flatnonzero(np.isnan(means))
+        earliest_from = np.minimum.accumulate(self._times[: len(self.known)][::-1])[::-1]
+        for start in range(0, len(unknown), _BATCH):
+            which = unknown[start : start + _BATCH]
+            counts = earliest_from.searchsorted(distinct[which], "right")
+            rows = covariances(self.process, distinct[which], self._times[: counts.max()])
+            means[which], explained = _forecast(self._factor, rows, counts, self._draws)
+            left[which] = variances(self.process, distinct[which]) - explained
+        return means[places], np.maximum(left, 0)[places]
 
     def _extend(self, times: np.ndarray) -> None:
         check_size(self.process, len(self.known) + len(times), "Ask for the state at fewer times")
@@ -174,7 +194,7 @@ class History:
 
 
 @kernel(fastmath={"reassoc", "contract"})
-def dot(a: Any, b: Any, count: int) -> float:
+def dot(a: Pointer, b: Pointer, count: int) -> float:
     """The dot product of the first `count` items of two arrays or pointers."""
     total = 0.0
     for i in range(count):
@@ -198,7 +218,26 @@ def _grow(
             for k in range(j + 1):
                 pivot[k] = row[k]
             values[j - old] = dot(row, draws, j + 1)
-        for i in range(max(j + 1 - old, 0), len(rows)):
-            covariance = rows[i, j] - dot(rows[i], pivot, j)
-            rows[i, j] = covariance / pivot[j] if covariance else 0.0
+        _eliminate(pivot, j, rows[max(j + 1 - old, 0) :])
     return len(rows)
+
+
+@kernel
+def _forecast(
+    factor: np.ndarray, rows: np.ndarray, counts: np.ndarray, draws: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each row of covariances: the mean given `counts` draws, and the variance they explain."""
+    for j in range(rows.shape[1]):
+        _eliminate(factor[j * (j + 1) // 2 :], j, rows)
+    means, explained = np.empty(len(rows)), np.empty(len(rows))
+    for i in range(len(rows)):
+        means[i], explained[i] = dot(rows[i], draws, counts[i]), dot(rows[i], rows[i], counts[i])
+    return means, explained
+
+
+@kernel(inline=True)
+def _eliminate(pivot: np.ndarray, j: int, rows: np.ndarray) -> None:
+    """Step j of forward substitution, where `pivot` is the factor's row j."""
+    for i in range(len(rows)):
+        covariance = rows[i, j] - dot(rows[i], pivot, j)
+        rows[i, j] = covariance / pivot[j] if covariance else 0.0

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from .built_in import fractional_covariance
 from .dense import DENSE_LIMIT, evaluate
-from .process import GaussianProcess
+from .law import GaussianLaw, fractional_covariance
 
 _NEGLIGIBLE = 1e-12  # the share of the variance that negative eigenvalues, or a low rank, may miss
 _LONGEST_EMBEDDING = 2**23
@@ -21,7 +20,7 @@ def spacing(times: np.ndarray) -> float | None:
 
 
 def stationary_on_grid(
-    process: GaussianProcess, step: float, size: int, n: int, rng: np.random.Generator
+    process: GaussianLaw, step: float, size: int, n: int, rng: np.random.Generator
 ) -> np.ndarray | None:
     """`n` zero-mean paths, or `None` if no embedding of a reasonable length is valid."""
     from scipy.fft import next_fast_len

@@ -1,71 +1,76 @@
-"""The base class of processes, and their sums and multiples."""
+"""The base class of Gaussian processes, and what their arithmetic makes."""
 
-from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from beliefsim.simulator.checks import FINITE, Check, as_floats, brief
+from beliefsim.simulator.checks import FINITE, brief
 
-from ..linear.statespace import Component, Form, StateSpace, assemble
+from ..linear.components import Component
+from ..linear.statespace import StateSpace, summed
+from ..linear.variables import Variables
+from ..parameters import check_parameters
+from ..process import Process, Request, check_is_process
+from . import conditioning, sampling
+from .dense import evaluate
+from .law import GaussianLaw, checked_times, no_covariance, ratio
 
 # What a class knows beyond its mean and covariance, and so must forget if a subclass changes them.
-_SHORTCUTS = ("stationary", "impulse_response", "_form", "_terms", "_variogram")
+_SHORTCUTS = ("stationary", "state_space", "impulse_response", "_terms", "_variogram")
+_TRIAL_TIMES = np.array([0.0, 0.37, 2.6, 41.3])
 
 
-class GaussianProcess(ABC):
-    """A random function of time. A subclass needs only `covariance`; `mean` is optional.
+def _is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith("beliefsim.environments.")
 
-    `a + b` adds independent paths, and `2 * a` doubles the path. A subclass whose covariance
-    depends only on |s − t| may set `stationary = True`, to be sampled on long grids by FFT.
+
+class GaussianProcess(GaussianLaw, Process):
+    """A Gaussian random function of time. A subclass gives its `covariance` or its `state_space`.
+
+    With a `state_space`, every step of a path, a filter or a plan costs the same. Without one,
+    `mean` is optional, and a covariance that depends only on |s − t| may set `stationary = True`,
+    to be sampled on long grids by FFT. `a + b` adds independent paths; `2 * a` doubles the path.
+
+    >>> class Cauchy(GaussianProcess):
+    ...     def covariance(self, s, t):
+    ...         return 1 / (1 + (s - t) ** 2)
+    >>> class Spring(GaussianProcess):
+    ...     state_space = StateSpace([Component.continuous([[0, 1], [-4, -1]], shocks=[0, 2])])
+    >>> print((Cauchy() + 2 * Spring()).covariance(3, 3).round(6))
+    3.0
     """
 
-    stationary = False
-    _times: Check = FINITE
-    __array_ufunc__ = None  # so that a NumPy number times a process is a process
-
-    def __init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls, **options: object) -> None:
         super().__init_subclass__(**options)
         for name in _SHORTCUTS:
-            owner: Any = next(base for base in cls.__mro__ if name in vars(base))
-            built_in = owner.__module__.startswith(f"{__package__}.")
-            if built_in and (cls.covariance, cls.mean) != (owner.covariance, owner.mean):
-                setattr(cls, name, vars(GaussianProcess)[name])
+            owner = next(base for base in cls.__mro__ if name in vars(base))
+            if not (_is_built_in(owner) and issubclass(owner, GaussianProcess)):
+                continue
+            if (cls.covariance, cls.mean) != (owner.covariance, owner.mean):
+                setattr(cls, name, vars(GaussianLaw)[name])
 
-    @abstractmethod
-    def covariance(self, s: Any, t: Any) -> Any:
-        """Cov(θ(s), θ(t)), for numbers or arrays that broadcast."""
-
-    def mean(self, t: Any) -> Any:
-        """E θ(t), for a number or an array."""
-        return np.zeros(np.shape(t))[()]
-
-    def impulse_response(self, s: Any, t: Any) -> Any:
-        """What is left at `t` of a unit shock at `s` ≤ `t`: Cov(θ(s), θ(t)) / Var θ(s).
-
-        Where that variance is zero, the shock stays.
-        """
-        return _ratio(self.covariance(s, t), self.covariance(s, s))
-
-    @cached_property
-    def state_space(self) -> StateSpace | None:
-        """The process as a linear system, or `None` if it has no such form."""
-        form = self._form()
-        return None if form is None else assemble(form)
+    @property
+    def variables(self) -> Variables | None:
+        space = self.state_space
+        return None if space is None else Variables.of(space)
 
     def sample(self, times: ArrayLike, n: int = 1, seed: int | None = None) -> np.ndarray:
         """`n` exact paths at `times`, in any order, as an array of shape (n, len(times)).
 
         Raises ValueError if the covariance is not positive semi-definite, or if the process has no
         state-space form and there are more than `DENSE_LIMIT` distinct, unevenly spaced times.
-        """
-        from .sampling import sample
 
-        return sample(self, times, n, seed)
+        >>> Constant(sigma0=0, level=3).sample([0, 5], n=2)
+        array([[3., 3.],
+               [3., 3.]])
+        """
+        checked_process("The process", self)
+        request = Request.of(checked_times(self, "times", times), n, seed)
+        return request.as_asked(sampling.sample(self, request.times, request.n, request.rng))
 
     def posterior(
         self, at: ArrayLike, times: ArrayLike, signals: ArrayLike, precisions: ArrayLike
@@ -73,33 +78,26 @@ class GaussianProcess(ABC):
         """The mean and variance of the state at the times `at`, given all the signals.
 
         Signal i is θ(times[i]) plus noise of variance 1 / precisions[i]; one precision may serve
-        for all. A precision may be 0 or infinite, and a NaN signal is missing. Raises ValueError if
-        exact signals contradict each other or the process, if the covariance is not positive
-        semi-definite, or past `DENSE_LIMIT` distinct times with no state-space form.
+        for all. A precision may be 0 or infinite. A signal that is NaN or masked, or whose time or
+        precision is masked, is missing. Raises ValueError if exact signals contradict each other or
+        the process, if the covariance is not positive semi-definite, or past `DENSE_LIMIT` distinct
+        times with no state-space form.
+
+        >>> Constant().posterior([9], times=[0], signals=[3], precisions=1)
+        (array([1.5]), array([0.5]))
         """
-        from .conditioning import posterior
-
-        return posterior(self, at, times, signals, precisions)
-
-    def _form(self) -> Form | None:
-        return None
-
-    def _terms(self) -> list[tuple[float, "GaussianProcess"]]:
-        """The independent terms of the process, each with its factor."""
-        return [(1.0, self)]
-
-    def _variogram(self) -> tuple[float, float] | None:
-        """(v, p), if Var(θ(t) − θ(s)) = v·|t − s|ᵖ and the changes are independent of θ(0)."""
-        return None
+        checked_process("The process", self)
+        return conditioning.posterior(self, at, times, signals, precisions)
 
     def __add__(self, other: "GaussianProcess | float") -> "GaussianProcess":
-        from .built_in import Constant
-
         if isinstance(other, Real):
             return self + Constant(sigma0=0, level=float(other)) if other else self
         if not isinstance(other, GaussianProcess):
             return NotImplemented
-        return Sum(tuple(t for p in (self, other) for t in (p.terms if type(p) is Sum else [p])))
+        terms: list[GaussianProcess] = []
+        for side in self, other:
+            terms += side.terms if type(side) is Sum else [side]
+        return Sum(terms)
 
     def __mul__(self, factor: float) -> "GaussianProcess":
         return Scaled(factor, self) if isinstance(factor, Real) else NotImplemented
@@ -116,57 +114,102 @@ class GaussianProcess(ABC):
     __radd__ = __add__
     __rmul__ = __mul__
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "state_space"}
-
     def __repr__(self) -> str:
-        public = [(k, v) for k, v in GaussianProcess.__getstate__(self).items() if k[0] != "_"]
+        public = [(name, value) for name, value in self.__getstate__().items() if name[0] != "_"]
         return f"{type(self).__name__}({', '.join(f'{k}={brief(v)}' for k, v in public)})"
 
 
-@dataclass(frozen=True, repr=False)
-class Sum(GaussianProcess):
-    """The sum of independent processes: what `a + b` returns."""
+@dataclass(frozen=True)
+class Constant(GaussianProcess):
+    """An unknown number that never changes: covariance σ₀².
 
-    terms: tuple[GaussianProcess, ...]
+    >>> print(Constant(sigma0=3).covariance(0, 100))
+    9.0
+    """
 
-    def covariance(self, s: Any, t: Any) -> Any:
-        return sum(term.covariance(s, t) for term in self.terms)
+    sigma0: float = 1.0
+    level: float = 0.0
 
-    def mean(self, t: Any) -> Any:
-        return sum(term.mean(t) for term in self.terms)
+    stationary = True
 
-    def impulse_response(self, s: Any, t: Any) -> Any:
+    def __post_init__(self) -> None:
+        check_parameters(self, "sigma0", "level")
+
+    def covariance(self, s: ArrayLike, t: ArrayLike) -> np.ndarray:
+        return np.full(np.broadcast_shapes(np.shape(s), np.shape(t)), self.sigma0**2)[()]
+
+    def mean(self, t: ArrayLike) -> np.ndarray:
+        return np.full(np.shape(t), self.level)[()]
+
+    @cached_property
+    def state_space(self) -> StateSpace | None:
+        return StateSpace([Component.markov(self.sigma0**2)], self.level)
+
+
+class _Combination(GaussianProcess):
+    """A weighted sum of independent terms, which has a state-space form if they all have one."""
+
+    @cached_property
+    def state_space(self) -> StateSpace | None:
+        terms = self._terms()
+        spaces = [(factor, space) for factor, term in terms if (space := term.state_space)]
+        return summed(spaces) if len(spaces) == len(terms) else None
+
+    def covariance(self, s: ArrayLike, t: ArrayLike) -> np.ndarray:
+        terms = (factor**2 * term.covariance(s, t) for factor, term in self._parts())
+        return sum(terms, np.zeros(()))
+
+    def mean(self, t: ArrayLike) -> np.ndarray:
+        return sum((factor * term.mean(t) for factor, term in self._parts()), np.zeros(()))
+
+    def impulse_response(self, s: ArrayLike, t: ArrayLike) -> np.ndarray:
         """A shock is shared among the terms as their own shocks are.
 
-        Terms with a diffusion share it by that. Failing those, the terms that have shocks at all,
-        and then the rest, share it by their variances.
+        Rough terms share it by the variance of their shocks. Failing those, the terms that have
+        shocks at all, and then the rest, share it by their variances.
         """
         terms = self._terms()
         roughest = max((_roughness(term) for factor, term in terms if factor), default=None)
-        response = total = 0.0
+        response = total = np.zeros(np.broadcast_shapes(np.shape(s), np.shape(t)))
         for factor, term in terms:
             if _roughness(term) == roughest:
-                share = factor**2 * (_diffusion(term) or term.covariance(s, s))
+                share = factor**2 * (shock_rate(term) or term.covariance(s, s))
                 response, total = response + share * term.impulse_response(s, t), total + share
-        return _ratio(response, total)
+        return ratio(response, total)
 
-    def _form(self) -> Form | None:
-        forms = [form for term in self.terms if (form := term._form())]
-        if len(forms) < len(self.terms):
-            return None
-        components = tuple(c for form in forms for c in form.components)
-        return Form(sum(f.level for f in forms), sum(f.drift for f in forms), components)
+    def _parts(self) -> Sequence[tuple[float, GaussianProcess]]:
+        raise NotImplementedError
 
-    def _terms(self) -> list[tuple[float, GaussianProcess]]:
-        return [pair for term in self.terms for pair in term._terms()]
+    def _terms(self) -> Sequence[tuple[float, GaussianLaw]]:
+        return [(a * b, term) for a, part in self._parts() for b, term in part._terms()]
+
+
+@dataclass(frozen=True, repr=False)
+class Sum(_Combination):
+    """The sum of independent processes: what `a + b` returns.
+
+    >>> Sum([Constant(1), Constant(2)]) == Constant(1) + Constant(2)
+    True
+    """
+
+    terms: Sequence[GaussianProcess]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.terms, list | tuple) or not self.terms:
+            raise TypeError(f"Sum takes a list of processes, but was given {brief(self.terms)}.")
+        for term in self.terms:
+            _check_is_gaussian("A term of a Sum", term)
+        object.__setattr__(self, "terms", tuple(self.terms))
+
+    def _parts(self) -> Sequence[tuple[float, GaussianProcess]]:
+        return [(1.0, term) for term in self.terms]
 
     def __repr__(self) -> str:
         return " + ".join(map(repr, self.terms))
 
 
 @dataclass(frozen=True, repr=False)
-class Scaled(GaussianProcess):
+class Scaled(_Combination):
     """A process's path times a number: what `2 * a` returns."""
 
     factor: float
@@ -175,27 +218,8 @@ class Scaled(GaussianProcess):
     def __post_init__(self) -> None:
         object.__setattr__(self, "factor", FINITE.number("A process's factor", self.factor))
 
-    def covariance(self, s: Any, t: Any) -> Any:
-        return self.factor**2 * self.process.covariance(s, t)
-
-    def mean(self, t: Any) -> Any:
-        return self.factor * self.process.mean(t)
-
-    def impulse_response(self, s: Any, t: Any) -> Any:
-        return self.process.impulse_response(s, t)
-
-    def _form(self) -> Form | None:
-        if (form := self.process._form()) is None:
-            return None
-        components = tuple(map(self._scaled, form.components))
-        return Form(self.factor * form.level, self.factor * form.drift, components)
-
-    def _scaled(self, c: Component) -> Component:
-        square = self.factor**2
-        return c._replace(variance=square * c.variance, diffusion=square * c.diffusion)
-
-    def _terms(self) -> list[tuple[float, GaussianProcess]]:
-        return [(self.factor * factor, term) for factor, term in self.process._terms()]
+    def _parts(self) -> Sequence[tuple[float, GaussianProcess]]:
+        return [(self.factor, self.process)]
 
     def __repr__(self) -> str:
         inner = f"({self.process})" if isinstance(self.process, Sum) else repr(self.process)
@@ -203,33 +227,54 @@ class Scaled(GaussianProcess):
 
 
 def checked_process(name: str, process: object) -> GaussianProcess:
-    """`process`, or a TypeError that names it."""
-    if isinstance(process, GaussianProcess):
-        return process
-    if isinstance(process, type) and issubclass(process, GaussianProcess):
-        raise TypeError(f"{name} must be a process, not its class: write {process.__name__}(...).")
-    raise TypeError(f"{name} must be a process, such as BrownianMotion(), but is {brief(process)}.")
+    """`process`, or an error that names what is not a Gaussian process, or contradicts itself."""
+    gaussian = _check_is_gaussian(name, process)
+    for _, term in gaussian._terms():
+        if not _is_built_in(type(term)):
+            _check_description(term)
+    return gaussian
 
 
-def checked_times(process: GaussianProcess, name: str, times: ArrayLike) -> np.ndarray:
-    """`times` as a float array in one layout, or an error if the process is not defined at one."""
-    array = np.require(as_floats(name, times), requirements=["C", "W"])
-    for check in {term._times for _, term in process._terms()}:
-        check.array(name, array)
-    return array
+def shock_rate(process: GaussianLaw) -> float:
+    """The variance of a process's shocks per unit of time: zero if it is smooth, or has no form."""
+    space = process.state_space
+    return sum(float(part.shock_rates @ part.loading) for part in space.components) if space else 0
 
 
-def _ratio(part: Any, whole: Any) -> Any:
-    """part / whole, and 1 where the whole is zero."""
-    return np.where(whole > 0, part / np.where(whole > 0, whole, 1), 1.0)[()]
+def _check_is_gaussian(name: str, process: object) -> GaussianProcess:
+    check_is_process(name, process)
+    if not isinstance(process, GaussianProcess):
+        raise TypeError(
+            f"{name} must be a Gaussian process of one variable, such as BrownianMotion(), "
+            f"but is {brief(process)}."
+        )
+    return process
 
 
-def _diffusion(term: GaussianProcess) -> float:
-    form = term._form()
-    return sum(c.diffusion for c in form.components) if form else 0.0
+def _check_description(process: GaussianLaw) -> None:
+    """Some routes read a process's formulas and others its state space, so the two must agree."""
+    kind, space = type(process), process.state_space
+    if space is None:
+        if kind.covariance is GaussianLaw.covariance:
+            raise no_covariance(process)
+        return
+    if not isinstance(space, StateSpace):
+        raise TypeError(
+            f"{kind.__name__}.state_space must be a StateSpace or None, but is {brief(space)}. "
+            "A method needs @property or @cached_property."
+        )
+    trials = {"mean": [_TRIAL_TIMES], "covariance": [_TRIAL_TIMES[:, None], _TRIAL_TIMES]}
+    for method, times in trials.items():
+        if getattr(kind, method) is not getattr(GaussianLaw, method):
+            given, implied = evaluate(process, method, *times), getattr(space, method)(*times)
+            if np.abs(given - implied).max() > 1e-6 * np.abs(implied).max():
+                raise ValueError(
+                    f"{kind.__name__}.{method} differs from the {method} that its state_space "
+                    "implies. Give only one of the two, or make them agree."
+                )
 
 
-def _roughness(term: GaussianProcess) -> tuple[bool, bool]:
-    """Whether the term has a diffusion, and whether it has shocks of any kind."""
-    form = term._form()
-    return _diffusion(term) > 0, form is None or not all(c.settled for c in form.components)
+def _roughness(term: GaussianLaw) -> tuple[bool, bool]:
+    """Whether the term is rough, and whether it has shocks of any kind."""
+    space = term.state_space
+    return shock_rate(term) > 0, space is None or any(c.has_shocks for c in space.components)

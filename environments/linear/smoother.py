@@ -1,12 +1,15 @@
 """A Kalman filter, and a backward pass that inverts no matrix. See docs/methods/processes.md."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from beliefsim.simulator.kernels import in_parts, kernel
 
-from .statespace import StateSpace, transition
+from .kalman import predict, predict_mean, project, sandwich, update
+from .statespace import StateSpace
+from .transitions import same_transition, transition
 
 #: An exact signal that the others imply may miss by this share of a prior standard deviation.
 CONTRADICTION = 1e-4
@@ -15,11 +18,20 @@ _MOST_ENTRIES = 2 * 10**8
 _THREAD_WORTH = 20_000
 
 
+class Passes(NamedTuple):
+    """Row k has the belief just after k signals, and the adjoints that sum up the later ones."""
+
+    knots: np.ndarray  # time 0, and then the signals' times
+    means: np.ndarray
+    covariances: np.ndarray
+    mean_adjoints: np.ndarray
+    covariance_adjoints: np.ndarray
+
+
 class Smoother:
     """A zero-mean system given signals at sorted, distinct times.
 
-    It keeps the belief just after each signal, and the adjoint just before it, which sums up that
-    signal and the later ones. A query needs one of each, and depends on no other query.
+    A query needs one belief and one adjoint, and depends on no other query.
     """
 
     def __init__(
@@ -31,14 +43,13 @@ class Smoother:
                 f"A state of {d} dimensions can be conditioned on at most "
                 f"{_MOST_ENTRIES // d**2:,} times, but there are {n:,}. Use fewer."
             )
-        # A last column holds the vector (a mean or an adjoint) that goes with each matrix.
-        beliefs, adjoints = np.zeros((2, n + 1, d, d + 1))
-        beliefs[0, :, :d] = space.initial
+        vectors, matrices = np.zeros((2, n + 1, d)), np.zeros((2, n + 1, d, d))
         knots = np.concatenate([[0.0], times])
+        passes = Passes(knots, vectors[0], matrices[0], vectors[1], matrices[1])
+        passes.covariances[0] = space.initial
         self.contradicted = np.zeros(n, bool)
-        self._tables = space.blocks, space.loading, knots, beliefs, adjoints
-        self._steady = space.stationary
-        _smooth(*self._tables, self._steady, signals, noise, self.contradicted)
+        self._system = space.dynamics, space.loading, space.stationary, passes
+        _smooth(*self._system, signals, noise, self.contradicted)
 
     def means(self, at: np.ndarray, threads: int = 1) -> np.ndarray:
         """The mean at each time."""
@@ -49,135 +60,123 @@ class Smoother:
         mean, variance = np.empty((2, len(at)))
 
         def job(lo: int, hi: int) -> None:
-            _read(*self._tables, self._steady, at[lo:hi], mean[lo:hi], variance[lo:hi])
+            _read(*self._system, at[lo:hi], mean[lo:hi], variance[lo:hi])
 
         in_parts(job, len(at), threads if len(at) > _THREAD_WORTH else 1)
         return mean, variance
 
 
-@kernel(inline=True)
-def _carry(A: np.ndarray, source: np.ndarray, scratch: np.ndarray, target: np.ndarray) -> None:
-    """target = [A M Aᵀ, A v] for source = [M, v]. Blocks are small, so A has a narrow band."""
-    d = len(A)
-    for i in range(d):
-        for j in range(d + 1):
-            total = 0.0
-            for c in range(max(i - 2, 0), min(i + 3, d)):
-                total += A[i, c] * source[c, j]
-            scratch[i, j] = total
-    for i in range(d):
-        target[i, d] = scratch[i, d]
-        for j in range(i + 1):
-            total = 0.0
-            for c in range(max(j - 2, 0), min(j + 3, d)):
-                total += scratch[i, c] * A[j, c]
-            target[i, j] = target[j, i] = total
-
-
-@kernel
-def _project(M: np.ndarray, u: np.ndarray, v: np.ndarray, weight: float, shift: float) -> None:
-    """With B = I − u vᵀ, turn [M, m] into [B M Bᵀ + weight·u uᵀ, B m + shift·u]."""
-    d = len(u)
-    for j in range(d + 1):
-        total = 0.0
-        for i in range(d):
-            total += v[i] * M[i, j]
-        for i in range(d):
-            M[i, j] -= u[i] * total
-    for i in range(d):
-        total = 0.0
-        for j in range(d):
-            total += M[i, j] * v[j]
-        for j in range(d):
-            M[i, j] = M[i, j] - total * u[j] + weight * u[i] * u[j]
-        M[i, d] += shift * u[i]
-
-
 @kernel
 def _smooth(
-    blocks: np.ndarray,
+    dynamics: np.ndarray,
     loading: np.ndarray,
-    knots: np.ndarray,
-    beliefs: np.ndarray,
-    adjoints: np.ndarray,
-    steady: bool,
+    stationary: bool,
+    passes: Passes,
     signals: np.ndarray,
     noise: np.ndarray,
     contradicted: np.ndarray,
 ) -> None:
-    """Fill beliefs[k + 1] and adjoints[k] for each signal k, at the time knots[k + 1]."""
+    knots, means, covariances, mean_adjoints, covariance_adjoints = passes
     n, d = len(signals), len(loading)
-    A, Q, scratch = np.empty((d, d)), np.empty((d, d)), np.empty((d, d + 1))
+    A, Q, scratch = np.empty((d, d)), np.empty((d, d)), np.empty((d, d))
+    mean, P, gain = np.zeros(d), np.empty((d, d)), np.empty(d)
     gains, weights, errors = np.zeros((n, d)), np.zeros(n), np.zeros(n)
-    largest = 0.0
+    largest, start, stop = 0.0, math.nan, math.nan
     for k in range(n):
-        transition(blocks, 0.0 if steady and k == 0 else knots[k + 1] - knots[k], A, Q)
-        belief = beliefs[k + 1]
-        _carry(A, beliefs[k], scratch, belief)
-        variance, fresh, error = 0.0, noise[k], signals[k]
+        since = knots[1] if stationary and k == 0 else knots[k]
+        if not same_transition(dynamics, since, knots[k + 1], start, stop):
+            start, stop = since, knots[k + 1]
+            transition(dynamics, start, stop, A, Q)
         for i in range(d):
             for j in range(d):
-                belief[i, j] += Q[i, j]
-                gains[k, i] += belief[i, j] * loading[j]
-            variance += loading[i] * gains[k, i]
-            fresh += loading[i] * Q[i, i]
-            error -= loading[i] * belief[i, d]
+                P[i, j] = covariances[k, i, j]
+        predict(A, Q, P, scratch)
+        predict_mean(A, mean, scratch)
+        fresh, error = noise[k], signals[k]
+        for i in range(d):
+            error -= loading[i] * mean[i]
+            for j in range(d):
+                fresh += loading[i] * Q[i, j] * loading[j]
+                covariances[k + 1, i, j] = P[i, j]
+        variance = update(P, loading, noise[k], gain, scratch)
         largest = max(largest, variance)
         if variance > _IMPLIED * largest or 0 < variance < 1e3 * fresh:
             weights[k], errors[k] = 1 / (variance + noise[k]), error
             for i in range(d):
-                gains[k, i] /= variance + noise[k]
-            _project(belief, gains[k], loading, noise[k], signals[k])
+                gains[k, i] = gain[i]
+                mean[i] += gain[i] * error
+                for j in range(d):
+                    covariances[k + 1, i, j] = P[i, j]
         else:
             contradicted[k] = noise[k] == 0 and abs(error) > CONTRADICTION * math.sqrt(largest)
+        for i in range(d):
+            means[k + 1, i] = mean[i]
+
+    mean_adjoint, adjoint, backwards = np.zeros(d), np.zeros((d, d)), np.zeros((d, d))
+    start = stop = math.nan
     for k in range(n - 1, -1, -1):
-        if k < n - 1:
-            transition(blocks, knots[k + 2] - knots[k + 1], A, Q)
+        if k < n - 1 and not same_transition(dynamics, knots[k + 1], knots[k + 2], start, stop):
+            start, stop = knots[k + 1], knots[k + 2]
+            transition(dynamics, start, stop, A, Q)
             for i in range(d):
                 for j in range(d):
-                    Q[i, j] = A[j, i]
-            _carry(Q, adjoints[k + 1], scratch, adjoints[k])
-        if weights[k]:
-            _project(adjoints[k], loading, gains[k], weights[k], weights[k] * errors[k])
+                    backwards[i, j] = A[j, i]
+        sandwich(backwards, adjoint, scratch, adjoint)
+        predict_mean(backwards, mean_adjoint, scratch)
+        shift = weights[k] * errors[k]
+        for i in range(d):
+            gain[i] = gains[k, i]
+            shift -= gain[i] * mean_adjoint[i]
+        project(adjoint, loading, gain, weights[k], scratch)
+        for i in range(d):
+            mean_adjoints[k, i] = mean_adjoint[i] = mean_adjoint[i] + shift * loading[i]
+            for j in range(d):
+                covariance_adjoints[k, i, j] = adjoint[i, j]
 
 
 @kernel
 def _read(
-    blocks: np.ndarray,
+    dynamics: np.ndarray,
     loading: np.ndarray,
-    knots: np.ndarray,
-    beliefs: np.ndarray,
-    adjoints: np.ndarray,
-    steady: bool,
+    stationary: bool,
+    passes: Passes,
     at: np.ndarray,
-    means: np.ndarray,
-    variances: np.ndarray,
+    out_means: np.ndarray,
+    out_variances: np.ndarray,
 ) -> None:
+    knots, means, covariances, mean_adjoints, covariance_adjoints = passes
     n, d = len(knots) - 1, len(loading)
-    A, Q, cross, ahead = np.empty((d, d)), np.empty((d, d)), np.empty(d), np.empty(d)
-    belief, scratch = np.empty((d, d + 1)), np.empty((d, d + 1))
+    A, Q, scratch = np.empty((d, d)), np.empty((d, d)), np.empty((1, d))
+    reach, cross = np.empty(d), np.empty(d)
     for q in range(len(at)):
         k, span = 0, n + 1  # k becomes the number of signals up to this time
         while span > 1:
             k += span // 2 if knots[k + span // 2] <= at[q] else 0
             span -= span // 2
-        transition(blocks, 0.0 if steady and k == 0 else at[q] - knots[k], A, Q)
-        _carry(A, beliefs[k], scratch, belief)
+        transition(dynamics, at[q] if stationary and k == 0 else knots[k], at[q], A, Q)
+        # Only the state's own row of the forecast is needed: cross = (A P Aᵀ + Q) @ loading.
         mean = variance = 0.0
+        for j in range(d):
+            total = 0.0
+            for i in range(d):
+                total += loading[i] * A[i, j]
+            reach[j] = total
+            mean += total * means[k, j]
         for i in range(d):
-            cross[i] = 0.0
+            total = 0.0
             for j in range(d):
-                cross[i] += (belief[i, j] + Q[i, j]) * loading[j]
-            mean += loading[i] * belief[i, d]
+                total += covariances[k, i, j] * reach[j]
+            cross[i] = total
+        predict_mean(A, cross, scratch)
+        for i in range(d):
+            for j in range(d):
+                cross[i] += Q[i, j] * loading[j]
             variance += loading[i] * cross[i]
         if k < n:
-            transition(blocks, knots[k + 1] - at[q], A, Q)
+            transition(dynamics, at[q], knots[k + 1], A, Q)
+            predict_mean(A, cross, scratch)
             for i in range(d):
-                ahead[i] = 0.0
+                mean += cross[i] * mean_adjoints[k, i]
                 for j in range(d):
-                    ahead[i] += A[i, j] * cross[j]
-            for i in range(d):
-                mean += ahead[i] * adjoints[k, i, d]
-                for j in range(d):
-                    variance -= ahead[i] * adjoints[k, i, j] * ahead[j]
-        means[q], variances[q] = mean, max(variance, 0.0)
+                    variance -= cross[i] * covariance_adjoints[k, i, j] * cross[j]
+        out_means[q], out_variances[q] = mean, max(variance, 0.0)

@@ -1,238 +1,298 @@
-"""Processes as linear systems, whose beliefs and paths cost the same at every step.
+"""Processes as linear systems, whose beliefs and paths cost the same at every step."""
 
-docs/methods/processes.md derives the transitions.
-"""
-
-import math
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from beliefsim.simulator.kernels import expm1, fma, kernel
+from beliefsim.simulator.checks import FINITE, brief
+from beliefsim.simulator.kernels import kernel
 
-# The kinds of component, and how many numbers each keeps.
-MARKOV, TREND, ROTATION, MATERN_32, MATERN_52 = range(5)
-SIZES = (1, 2, 2, 2, 3)
+from . import transitions
+from .components import Component
+from .transitions import DISCRETE, MARKOV, ROTATION, ROW, TREND, tick
+from .transitions import transition as transition_between
 
-# The columns of `StateSpace.blocks`. NOISE is a diffusion, or a Matérn process's variance.
-KIND, OFFSET, RATE, NOISE, PERIOD = range(5)
-BLOCK_WIDTH = 5
-
-_FORGOTTEN = 800.0  # exp(−800) is zero in floating point
-_GAMMA_SERIES = tuple(120 / math.factorial(5 + k) for k in reversed(range(16)))
+_BATCH = 2**20  # entries of transitions to hold at once
 
 
-class Component(NamedTuple):
-    """An independent, zero-mean part of a process.
-
-    `variance` is its value's at time 0 or, for a trend, its slope's. `rate` is how fast it forgets
-    or, for a rotation, how many turns it makes in a `period`.
-    """
-
-    kind: int
-    variance: float
-    rate: float = 0.0
-    diffusion: float = 0.0
-    period: float = 0.0
-
-    @property
-    def settled(self) -> bool:
-        """Whether its state at time 0 fixes its whole path, because it has no shocks."""
-        return self.kind not in (MATERN_32, MATERN_52) and self.diffusion == 0
-
-    @property
-    def system(self) -> "StateSpace":
-        """The component as a system of its own."""
-        return assemble(Form(0.0, 0.0, (self,)))
-
-
-class Form(NamedTuple):
-    """A process as level + drift·t + the sum of its components."""
-
-    level: float
-    drift: float
-    components: tuple[Component, ...]
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class StateSpace:
-    """θ(t) = level + drift·t + loading @ x(t), where x has mean zero and covariance `initial` at 0.
+    """θ(t) = level + drift·t + loading @ x(t), where x stacks independent `Component`s.
 
-    Over a gap, x becomes A @ x plus noise of covariance Q; `transition` gives both from `blocks`,
-    which has a row for each independent component. The arrays are shared: do not write to them.
+    x has mean zero, and the covariance `initial` at time 0. From one time to a later one it becomes
+    A @ x plus noise of covariance Q. The arrays are shared: do not write to them.
+
+    >>> space = StateSpace([Component.discrete(0.5, shocks=1), Component.markov(4)], level=10)
+    >>> A, Q = space.transition(0.5, 2)
+    >>> A.diagonal(), Q.diagonal(), space.loading
+    (array([0.25, 1.  ]), array([1.25, 0.  ]), array([1., 1.]))
     """
 
-    level: float
-    drift: float
-    loading: np.ndarray
-    initial: np.ndarray
-    blocks: np.ndarray
-    stationary: bool
+    components: Sequence[Component]
+    level: float = 0.0
+    drift: float = 0.0
 
-    @property
+    def __post_init__(self) -> None:
+        given = self.components
+        parts = tuple(given) if isinstance(given, Iterable) else ()
+        if not parts or not all(isinstance(part, Component) for part in parts):
+            raise TypeError(f"StateSpace takes a list of Components, but was given {brief(given)}.")
+        object.__setattr__(self, "components", parts)
+        object.__setattr__(self, "level", FINITE.number("StateSpace.level", self.level))
+        object.__setattr__(self, "drift", FINITE.number("StateSpace.drift", self.drift))
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        """Component k has the coordinates from edges[k] up to edges[k + 1]."""
+        return np.cumsum([0] + [part.dimension for part in self.components])
+
+    @cached_property
     def dimension(self) -> int:
         """The size of x."""
-        return len(self.loading)
+        return sum(part.dimension for part in self.components)
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """The coordinates of each component."""
+        edges = self.edges.tolist()
+        return list(map(slice, edges[:-1], edges[1:]))
+
+    @cached_property
+    def loading(self) -> np.ndarray:
+        """The weight of each coordinate in θ. In one dimension it is always 1."""
+        return np.concatenate([part.loading for part in self.components])
+
+    @cached_property
+    def initial(self) -> np.ndarray:
+        """The covariance of x at time 0."""
+        initial = np.zeros((self.dimension, self.dimension))
+        for part, span in zip(self.components, self.spans, strict=True):
+            initial[span, span] = part.initial
+        return initial
+
+    @cached_property
+    def dynamics(self) -> np.ndarray:
+        """The flat array from which kernels work out transitions."""
+        rows: list[float] = [len(self.components)]
+        first, matrices = 0, 1 + ROW * len(self.components)
+        for part in self.components:
+            rows += [part.kind, first, part.dimension, part.rate, part.noise, part.span, matrices]
+            first, matrices = first + part.dimension, matrices + len(part.matrices)
+        return np.concatenate([rows, *(part.matrices for part in self.components)])
+
+    @cached_property
+    def stationary(self) -> bool:
+        """Whether its law is the same at all times, negative ones included."""
+        return self.drift == 0 and all(part.stationary for part in self.components)
+
+    @cached_property
+    def continuous(self) -> bool:
+        """Whether no component moves in steps, so that a transition depends only on the gap."""
+        return all(part.kind != DISCRETE for part in self.components)
+
+    @property
+    def is_diffusion(self) -> bool:
+        """Whether x is one number, with dx = −decay·x dt + √diffusion dW and decay ≥ 0."""
+        return self.dimension == 1 and self.components[0].kind == MARKOV
 
     @property
     def decay(self) -> float:
-        """In one dimension, dx = −decay·x dt + √diffusion dW."""
-        return self._scalar(RATE)
+        """The rate at which a diffusion returns to its mean."""
+        return self._diffusing().rate
 
     @property
     def diffusion(self) -> float:
-        """In one dimension, the variance of the shocks per unit of time."""
-        return self._scalar(NOISE)
+        """The variance of a diffusion's shocks, per unit of time."""
+        return self._diffusing().noise
+
+    @property
+    def cyclic_variance(self) -> float:
+        """The variance of the sinusoids in θ, which a few exact signals fix for ever."""
+        return sum(part.initial.item(0) for part in self.components if part.kind == ROTATION)
+
+    def transition(self, start: ArrayLike, stop: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """New arrays A and Q from `start` to `stop`. Arrays of times give stacks of matrices."""
+        times = np.array(np.broadcast_arrays(start, stop), float)
+        starts, stops = times.reshape(2, -1)
+        if not (np.isfinite(starts) & (stops >= starts)).all():
+            raise ValueError(f"A transition cannot run from {brief(start)} to {brief(stop)}.")
+        A, Q = np.empty((2, len(starts), self.dimension, self.dimension))
+        _transitions(self.dynamics, starts, stops, A, Q)
+        shape = (*times.shape[1:], self.dimension, self.dimension)
+        return A.reshape(shape), Q.reshape(shape)
 
     def step(self, gap: float) -> tuple[np.ndarray, np.ndarray]:
-        """New arrays A and Q for a gap."""
-        A, Q = np.empty((2, self.dimension, self.dimension))
-        transition(self.blocks, float(gap), A, Q)
-        return A, Q
+        """A and Q for a gap from time 0."""
+        return self.transition(0.0, gap)
 
-    def covariance_at(self, time: float) -> np.ndarray:
-        """The covariance of x at a time."""
-        A, Q = self.step(0.0 if self.stationary else time)
-        return A @ self.initial @ A.T + Q
+    def covariance_at(self, time: ArrayLike) -> np.ndarray:
+        """The covariance of x at a time, or a stack of them for an array."""
+        if self.stationary:
+            return np.zeros((*np.shape(time), 1, 1)) + self.initial
+        A, Q = self.transition(0.0, time)
+        return A @ self.initial @ A.mT + Q
 
-    def _scalar(self, column: int) -> float:
-        if self.dimension != 1:
+    def mean(self, t: ArrayLike) -> np.ndarray:
+        """E θ(t)."""
+        return self.level + self.drift * np.asarray(t)
+
+    def covariance(self, s: ArrayLike, t: ArrayLike) -> np.ndarray:
+        """Cov(θ(s), θ(t)), for numbers or arrays that broadcast."""
+        early, late = np.minimum(s, t), np.maximum(s, t)
+        times, places = _distinct(early)
+        total = np.zeros(np.shape(early))
+        for part in self.components:
+            cross = _cross_covariances(part, times)[places]
+            total += (_reach(part, early, late) * cross).sum(-1)
+        return total[()]
+
+    def shock_direction(self, time: ArrayLike) -> np.ndarray:
+        """The change in x that goes with a unit shock to θ at `time`, on the last axis.
+
+        The components share it as they share θ's own shocks. If θ is smooth, those with any shocks,
+        or else all of them, share it by their variances.
+        """
+        rates = np.concatenate([part.shock_rates for part in self.components])
+        if rates @ self.loading > 0:
+            return np.zeros((*np.shape(time), 1)) + rates / (rates @ self.loading)
+        times, places = _distinct(time)
+        direction = np.zeros((len(times), self.dimension))
+        moving = any(part.has_shocks for part in self.components)
+        for part, span in zip(self.components, self.spans, strict=True):
+            if part.has_shocks == moving:
+                direction[:, span] = _cross_covariances(part, times)
+                if part.kind == TREND:  # a shock moves the line, and leaves its slope
+                    direction[:, span.stop - 1] = 0
+        direction[direction @ self.loading <= 0] = self.loading
+        sizes = direction @ self.loading
+        return (direction / np.where(sizes > 0, sizes, 1)[:, None])[places]
+
+    def impulse_response(self, s: ArrayLike, t: ArrayLike) -> np.ndarray:
+        """What is left at `t` of a unit shock to θ at `s` ≤ `t`."""
+        direction = self.shock_direction(s)
+        total = np.zeros(np.broadcast_shapes(np.shape(s), np.shape(t)))
+        for part, span in zip(self.components, self.spans, strict=True):
+            if direction[..., span].any():
+                reach = _reach(part, np.minimum(s, t), np.maximum(s, t))
+                total += (reach * direction[..., span]).sum(-1)
+        return total[()]
+
+    def _diffusing(self) -> Component:
+        if not self.is_diffusion:
             raise AttributeError(
-                f"Only one-dimensional states have a decay and a diffusion, and this one has "
-                f"{self.dimension} dimensions."
+                "Only a one-dimensional state that moves in continuous time, and is not explosive, "
+                f"has a decay and a diffusion. This one is {self}."
             )
-        return float(self.blocks[0, column])
+        return self.components[0]
+
+    def __repr__(self) -> str:
+        return f"StateSpace(dimension={self.dimension}, level={self.level}, drift={self.drift})"
+
+    @cached_property
+    def blocks(self) -> np.ndarray:
+        """The closed forms alone, as a table, for the kernels that do not yet read `dynamics`."""
+        rows = self.dynamics[1 : 1 + ROW * len(self.components)].reshape(-1, ROW)
+        return np.ascontiguousarray(rows[:, [0, 1, 3, 4, 5]])
 
 
-def assemble(form: Form) -> StateSpace:
-    """The smallest system for a form: components that move alike become one."""
-    components = merged(form.components) or [Component(MARKOV, 0.0)]
-    walk = Component(MARKOV, 0.0)
-    if any(c.kind == TREND for c in components):  # a trend's value carries the random walk
-        walk = next((c for c in components if c.kind == MARKOV and c.rate == 0), walk)
-        components = [c for c in components if c is not walk]
-
-    dimension = sum(SIZES[c.kind] for c in components)
-    loading, initial = np.zeros(dimension), np.zeros((dimension, dimension))
-    rows, offset = [], 0
-    for c in components:
-        span = slice(offset, offset + SIZES[c.kind])
-        noise = c.variance if c.kind in (MATERN_32, MATERN_52) else c.diffusion
-        if c.kind == TREND:
-            initial[span, span], noise = np.diag([walk.variance, c.variance]), walk.diffusion
-        elif c.kind == MATERN_52:
-            initial[span, span] = np.array([[3, 0, -1], [0, 1, 0], [-1, 0, 3]]) / 3 * c.variance
-        else:
-            initial[span, span] = np.eye(SIZES[c.kind]) * c.variance
-        loading[offset] = 1
-        rows.append((c.kind, offset, c.rate, noise, c.period))
-        offset = span.stop
-    blocks = np.array(rows, dtype=float)
-    stationary = form.drift == 0 and all(map(_steady, blocks))
-    return StateSpace(form.level, form.drift, loading, initial, blocks, stationary)
+def summed(terms: Sequence[tuple[float, StateSpace]]) -> StateSpace:
+    """The smallest system for a weighted sum of independent ones: what moves alike becomes one."""
+    alike: dict[object, Component] = {}
+    for factor, space in terms:
+        for component in space.components:
+            for part in unbundled(component.scaled(factor)):
+                motion = (part.kind, part.rate, part.span) if part.has_closed_form else len(alike)
+                if twin := alike.get(motion):
+                    part = replace(
+                        part,
+                        initial=part.initial + twin.initial,
+                        noise=part.noise + twin.noise,
+                        stationary=part.stationary and twin.stationary,
+                    )
+                alike[motion] = part
+    slope = alike.pop((TREND, 0, 0), None)
+    if slope and not slope.is_zero:  # a trend's value carries the random walk
+        walk = alike[MARKOV, 0, 0]
+        alike[MARKOV, 0, 0] = Component.trend(walk.initial.item(), slope.initial[1, 1], walk.noise)
+    parts = [part for part in alike.values() if not part.is_zero] or [Component.markov(0)]
+    level = sum(factor * space.level for factor, space in terms)
+    return StateSpace(parts, level, sum(factor * space.drift for factor, space in terms))
 
 
-def merged(components: Iterable[Component]) -> list[Component]:
-    """The components, with those that move alike added up and those that are zero left out."""
-    alike: dict[tuple[float, ...], Component] = {}
-    for c in components:
-        if twin := alike.get(motion := (c.kind, c.rate, c.period)):
-            c = c._replace(
-                variance=c.variance + twin.variance, diffusion=c.diffusion + twin.diffusion
-            )
-        alike[motion] = c
-    return [c for c in alike.values() if c.variance or c.diffusion]
+def unbundled(part: Component) -> list[Component]:
+    """A trend as a random walk and a line through zero; any other component as it is."""
+    if part.kind != TREND:
+        return [part]
+    height, slope = part.initial.diagonal()
+    return [Component.markov(height, 0, part.noise), Component.trend(0, slope)]
 
 
-def _steady(block: np.ndarray) -> bool:
-    return bool(block[KIND] != TREND and (block[RATE] > 0 or block[NOISE] == 0))
+def _distinct(times: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values, and an array of the same shape that says which each one is."""
+    distinct, places = np.unique(np.ravel(times), return_inverse=True)
+    return distinct.astype(float), places.reshape(np.shape(times))
 
 
-@kernel(inline=True)
-def transition(blocks: np.ndarray, dt: float, A: np.ndarray, Q: np.ndarray) -> None:
-    """Fill the d × d arrays A and Q for a gap `dt` ≥ 0."""
-    for i in range(len(A)):
-        for j in range(len(A)):
-            A[i, j] = Q[i, j] = 0.0
+def _batches(part: Component, times: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(times, 1 + len(times) * part.dimension**2 // _BATCH)
+
+
+def _cross_covariances(part: Component, times: np.ndarray) -> np.ndarray:
+    """A row for each time: the covariances of a component's coordinates with its value."""
+    alone = StateSpace([part])
+    return np.vstack([alone.covariance_at(batch) @ part.loading for batch in _batches(part, times)])
+
+
+def _reach(part: Component, early: np.ndarray, late: np.ndarray) -> np.ndarray:
+    """loading @ A from each early time to its late one, on the last axis."""
+    if part.kind == DISCRETE:
+        gaps, places = _distinct(ticks(late, part.span) - ticks(early, part.span))
+        part = replace(part, span=1.0)
+    else:
+        gaps, places = _distinct(late - early)
+    alone = StateSpace([part])
+    rows = [part.loading @ alone.transition(0.0, batch)[0] for batch in _batches(part, gaps)]
+    return np.vstack(rows)[places]
+
+
+def ticks(times: ArrayLike, step: float) -> np.ndarray:
+    """How many steps have been made by each time.
+
+    >>> ticks([0.29, 0.3], 0.1)
+    array([2., 3.])
+    """
+    steps = np.array(times, float, order="C")
+    _ticks(steps.reshape(-1), step)
+    return steps
+
+
+@kernel
+def _ticks(times: np.ndarray, step: float) -> None:
+    for i in range(len(times)):
+        times[i] = tick(times[i], step)
+
+
+@kernel
+def _transitions(
+    dynamics: np.ndarray, starts: np.ndarray, stops: np.ndarray, A: np.ndarray, Q: np.ndarray
+) -> None:
+    for k in range(len(starts)):
+        transition_between(dynamics, starts[k], stops[k], A[k], Q[k])
+
+
+# The table of closed forms, for the kernels that do not yet read `dynamics`.
+KIND, OFFSET, BLOCK_WIDTH = 0, 1, 5
+markov_step = transitions.markov_step
+
+
+@kernel
+def transition(blocks: np.ndarray, gap: float, A: np.ndarray, Q: np.ndarray) -> None:
+    dynamics = np.zeros(1 + ROW * len(blocks))
+    dynamics[0] = len(blocks)
     for b in range(len(blocks)):
-        kind, i, rate, noise = (
-            blocks[b, KIND],
-            int(blocks[b, OFFSET]),
-            blocks[b, RATE],
-            blocks[b, NOISE],
-        )
-        if kind == MARKOV:
-            A[i, i], Q[i, i] = markov_step(rate, noise, dt)
-        elif kind == TREND:
-            A[i, i] = A[i + 1, i + 1] = 1.0
-            A[i, i + 1] = dt
-            Q[i, i] = noise * dt
-        elif kind == ROTATION:
-            angle = rate * phase(dt, blocks[b, PERIOD])
-            A[i, i] = A[i + 1, i + 1] = math.cos(angle)
-            A[i, i + 1] = math.sin(angle)
-            A[i + 1, i] = -A[i, i + 1]
-        elif kind == MATERN_32:
-            _matern_32(min(rate * dt, _FORGOTTEN), noise, i, A, Q)
-        else:
-            _matern_52(min(rate * dt, _FORGOTTEN), noise, i, A, Q)
-
-
-@kernel(inline=True)
-def markov_step(decay: float, diffusion: float, dt: float) -> tuple[float, float]:
-    """A and Q of a one-dimensional state."""
-    change = expm1(-decay * dt)
-    faded = -change * (2 + change) / (2 * decay)
-    return 1 + change, diffusion * (faded if decay * dt > 1e-17 else dt)
-
-
-@kernel(inline=True)
-def phase(time: float, period: float) -> float:
-    """The angle reached at `time`. Whole turns come off first, exactly."""
-    return 2 * math.pi * (np.fmod(time, period) / period)
-
-
-@kernel(inline=True)
-def _poisson(x: float, none: float) -> tuple[float, float, float, float, float]:
-    """The chances of 1, 2, 3, 4 and more events, if x are expected and `none` is exp(−x)."""
-    one = none * x
-    two = one * x * (1 / 2)
-    three = two * x * (1 / 3)
-    four = three * x * (1 / 4)
-    if x >= 1:
-        return one, two, three, four, 1 - (none + one + two + three + four)
-    series = 0.0
-    for coefficient in _GAMMA_SERIES:
-        series = fma(series, x, coefficient)
-    return one, two, three, four, four * x * (1 / 5) * series
-
-
-@kernel(inline=True)
-def _matern_32(u: float, variance: float, i: int, A: np.ndarray, Q: np.ndarray) -> None:
-    """The state is the value and its derivative with respect to u = rate·t."""
-    e, j = math.exp(-u), i + 1
-    A[i, i], A[i, j] = e * (1 + u), e * u
-    A[j, i], A[j, j] = -e * u, e * (1 - u)
-    one, two, three, four, more = _poisson(2 * u, e * e)
-    Q[i, i] = variance * (three + four + more)
-    Q[i, j] = Q[j, i] = variance * two
-    Q[j, j] = variance * (2 * one + three + four + more)
-
-
-@kernel(inline=True)
-def _matern_52(u: float, variance: float, i: int, A: np.ndarray, Q: np.ndarray) -> None:
-    """The state is the value and its first two derivatives with respect to u = rate·t."""
-    e, h, j, k = math.exp(-u), u * u / 2, i + 1, i + 2
-    A[i, i], A[i, j], A[i, k] = e * (1 + u + h), e * (u + 2 * h), e * h
-    A[j, i], A[j, j], A[j, k] = -e * h, e * (1 + u - 2 * h), e * (u - h)
-    A[k, i], A[k, j], A[k, k] = e * (h - u), e * (2 * h - 3 * u), e * (1 - 2 * u + h)
-    one, two, three, four, more = _poisson(2 * u, e * e)
-    third = variance / 3
-    Q[i, i] = variance * more
-    Q[i, j] = Q[j, i] = variance * four
-    Q[i, k] = Q[k, i] = third * (2 * three - 4 * four - more)
-    Q[j, j] = third * (4 * three - 2 * four + more)
-    Q[j, k] = Q[k, j] = third * 8 * A[j, k] * A[j, k]
-    Q[k, k] = third * (8 * one - 8 * two + 12 * three + 3 * more)
+        for c in range(5):
+            dynamics[1 + b * ROW + (c if c < 2 else c + 1)] = blocks[b, c]
+    transition_between(dynamics, 0.0, gap, A, Q)

@@ -1,4 +1,4 @@
-"""The path of one component as a pure function of time: a virtual tree of midpoint bridges.
+"""The path of a diffusion or a Matérn component, as a virtual tree of midpoint bridges.
 
 The root is the interval from 0 to `SPAN`. An interval of width 2ᵏ is on level k, and the draw at
 its midpoint is keyed by the midpoint's time. See docs/methods/processes.md.
@@ -25,12 +25,21 @@ from beliefsim.simulator.kernels import (
     turned,
 )
 
-from ..linear.statespace import NOISE, SIZES, Component, transition
-
-TOP, BOTTOM = 64, -100
-SPAN = 2.0**TOP
-CELL_DEPTH = 24  # a leaf is at least this many levels below the largest power of two in its times
-SCALE_DEPTH = 20  # and this many below both one unit of time and the component's time scale
+from ..linear.components import Component
+from ..linear.statespace import StateSpace
+from ..linear.transitions import MARKOV, MATERN_32, markov_step
+from .intervals import (
+    BOTTOM,
+    SCALE_DEPTH,
+    SPAN,
+    THREAD_WORTH,
+    TOP,
+    check_time,
+    last_width,
+    leaf_width,
+    level_of,
+    width_of,
+)
 
 LANES = 256
 _TIME, _VALUE, _NODE = 0, LANES, 2 * LANES
@@ -38,8 +47,7 @@ _LEFT, _RIGHT, _MIDDLE, _DRAW = (LANES * k for k in (3, 6, 9, 12))
 _WORK = 16 * LANES
 
 _MOST_NODES = 2**18  # a window's table of nodes should stay in the processor's cache
-_THREAD_WORTH = 20_000
-_EXPONENT, _ONE, _MANTISSA_BITS = Word(0x7FF << 52), Word(1), Word(52)
+_ONE = Word(1)
 
 Axes = tuple[int, ...]
 
@@ -48,10 +56,14 @@ class Tree:
     """One path of a component that has shocks."""
 
     def __init__(self, component: Component, rng: np.random.Generator) -> None:
-        d = SIZES[component.kind]
+        d = component.dimension
         self.axes = tuple(range(d))
         self.key = rng.integers(2**64, dtype=Word)
-        weights, start, A, noise = _bridges(component)
+        weights, A, noise = _bridges(component.kind, component.rate)
+        size = math.sqrt(component.noise)
+        start = (
+            np.linalg.cholesky(component.initial) if component.initial.any() else np.zeros((d, d))
+        )
 
         scale = 1 / component.rate if component.rate else math.inf
         level = math.floor(math.log2(min(scale, 1 if d == 1 else SPAN))) - SCALE_DEPTH
@@ -62,8 +74,9 @@ class Tree:
         origin = start @ rng.standard_normal(d)
         # A row for each level: the weights of its bridge, then the state at 0 and at its width.
         self.levels = np.hstack([weights, np.empty((len(weights), 2 * d))])
+        self.levels[:, 2 * d * d : 3 * d * d] *= size
         self.levels[:, -2 * d : -d] = origin
-        self.levels[-1, -d:] = A @ origin + noise @ rng.standard_normal(d)
+        self.levels[-1, -d:] = A @ origin + (size * noise) @ rng.standard_normal(d)
         work = np.empty(_WORK)
         _walk(self.levels, self.axes, self.key, 0.0, TOP, BOTTOM, work)
         self.levels[::-1, -d:] = work[_RIGHT:].reshape(-1, LANES)[:d, : len(weights)].T
@@ -73,69 +86,47 @@ class Tree:
     def at_one(self, time: float) -> float:
         return self._value(*self._constants, time)
 
-    def at(self, times: np.ndarray, threads: int = 1) -> np.ndarray:
+    def coordinates(self, times: np.ndarray, threads: int = 1) -> np.ndarray:
+        return np.column_stack([self.at(times, threads, axis) for axis in self.axes])
+
+    def at(self, times: np.ndarray, threads: int = 1, axis: int = 0) -> np.ndarray:
         values = np.empty(len(times))
         if len(times):
             window = _window(*self._constants, times)
             in_parts(
-                lambda lo, hi: _descend(*self._constants, *window, times[lo:hi], values[lo:hi]),
+                lambda lo, hi: _descend(
+                    *self._constants, *window, axis, times[lo:hi], values[lo:hi]
+                ),
                 len(times),
-                threads if len(times) > _THREAD_WORTH else 1,
+                threads if len(times) > THREAD_WORTH else 1,
             )
         return values
 
 
 @lru_cache(maxsize=256)
-def _bridges(component: Component) -> tuple[np.ndarray, ...]:
-    """Each level's weights on its two ends and its draw; √initial; and the root's A and √Q."""
-    system = component.system
-    d, unit = system.dimension, system.blocks.copy()
-    unit[0, NOISE], size = 1.0, math.sqrt(unit[0, NOISE])
-    A, Q = np.empty((2, TOP - BOTTOM + 2, d, d))
-    shortest = 0.0 if d == 1 else 2.0 ** -(SCALE_DEPTH + 4) / component.rate  # below any leaf
-    for row, level in enumerate(range(BOTTOM - 1, TOP + 1)):
-        transition(unit, max(2.0**level, shortest), A[row], Q[row])
+def _bridges(kind: int, rate: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For a `noise` of 1: each level's weights on its ends and draw; the root's A and √Q."""
+    widths = 2.0 ** np.arange(BOTTOM - 1, TOP + 1)
+    if kind == MARKOV:
+        A, Q = np.transpose([markov_step(rate, 1.0, width) for width in widths])[:, :, None, None]
+    else:
+        unit = Component.matern(1.5 if kind == MATERN_32 else 2.5, 1, rate)
+        shortest = 2.0 ** -(SCALE_DEPTH + 4) / rate  # below any leaf
+        A, Q = StateSpace([unit]).transition(0, np.maximum(widths, shortest))
     half_A, half_Q = A[:-1], Q[:-1]
     cross = half_A @ half_Q
     whole = cross @ half_A.mT + half_Q
     sd = np.sqrt(whole.diagonal(axis1=1, axis2=2))[:, :, None]
     right = (np.linalg.solve(whole / sd / sd.mT, cross / sd) / sd).mT
     left = half_A - right @ half_A @ half_A
-    noise = size * np.linalg.cholesky(half_Q - right @ cross)
+    noise = np.linalg.cholesky(half_Q - right @ cross)
     weights = np.stack([left, right, noise], axis=1).reshape(len(left), -1)
-    start = np.linalg.cholesky(system.initial) if component.variance else system.initial
-    return weights, start, A[-1], size * np.linalg.cholesky(Q[-1])
-
-
-@kernel(inline=True)
-def _level(width: float) -> int:
-    """The exponent of a float."""
-    return int(np.int64(bits(width) >> _MANTISSA_BITS)) - 1023
-
-
-@kernel(inline=True)
-def _width(level: int) -> float:
-    return from_bits(Word(level + 1023) << _MANTISSA_BITS)
-
-
-@kernel(inline=True)
-def _tolerance(time: float, widest: float, narrowest: float) -> float:
-    """The width of the leaves around `time`. It never falls as time rises."""
-    cell = from_bits(bits(time) & _EXPONENT)
-    return max(min(cell * 2.0**-CELL_DEPTH, widest), cell * 2.0**-52, narrowest)
-
-
-@kernel(inline=True)
-def _leaf(time: float, widest: float, narrowest: float) -> float:
-    """The width at which the descent to `time` ends: a leaf's, or wider if the time is a node."""
-    word = bits(time)
-    last_digit = min(time - from_bits(word & (word - _ONE)), time)
-    return max(_tolerance(time, widest, narrowest), last_digit if time > 0 else SPAN)
+    return weights, A[-1], np.linalg.cholesky(Q[-1])
 
 
 @kernel(inline=True)
 def _midpoint(time: float, level: int) -> float:
-    return (np.floor(time * _width(-level)) + 0.5) * _width(level)
+    return (np.floor(time * width_of(-level)) + 0.5) * width_of(level)
 
 
 @kernel
@@ -169,11 +160,13 @@ def _bridge(levels: np.ndarray, axes: Axes, level: int, work: np.ndarray, lo: in
 
 
 @kernel(inline=True)
-def _within(levels: np.ndarray, axes: Axes, level: int, work: np.ndarray, i: Word) -> float:
-    """The value inside lane i's leaf. A rough path gets the variance that a straight line lacks."""
-    place = work[Word(_TIME) + i] * _width(-level)
-    u, left = place - np.floor(place), work[Word(_LEFT) + i]
-    value = fma(u, work[Word(_RIGHT) + i] - left, left)
+def _within(
+    levels: np.ndarray, axes: Axes, level: int, axis: int, work: np.ndarray, i: Word
+) -> float:
+    """A coordinate inside lane i's leaf. A rough path gets the variance that a line lacks."""
+    place = work[Word(_TIME) + i] * width_of(-level)
+    u, left = place - np.floor(place), work[Word(_LEFT + axis * LANES) + i]
+    value = fma(u, work[Word(_RIGHT + axis * LANES) + i] - left, left)
     sd = 2 * math.sqrt(u * (1 - u)) * levels[Word(level - BOTTOM), 2] if len(axes) == 1 else 0.0
     return fma(sd, work[Word(_DRAW) + i], value)
 
@@ -200,24 +193,18 @@ def _walk(
             work[_RIGHT + at + 1] = work[(_RIGHT if later else _MIDDLE) + at]
 
 
-@kernel(inline=True)
-def _check(time: float) -> None:
-    if not 0 <= time < SPAN:
-        raise ValueError("The state is defined for times from 0 to 1.8e19. Use a larger unit.")
-
-
 @kernel
 def _value(
     levels: np.ndarray, axes: Axes, key: Word, widest: float, narrowest: float, time: float
 ) -> float:
-    _check(time)
+    check_time(time)
     time = abs(time)
-    stop = _level(_leaf(time, widest, narrowest))
-    top = max(_level(time) + 1, stop)
+    stop = level_of(last_width(time, widest, narrowest))
+    top = max(level_of(time) + 1, stop)
     work = np.empty(_WORK)
     _walk(levels, axes, key, time, top, stop, work)
     work[_TIME + top - stop] = time
-    return _within(levels, axes, stop, work, Word(top - stop))
+    return _within(levels, axes, stop, 0, work, Word(top - stop))
 
 
 @kernel
@@ -231,34 +218,34 @@ def _window(
     for i in range(len(times)):
         time = times[i] + 0.0
         least, greatest = min(least, bits(time)), max(greatest, bits(time))
-        stop = min(stop, _level(_leaf(time, widest, narrowest)))
+        stop = min(stop, level_of(last_width(time, widest, narrowest)))
     early, late = from_bits(least), from_bits(greatest)
-    _check(late)
+    check_time(late)
     most = min(len(times), _MOST_NODES)
-    stop = max(stop, _level(_tolerance(late, widest, narrowest)))
-    while stop < TOP and late - early > most * _width(stop):
+    stop = max(stop, level_of(leaf_width(late, widest, narrowest)))
+    while stop < TOP and late - early > most * width_of(stop):
         stop += 1
-    level = top = max(_level(late) + 1, stop)
+    level = top = max(level_of(late) + 1, stop)
     while level > stop and _midpoint(early, level - 1) == _midpoint(late, level - 1):
         level -= 1
 
     work = np.empty(_WORK)
     _walk(levels, axes, key, early, top, level, work)
-    size = int((late - early) * _width(-stop)) + 6
+    size = int((late - early) * width_of(-stop)) + 6
     nodes, finer = np.empty((size, d)), np.empty((size, d))
     for r in range(d):
         nodes[0, r] = work[_LEFT + r * LANES + top - level]
         nodes[1, r] = work[_RIGHT + r * LANES + top - level]
-    first = int(early * _width(-level))
+    first = int(early * width_of(-level))
     while level > stop:
-        skip = int(early * _width(-level)) - first
+        skip = int(early * width_of(-level)) - first
         first += skip
-        intervals = int(late * _width(-level)) - first + 1
+        intervals = int(late * width_of(-level)) - first + 1
         for start in range(0, intervals, LANES):
             count = min(LANES, intervals - start)
             ends, halves = nodes[skip + start :], finer[2 * start :]
             for i in range(count):
-                work[_NODE + i] = (first + start + i + 0.5) * _width(level)
+                work[_NODE + i] = (first + start + i + 0.5) * width_of(level)
                 for r in range(d):
                     work[_LEFT + r * LANES + i] = ends[i, r]
                     work[_RIGHT + r * LANES + i] = ends[i + 1, r]
@@ -283,6 +270,7 @@ def _descend(
     nodes: np.ndarray,
     top: int,
     first: int,
+    axis: int,
     times: np.ndarray,
     values: np.ndarray,
 ) -> None:
@@ -293,7 +281,7 @@ def _descend(
         batch = times[start : start + LANES]
         count, lowest = len(batch), top
         for i in range(count):
-            stops[i] = min(_level(_leaf(abs(batch[i]), widest, narrowest)), top)
+            stops[i] = min(level_of(last_width(abs(batch[i]), widest, narrowest)), top)
             lowest = min(lowest, stops[i])
         # A counting sort puts the deepest times first, so that each level works on a prefix.
         ends[: top - lowest + 2] = 0
@@ -306,7 +294,7 @@ def _descend(
             ends[Word(stops[i] - lowest)] += 1
             order[lane], work[Word(_TIME) + lane] = i, abs(batch[i])
         for i in range(count):
-            node = Word(int(work[_TIME + i] * _width(-top)) - first)
+            node = Word(int(work[_TIME + i] * width_of(-top)) - first)
             for r in range(len(axes)):
                 work[_LEFT + r * LANES + i] = nodes[node, r]
                 work[_RIGHT + r * LANES + i] = nodes[node + _ONE, r]
@@ -316,7 +304,7 @@ def _descend(
                 work[_NODE + i] = _midpoint(work[_TIME + i], level)
             _draw(axes, key, (present + 7) // 8 * 8, work)
             for i in range(going, present):
-                work[Word(_VALUE + i)] = _within(levels, axes, level, work, Word(i))
+                work[Word(_VALUE + i)] = _within(levels, axes, level, axis, work, Word(i))
             _bridge(levels, axes, level, work, 0, going)
             for r in range(len(axes)):
                 for i in range(going):

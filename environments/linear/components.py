@@ -1,0 +1,288 @@
+"""The independent parts of a linear system, and the checks of the matrices that describe them."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from beliefsim.simulator.checks import FINITE, NON_NEGATIVE, POSITIVE
+
+from .transitions import (
+    CONTINUOUS,
+    DISCRETE,
+    MARKOV,
+    MATERN_32,
+    MATERN_52,
+    ROTATION,
+    SERIES_TERMS,
+    TREND,
+)
+
+MOST_DIMENSIONS = 512
+_UNIT_ROOT = 1e-12  # a decay that is a smaller share of the fastest motion is taken for none
+_ASYMMETRY = 1e-8  # how far from symmetric and positive semi-definite a correlation may be
+
+
+@dataclass(frozen=True, eq=False)
+class Component:
+    """A part of a `StateSpace`: a vector x of mean zero, which adds loading @ x to the state.
+
+    Make one with `continuous` or `discrete`, which take any matrices, or with one of the quicker
+    closed forms: `markov`, `trend`, `rotation` and `matern`. `initial` is x's covariance at time 0.
+
+    >>> spring = Component.continuous(drift=[[0, 1], [-4, -1]], shocks=[0, 2], loading=[1, 0])
+    >>> spring.initial.round(6) + 0
+    array([[0.5, 0. ],
+           [0. , 2. ]])
+    """
+
+    kind: int
+    initial: np.ndarray
+    loading: np.ndarray
+    stationary: bool
+    #: How fast it forgets or, for a rotation, how many turns it makes in a `span`.
+    rate: float = 0.0
+    #: A diffusion, or a Matérn process's variance.
+    noise: float = 0.0
+    #: A rotation's period, the time between steps, or the gap that `matrices` reach over.
+    span: float = 0.0
+    #: With no closed form: the drift or the transition, and the matrix that multiplies the shocks.
+    motion: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
+    shocks: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
+
+    @classmethod
+    def markov(cls, variance: float, decay: float = 0.0, diffusion: float = 0.0) -> Self:
+        """dx = −decay·x dt + √diffusion dW, from that `variance` at time 0."""
+        variance = NON_NEGATIVE.number("A component's variance", variance)
+        decay = NON_NEGATIVE.number("A component's decay", decay)
+        diffusion = NON_NEGATIVE.number("A component's diffusion", diffusion)
+        steady = math.isclose(2 * decay * variance, diffusion, rel_tol=1e-14)
+        return cls(MARKOV, np.array([[variance]]), _first(1), steady, decay, diffusion)
+
+    @classmethod
+    def trend(cls, variance: float, slope_variance: float, diffusion: float = 0.0) -> Self:
+        """A random walk, and the unknown, constant slope that it drifts at."""
+        start = NON_NEGATIVE.array("A component's variances", [variance, slope_variance])
+        diffusion = NON_NEGATIVE.number("A component's diffusion", diffusion)
+        return cls(TREND, np.diag(start), _first(2), False, noise=diffusion)
+
+    @classmethod
+    def rotation(cls, variance: float, period: float, turns: int = 1) -> Self:
+        """A sinusoid of unknown amplitude and phase, which repeats `turns` times in a `period`."""
+        variance = NON_NEGATIVE.number("A component's variance", variance)
+        period = POSITIVE.number("A component's period", period)
+        if not POSITIVE.number("A component's turns", turns).is_integer():
+            raise ValueError(f"A component's turns must be a whole number, but is {turns}.")
+        return cls(ROTATION, variance * np.eye(2), _first(2), True, float(turns), span=period)
+
+    @classmethod
+    def matern(cls, nu: float, variance: float, rate: float) -> Self:
+        """A Matérn process, with ν = 0.5, 1.5 or 2.5, and its derivatives by u = rate·t."""
+        variance = NON_NEGATIVE.number("A component's variance", variance)
+        rate = POSITIVE.number("A component's rate", rate)
+        if nu == 0.5:
+            return cls.markov(variance, rate, 2 * rate * variance)
+        if nu == 1.5:
+            return cls(MATERN_32, variance * np.eye(2), _first(2), True, rate, variance)
+        if nu == 2.5:
+            initial = np.array([[3, 0, -1], [0, 1, 0], [-1, 0, 3]]) / 3 * variance
+            return cls(MATERN_52, initial, _first(3), True, rate, variance)
+        raise ValueError(f"A component's nu must be 0.5, 1.5 or 2.5, but is {nu}.")
+
+    @classmethod
+    def continuous(
+        cls,
+        drift: ArrayLike,
+        shocks: ArrayLike,
+        loading: ArrayLike | None = None,
+        covariance0: ArrayLike | None = None,
+    ) -> Self:
+        """dx = drift @ x dt + shocks @ dW. The `loading` picks the first coordinate by default.
+
+        `shocks` has a column for each shock; a flat one is a single shock. x starts from its
+        stationary law unless `covariance0` is given. Raises ValueError if there is neither.
+        """
+        from scipy.linalg import matrix_balance, solve_continuous_lyapunov
+
+        F = _square("drift", drift)
+        L, h = _shocks(shocks, len(F)), _loading(loading, len(F))
+        balanced, (units, _) = matrix_balance(F, permute=False, separate=True)
+        speed = max(np.linalg.norm(balanced, 1), np.linalg.norm(balanced, np.inf))
+        if covariance0 is None:
+            growth = np.linalg.eigvals(balanced).real.max()
+            if growth >= -_UNIT_ROOT * speed:
+                raise _not_stationary(f"drift has an eigenvalue of real part {growth + 0:.6g}")
+            scaled = L / units[:, None]
+            initial = solve_continuous_lyapunov(balanced, -scaled @ scaled.T)
+            initial = (initial + initial.T) / 2 * np.outer(units, units)
+        else:
+            initial = _covariance(covariance0, len(F))
+        span = 0.25 / speed if speed else 1e100
+        part = cls(CONTINUOUS, initial, h, covariance0 is None, span=span, motion=F, shocks=L)
+        if len(F) > 1:
+            return part
+        part = part._folded()
+        part = replace(part, rate=0.0 - F.item(), noise=np.square(part.shocks).sum().item())
+        return part if part.rate < 0 else cls.markov(part.initial.item(), part.rate, part.noise)
+
+    @classmethod
+    def discrete(
+        cls,
+        transition: ArrayLike,
+        shocks: ArrayLike,
+        loading: ArrayLike | None = None,
+        covariance0: ArrayLike | None = None,
+        step: float = 1.0,
+    ) -> Self:
+        """x becomes transition @ x + shocks @ u at each multiple of `step`, and else keeps still.
+
+        u is standard normal. The other arguments are as for `continuous`.
+        """
+        A = _square("transition", transition)
+        L, h = _shocks(shocks, len(A)), _loading(loading, len(A))
+        if covariance0 is None:
+            growth = np.abs(np.linalg.eigvals(A)).max()
+            if growth >= 1 - _UNIT_ROOT:
+                raise _not_stationary(f"transition has an eigenvalue of size {growth:.6g}")
+            initial = _long_run_covariance(A, L)
+        else:
+            initial = _covariance(covariance0, len(A))
+        step = POSITIVE.number("step", step)
+        part = cls(DISCRETE, initial, h, covariance0 is None, span=step, motion=A, shocks=L)
+        return part if len(A) > 1 else part._folded()
+
+    @property
+    def dimension(self) -> int:
+        """The size of x."""
+        return len(self.loading)
+
+    @property
+    def has_closed_form(self) -> bool:
+        """Whether its transitions come from a formula, rather than from `matrices`."""
+        return self.kind not in (CONTINUOUS, DISCRETE)
+
+    @property
+    def has_shocks(self) -> bool:
+        """Whether anything random happens to it after time 0."""
+        return bool(self.noise or self.shocks.any())
+
+    @property
+    def is_zero(self) -> bool:
+        """Whether x is zero at all times."""
+        return not (self.has_shocks or self.initial.any())
+
+    @property
+    def shock_rates(self) -> np.ndarray:
+        """For each coordinate, the covariance of its shocks with the state's, per unit of time."""
+        if self.has_closed_form:
+            return self.loading * (self.noise if self.kind in (MARKOV, TREND) else 0.0)
+        rates = self.shocks @ (self.loading @ self.shocks)
+        return rates / self.span if self.kind == DISCRETE else rates
+
+    @cached_property
+    def matrices(self) -> np.ndarray:
+        """For each entry, the terms of its power series in A and Q; or their one step."""
+        if self.has_closed_form:
+            return np.empty(0)
+        A, Q = self.motion, self.shocks @ self.shocks.T
+        if self.kind == DISCRETE:
+            return np.stack([A, Q], axis=-1).ravel()
+        F = self.motion * self.span
+        A, Q, terms = F, Q * self.span, []
+        for power in range(2, SERIES_TERMS + 2):
+            terms.append((A, Q))
+            A, Q = F @ A / power, (F @ Q + (F @ Q).T) / power
+        return np.array(terms).transpose(2, 3, 0, 1).ravel()
+
+    def scaled(self, factor: float) -> Self:
+        """The component whose x is `factor` times as large."""
+        if factor == 1:
+            return self
+        square = factor**2
+        return replace(
+            self,
+            initial=square * self.initial,
+            noise=square * self.noise,
+            shocks=factor * self.shocks,
+        )
+
+    def _folded(self) -> Self:
+        """In one dimension, the same component with the state itself as its coordinate."""
+        return replace(self.scaled(self.loading.item()), loading=_first(1))
+
+
+def _first(dimension: int) -> np.ndarray:
+    loading = np.zeros(dimension)
+    loading[0] = 1
+    return loading
+
+
+def _square(name: str, values: ArrayLike) -> np.ndarray:
+    given = FINITE.array(name, values)
+    matrix = np.array(given, ndmin=2, order="C")
+    if matrix.ndim > 2 or len(matrix) != matrix.shape[1] or not matrix.size:
+        raise ValueError(f"{name} must be a square matrix, but has the shape {given.shape}.")
+    if len(matrix) > MOST_DIMENSIONS:
+        raise ValueError(f"{name} may have {MOST_DIMENSIONS} rows at most, but has {len(matrix)}.")
+    return matrix
+
+
+def _shocks(values: ArrayLike, dimension: int) -> np.ndarray:
+    given = FINITE.array("shocks", values)
+    matrix = given.reshape(-1, 1) if given.ndim < 2 else given
+    if matrix.ndim > 2 or len(matrix) != dimension:
+        raise ValueError(
+            f"shocks must have {dimension} rows, one for each variable, and a column for each "
+            f"shock, but has the shape {given.shape}."
+        )
+    return matrix.copy()
+
+
+def _loading(values: ArrayLike | None, dimension: int) -> np.ndarray:
+    if values is None:
+        return _first(dimension)
+    loading = np.array(FINITE.array("loading", values), ndmin=1)
+    if loading.shape != (dimension,):
+        raise ValueError(f"loading must have the shape ({dimension},), but has {loading.shape}.")
+    return loading
+
+
+def _covariance(values: ArrayLike, dimension: int) -> np.ndarray:
+    matrix = _square("covariance0", values)
+    if len(matrix) != dimension:
+        raise ValueError(
+            f"covariance0 must have the shape {(dimension, dimension)}, but has {np.shape(values)}."
+        )
+    sd = np.sqrt(np.abs(matrix.diagonal()))
+    known, sd = sd == 0, np.where(sd == 0, 1.0, sd)
+    correlation = matrix / sd / sd[:, None]
+    if np.abs(correlation - correlation.T).max() > _ASYMMETRY:
+        raise ValueError("covariance0 must be symmetric, but differs from its transpose.")
+    if matrix[known].any() or np.linalg.eigvalsh(correlation)[0] < -_ASYMMETRY:
+        raise ValueError(
+            "covariance0 must be positive semi-definite, but gives some combination of the "
+            "variables a negative variance."
+        )
+    return (matrix + matrix.T) / 2
+
+
+def _long_run_covariance(A: np.ndarray, L: np.ndarray) -> np.ndarray:
+    """Σ Aᵏ L Lᵀ Aᵏᵀ, by doubling. Unlike a Lyapunov solver's answer, it is never indefinite."""
+    covariance = L @ L.T
+    with np.errstate(over="ignore", invalid="ignore"):
+        for _ in range(64):
+            longer = covariance + A @ covariance @ A.T
+            if np.array_equal(longer, covariance) and np.isfinite(longer).all():
+                return (covariance + covariance.T) / 2
+            covariance, A = longer, A @ A
+    raise _not_stationary("transition has an eigenvalue of size 1, to rounding")
+
+
+def _not_stationary(evidence: str) -> ValueError:
+    return ValueError(
+        f"{evidence}, so the system is explosive or has a unit root, and has no stationary law to "
+        "start from. Give covariance0, its covariance at time 0."
+    )
