@@ -1,16 +1,15 @@
 """`ForwardLookingAgent`: a learner that also buys for its later selves."""
 
 import math
-from weakref import WeakKeyDictionary
+from typing import cast
 
 import numpy as np
 
 from beliefsim.simulator import DiscountFactor, Group
 
 from .learners.learner import Learner
-from .planning.groups import GroupPlanner
-
-_planners: WeakKeyDictionary[Group, GroupPlanner] = WeakKeyDictionary()
+from .learners.routine import LearnerGroup
+from .planning.groups import planner_for
 
 
 class ForwardLookingAgent(Learner):
@@ -25,23 +24,36 @@ class ForwardLookingAgent(Learner):
         discount_factor: The weight of a loss one unit of time later. A factor of 0 is myopic.
         target: The variance that it buys down to. Planning fills this and the fields below.
         planned_cost: The cost for which a constant target was set.
-        worths: Where worths vary, a row for each plan and a column for each wake-up.
-        plan: Its row of `worths`, or −1 if its worth is constant.
-        plan_start: How many wake-ups it had had at the first column.
+        plan: Its row of `clusters` and `offsets`, or −1 if its worth is constant.
+        plan_start: How many wake-ups it had had at the first column of `worths`.
+        worths: Where worths vary, a row for each cluster of agents, and a column for each
+            wake-up. They are those of the agent at the cluster's centre.
+        slopes: How the logarithm of each of those changes with each feature of an agent.
+        clusters, offsets: Each agent's cluster, and its features less those of the centre.
     """
 
     compiled = True
     discount_factor: DiscountFactor
     target: float = math.nan
     planned_cost: float = math.nan
-    worths: np.ndarray = np.ones((0, 0))
     plan: int = -1
     plan_start: int = 0
+    worths: np.ndarray = np.ones((0, 0))
+    slopes: np.ndarray = np.zeros((0, 0, 0))
+    clusters: np.ndarray = np.zeros(0, np.int64)
+    offsets: np.ndarray = np.zeros((0, 0))
 
     def choose_precision(self) -> float:
         if self.plan >= 0:
+            cluster = self.clusters[self.plan]
             step = min(self.wakeups - self.plan_start, self.worths.shape[1] - 1)
-            self.target = math.sqrt(self.cost / self.worths[self.plan, step])
+            worth = self.worths[cluster, step]
+            if self.offsets.shape[1]:
+                change = 0.0
+                for k in range(self.offsets.shape[1]):
+                    change += self.slopes[cluster, step, k] * self.offsets[self.plan, k]
+                worth *= math.exp(change)
+            self.target = math.sqrt(self.cost / worth)
         elif self.cost != self.planned_cost:  # changed on the agent, with no new plan
             self.target *= math.sqrt(self.cost / self.planned_cost)
             self.planned_cost = self.cost
@@ -50,11 +62,15 @@ class ForwardLookingAgent(Learner):
 
     @classmethod
     def prepare(cls, group: Group) -> None:
-        planner = _planners[group] = _planners.get(group) or GroupPlanner(group)
-        plans = planner.plan(group)
-        group.set("target", np.sqrt(group["cost"] / plans.worths))
+        if "planner" not in group.workspace:
+            group.workspace["planner"] = planner_for(cast(LearnerGroup, group))
+        worths, table, done = group.workspace["planner"].plan(group)
+        group.set("target", np.sqrt(group["cost"] / worths))
         group.set("planned_cost", group["cost"])
-        group.set("plan", plans.rows)
-        if plans.table.size:
-            group.set("worths", plans.table)
-            group.set("plan_start", group["wakeups"] - plans.done)
+        group.set("plan", -1 if table is None else np.arange(len(group)))
+        if table is not None:
+            group.set("plan_start", group["wakeups"] - done)
+            group.set("worths", np.exp(table.values))
+            group.set("slopes", table.slopes)
+            group.set("clusters", table.clusters)
+            group.set("offsets", table.offsets)

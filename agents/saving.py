@@ -1,16 +1,12 @@
 """`SavingAgent`: a learner on an allowance, who may bank it."""
 
-from weakref import WeakKeyDictionary
-
 import numpy as np
 
 from beliefsim.simulator import Group, Limit, NonNegative
 
 from .learners.learner import Learner
+from .planning.changes import Changes
 from .planning.cycles import best_cycles
-from .planning.roll import Roll
-
-_rolls: WeakKeyDictionary[Group, Roll] = WeakKeyDictionary()
 
 
 class SavingAgent(Learner):
@@ -53,9 +49,11 @@ class SavingAgent(Learner):
 
     @classmethod
     def prepare(cls, group: Group) -> None:
-        roll = _rolls[group] = _rolls.get(group) or Roll(group, "cost", "budget", "outside_option")
-        with roll.planning():
-            changed = roll.call(group) < 0
+        if "changes" not in group.workspace:
+            group.workspace["changes"] = Changes(group, "cost", "budget", "outside_option")
+        changes = group.workspace["changes"]
+        with changes.planning():
+            changed = changes.previous_rows(group) < 0
             if changed.any():
                 saves_for, buys_for = best_cycles(group, np.flatnonzero(changed)).T
                 group.set("saves_for", saves_for, where=changed)

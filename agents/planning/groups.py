@@ -1,141 +1,193 @@
 """Keeps a group of forward-looking agents supplied with worths, by the best route for its case."""
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 import numpy as np
 
-from beliefsim.simulator import At, Every, Group, Poisson
+from beliefsim.environments import StateSpace
+from beliefsim.simulator import At, Every
+from beliefsim.simulator.schedules import Timetable
 
-from .futures import past, rates
-from .kinds import kinds
+from ..learners.routine import LearnerGroup
+from .changes import Changes, Expiry
+from .clusters import Clusters
+from .interpolation import Interpolation, interpolate
 from .optimum import EXACT, Planner
 from .outlooks import forgets, next_wakeup, outlook_of
-from .roll import Roll
 from .steady import steady_worths
-from .targets import finite_worths, poisson_worths, regular_worths
+from .targets import poisson_worths, regular_worths
+from .wakeups import rates, window_end
 
-FEWEST_KINDS, MOST_KINDS = 16, 256
-
-_ROUGH = 1e-4  # no finer than the differences within a kind
+_ROUGH = 1e-3  # the error allowed in a worth that others are interpolated from
+_TOLERANCE = 0.008  # of the check on interpolated log worths; a variance errs by half as much
 _FIRST_WINDOW = 32
-_TABLE = 2**22  # worths of a one-dimensional state, for all kinds together
+_SHORT_GAP = 1 / 8  # of a usual one
+_GROWTH = 4  # of the wake-ups between reviews of a constant worth
 
 
 class Plans(NamedTuple):
-    """Each agent's next worth and, if worths vary, its row of a table, `done` wake-ups old."""
+    """Each agent's next worth and, if worths vary, a table of their logarithms by wake-up.
+
+    `done` of the table's wake-ups are past.
+    """
 
     worths: np.ndarray
-    rows: Any = -1
-    table: np.ndarray = np.ones((0, 0))
+    table: Interpolation | None = None
     done: int = 0
 
 
-class GroupPlanner:
+class GroupPlanner(ABC):
     """One group's plans: made when it is added, after a change, and when they expire."""
 
-    def __init__(self, group: Group) -> None:
-        self.roll, self.plans = Roll(group, "cost", "discount_factor"), Plans(np.empty(0))
-        self.first = self.window = 0  # the first wake-up of the table, and how many were wanted
-        self.planner: Planner | None = None
+    def __init__(self, group: LearnerGroup) -> None:
+        self.changes, self.expiry = Changes(group, "cost", "discount_factor"), Expiry()
 
-    def plan(self, group: Group) -> Plans:
-        form, schedule = group.prior.state_space, group.schedule
-        scalar = form is not None and form.dimension == 1 and not forgets(group)
-        route: Callable[[Group], Plans]
-        if scalar:
-            route = self._whole_table if isinstance(schedule, At) else self._target
-        else:
-            route = (
-                self._steady if isinstance(schedule, Poisson) or forgets(group) else self._window
-            )
-        with self.roll.planning():
-            self.plans = route(group)
-        return self.plans
+    def plan(self, group: LearnerGroup) -> Plans:
+        """The plans from now on."""
+        with self.changes.planning():
+            return self._plan(group)
 
-    def _renewed(self, group: Group, solve: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """The last worths, but `solve(rows)` for the agents that are new or have changed."""
-        before = self.roll.call(group)
-        worths = np.append(self.plans.worths, math.nan)[before]
+    @abstractmethod
+    def _plan(self, group: LearnerGroup) -> Plans: ...
+
+
+def planner_for(group: LearnerGroup) -> GroupPlanner:
+    """The planner that suits a group's prior, memory and schedule."""
+    space, schedule = group.prior.state_space, group.schedule
+    if forgets(group) or schedule is None:
+        return SteadyWorths(group)
+    if space is not None and space.dimension == 1 and not isinstance(schedule, At):
+        return Targets(group, space)
+    return Windows(group, schedule) if isinstance(schedule, Timetable) else SteadyWorths(group)
+
+
+class ConstantWorths(GroupPlanner):
+    """Gives each agent one worth, which it keeps until its own parameters change."""
+
+    def __init__(self, group: LearnerGroup) -> None:
+        super().__init__(group)
+        self.worths = np.empty(0)
+
+    def _plan(self, group: LearnerGroup) -> Plans:
+        before = self.changes.previous_rows(group)
+        worths = np.append(self.worths, math.nan)[before]
         if len(rows := np.flatnonzero(before < 0)):
-            worths[rows] = solve(rows)
-        return worths
+            worths[rows] = self._solve(group, rows)
+        self.worths = worths
+        return Plans(worths)
 
-    def _target(self, group: Group) -> Plans:
-        form, schedule = group.prior.state_space, group.schedule
+    @abstractmethod
+    def _solve(self, group: LearnerGroup, rows: np.ndarray) -> np.ndarray:
+        """The worths of the agents at these positions."""
 
-        def solve(rows: np.ndarray) -> np.ndarray:
-            costs, factors, *rate = (column[rows] for column in self.roll.columns.values())
-            if isinstance(schedule, Every):
-                return regular_worths(form, schedule.interval, costs, factors)
-            return poisson_worths(form, costs, factors, rate[0], group.sim.threads)
 
-        return Plans(self._renewed(group, solve))
+class Targets(ConstantWorths):
+    """Exact targets, for a one-dimensional state under `Every` or `Poisson`."""
 
-    def _steady(self, group: Group) -> Plans:
-        self.roll.review(group)
-        return Plans(self._renewed(group, lambda rows: steady_worths(group, rows)))
+    def __init__(self, group: LearnerGroup, space: StateSpace) -> None:
+        super().__init__(group)
+        self.space = space
 
-    def _whole_table(self, group: Group) -> Plans:
-        schedule: Any = group.schedule
-        before, first = self.roll.call(group), next_wakeup(group)
-        if before.min() >= 0:
-            rows, table = self.plans.rows[before], self.plans.table
-        else:
-            times, (costs, factors) = schedule.times[first:], self.roll.columns.values()
-            most = min(_TABLE // (len(times) + 1), max(2 * _TABLE // len(group), MOST_KINDS))
-            examples, rows, _ = kinds(_tastes(group), max(most, FEWEST_KINDS))
-            worths = finite_worths(
-                group.prior.state_space, times, costs[examples], factors[examples]
-            )
-            self.first, table = first, _then_myopic(worths)
-        return Plans(table[rows, first - self.first], rows, table, first - self.first)
+    def _solve(self, group: LearnerGroup, rows: np.ndarray) -> np.ndarray:
+        columns = self.changes.columns
+        costs, factors = columns["cost"][rows], columns["discount_factor"][rows]
+        if isinstance(group.schedule, Every):
+            return regular_worths(self.space, group.schedule.interval, costs, factors)
+        return poisson_worths(self.space, costs, factors, columns["rate"][rows], group.sim.threads)
 
-    def _window(self, group: Group) -> Plans:
-        """Windows double in length while nothing interrupts them."""
-        schedule: Any = group.schedule
-        first, expired = next_wakeup(group), group.sim.now >= self.roll.expiry
-        if schedule.time(first) == math.inf:
+
+class SteadyWorths(ConstantWorths):
+    """The best constant worths, reviewed after a few wake-ups and then ever more rarely.
+
+    The best one changes as agents learn, and as the end of a timetable draws near.
+    """
+
+    def __init__(self, group: LearnerGroup) -> None:
+        super().__init__(group)
+        self.interval = 0  # in wake-ups
+
+    def _plan(self, group: LearnerGroup) -> Plans:
+        if not self.interval or group.sim.now >= self.expiry.time:
+            self.changes.forget()
+            self.interval = _GROWTH * max(self.interval, 1)
+            self.expiry.set(group, self._next_review(group))
+        return super()._plan(group)
+
+    def _next_review(self, group: LearnerGroup) -> float:
+        schedule, size = group.schedule, self.interval
+        if not isinstance(schedule, Timetable):
+            return group.sim.now + size / float(np.median(rates(group)))
+        first = next_wakeup(group)
+        if not schedule.endless:
+            left = schedule.count_before(math.inf) - first
+            size = min(size, max(left // 2, 1))
+        return schedule.time(window_end(schedule, first, size))
+
+    def _solve(self, group: LearnerGroup, rows: np.ndarray) -> np.ndarray:
+        beliefs = []
+        if len(rows) > 1 and group["wakeups"][rows].any():
+            times = group.sim.now + np.arange(1, _FIRST_WINDOW) / np.median(rates(group))
+            beliefs = [feature[rows] for feature in _belief_features(group, times)]
+        return steady_worths(group, rows, beliefs)
+
+
+class Windows(GroupPlanner):
+    """Optimal worths on a timetable, for windows that double while nothing interrupts them."""
+
+    def __init__(self, group: LearnerGroup, timetable: Timetable) -> None:
+        super().__init__(group)
+        self.timetable, self.planner = timetable, Planner(timetable, outlook_of(group, 0))
+        self.table: Interpolation | None = None
+        self.first = self.window = 0  # the table's first wake-up, and how many were wanted
+
+    def _plan(self, group: LearnerGroup) -> Plans:
+        first, expired = next_wakeup(group), group.sim.now >= self.expiry.time
+        if self.timetable.time(first) == math.inf:
             return Plans(np.ones(len(group)))
-        features = _tastes(group)
-        if self.planner:
-            features += _doubts(group, schedule.between(first, first + _FIRST_WINDOW))
-        else:  # all still hold the prior
-            self.planner = Planner(schedule, outlook_of(group, 0))
-        planner = self.planner
-        self.window = planner.window(first, 2 * self.window if expired else _FIRST_WINDOW)
-        size = past(schedule, first, self.window) - first
-        costs, factors = np.asarray(group["cost"]), np.asarray(group["discount_factor"])
+        before, table = self.changes.previous_rows(group), self.table
+        if table and self.planner.scalar and not expired and before.min() >= 0:
+            table = table._replace(clusters=table.clusters[before], offsets=table.offsets[before])
+        else:
+            table = self._solve(group, first, 2 * self.window if expired else _FIRST_WINDOW)
+            self.first = first
+        self.table, done = table, first - self.first
+        return Plans(np.exp(table.column(done)), table, done)
 
-        def solve(row: int, exact: bool) -> np.ndarray:
-            outlook, tolerance = outlook_of(group, row), EXACT if exact else _ROUGH
-            return planner.worths(outlook, first, size, costs[row], factors[row], tolerance)
+    def _solve(self, group: LearnerGroup, first: int, wanted: int) -> Interpolation:
+        timetable, planner = self.timetable, self.planner
+        costs, factors = self.changes.columns["cost"], self.changes.columns["discount_factor"]
+        discounts = factors ** (1 / rates(group)[0])  # over a usual gap
+        features = [np.log(costs), np.log(np.maximum(1 - discounts, 1e-16))]
+        if isinstance(timetable, At):  # over its short gaps, even the impatient look ahead
+            features.append(discounts**_SHORT_GAP)
+        # At first all hold the prior, and in one dimension worths do not depend on beliefs.
+        shared = None if self.table and not planner.scalar else outlook_of(group, 0)
+        if shared is None:
+            features += _belief_features(group, timetable.between(first, first + _FIRST_WINDOW))
+        clusters = Clusters(features, planner.affordable(first, wanted))
+        tolerance = EXACT if clusters.exact else _ROUGH
+        planner.share(len(clusters.centres))
 
-        alike = kinds(features, FEWEST_KINDS)
-        planner.share(len(alike.examples))
-        if not alike.exact:
-            solve(int(factors.argmax()), False)  # to learn how far ahead plans must look
-            alike = kinds(features, min(max(planner.affordable(size), FEWEST_KINDS), MOST_KINDS))
-        table = _then_myopic(np.array([solve(row, alike.exact) for row in alike.examples]))
-        self.roll.expire(group, schedule.time(first + size))
-        return Plans(table[alike.of_agent, 0], alike.of_agent, table)
+        def solve(row: int, size: int) -> np.ndarray:
+            outlook = shared or outlook_of(group, row)
+            worths = planner.worths(outlook, first, size, costs[row], factors[row], tolerance)
+            return np.append(np.log(worths), 0.0)  # past the horizon, an agent is myopic
+
+        if clusters.exact:
+            self.window = planner.window(first, wanted, len(clusters.centres))
+        else:
+            solve(int(factors.argmax()), _FIRST_WINDOW)  # to learn how far ahead plans must look
+            self.window = planner.short_window(wanted)
+        size = window_end(timetable, first, self.window) - first
+        table = interpolate(clusters, lambda row: solve(row, size), _TOLERANCE)
+        self.expiry.set(group, timetable.time(first + size))
+        return table
 
 
-def _then_myopic(worths: np.ndarray) -> np.ndarray:
-    """With a last column for any wake-up after the horizon."""
-    return np.pad(worths, ((0, 0), (0, 1)), constant_values=1.0)
-
-
-def _tastes(group: Group) -> list[np.ndarray]:
-    """Costs and patience, on the scales on which they move a plan."""
-    factors = np.asarray(group["discount_factor"])
-    impatience = np.maximum(1 - factors ** (1 / rates(group)[0]), 1e-16)
-    return [np.log(group["cost"]), np.log(impatience), factors]
-
-
-def _doubts(group: Any, times: np.ndarray) -> list[np.ndarray]:
-    """Variances at some coming times, which tell agents with different beliefs apart."""
+def _belief_features(group: LearnerGroup, times: np.ndarray) -> list[np.ndarray]:
+    """Log standard deviations at some coming times, which tell different beliefs apart."""
     distinct, floor = np.unique(times), 1e-3 * np.sqrt(group["cost"])
     some = distinct[[k for k in (0, 1, 2, 5, 23) if k < len(distinct)]]
     return [np.log(group.forecast(time)[1] + floor) / 2 for time in some]

@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from beliefsim.simulator.kernels import kernel
 
@@ -20,7 +20,7 @@ class Horizon(ABC):
 
     size: int
 
-    def follow(self, worths: Any, least: Any = 0.0) -> tuple[np.ndarray, np.ndarray]:
+    def follow(self, worths: ArrayLike, least: ArrayLike = 0.0) -> tuple[np.ndarray, np.ndarray]:
         """The precisions and variances of an agent with these worths, who buys at least `least`."""
         precisions = np.full(self.size, least, float)
         return precisions, self._variances(np.full(self.size, worths, float), precisions)
@@ -53,6 +53,8 @@ class Recursive(Horizon):
         return u, kept, P
 
     def _variances(self, worths: np.ndarray, precisions: np.ndarray) -> np.ndarray:
+        if len(self.P) == 1 and not worths.any():
+            return _scalar_variances(self.A.ravel(), self.Q.ravel(), self.P.item(), precisions)
         return self.filtered(worths, precisions)[0][:, 0]
 
     def expand(
@@ -68,6 +70,20 @@ class Recursive(Horizon):
             return step
 
         return u[:, 0], marginal, solve
+
+
+@kernel
+def _scalar_variances(
+    slopes: np.ndarray, shocks: np.ndarray, variance: float, precisions: np.ndarray
+) -> np.ndarray:
+    """A saver tries thousands of long cycles, and in one dimension this is ten times as fast."""
+    variances = np.empty(len(precisions))
+    for j in range(len(precisions)):
+        variance = slopes[j] ** 2 * variance + shocks[j]
+        if precisions[j] and variance:
+            variance /= 1 + precisions[j] * variance
+        variances[j] = variance
+    return variances
 
 
 @cache
@@ -111,6 +127,20 @@ class Forgetful(Horizon):
     def _variances(self, worths: np.ndarray, precisions: np.ndarray) -> np.ndarray:
         variances = np.empty(self.size)
         _recall(self.covariance, self.remembered, self.slots, worths, precisions, variances)
+        return variances
+
+
+class Trials(Horizon):
+    """Several horizons, one after another, each from its own start."""
+
+    def __init__(self, horizons: list[Horizon]) -> None:
+        self.horizons, self.size = horizons, sum(horizon.size for horizon in horizons)
+
+    def _variances(self, worths: np.ndarray, precisions: np.ndarray) -> np.ndarray:
+        variances, first = np.empty(self.size), 0
+        for horizon in self.horizons:
+            part = slice(first, first + horizon.size)
+            variances[part], first = horizon._variances(worths[part], precisions[part]), part.stop
         return variances
 
 

@@ -4,10 +4,12 @@ import math
 
 import numpy as np
 
+from beliefsim.environments import StateSpace
 from beliefsim.simulator.schedules import Timetable
 
 from .horizons import Horizon
-from .uncertainty import Outlook
+from .targets import finite_worths
+from .uncertainty import Outlook, StateOutlook
 
 EXACT = 1e-9  # the relative error left in a worth
 
@@ -15,6 +17,10 @@ _FIRST_REACH, _DENSE_REACH = 2**4, 2**8
 _STEPS = 2**18  # the reach of a single plan for a two-dimensional state
 _WHOLE = 512  # a timetable with no more wake-ups left is planned to its end
 _TAIL = 2**20  # wake-ups past the longest horizon whose weight is still counted
+_SHARERS = 16  # the most plans that divide the reach among them
+_MOST_PLANS = 256
+_TABLE = 2**22  # worths of a one-dimensional state, for all plans together
+_KEPT = 8  # answers to start from, each of another length
 _PATIENCE = 30  # Newton steps in a row that may fail to improve
 _HOPELESS = 1e-3
 
@@ -28,27 +34,41 @@ class Planner:
     def __init__(self, timetable: Timetable, outlook: Outlook) -> None:
         """`outlook` is any of those to be planned for."""
         self.timetable, self.recursive, self._effort = timetable, outlook.recursive, outlook.effort
-        self.widest = 2**12 if self.recursive else 2**7  # the most wake-ups to plan for at once
-        self.reach = _FIRST_REACH  # how many more it has been necessary to look at
+        #: The prior's form, if it has one dimension, in which worths are found with no search.
+        self.scalar: StateSpace | None = None
+        if isinstance(outlook, StateOutlook) and outlook.form.dimension == 1:
+            self.scalar = outlook.form
+        self.reach = _FIRST_REACH  # how many wake-ups past a window it has had to look at
         self._starts: dict[int, np.ndarray] = {}
         self.share(1)
 
-    def share(self, kinds: int) -> None:
-        """Limit the reach, so that plans for this many kinds of agent take seconds at most."""
-        steps = _STEPS // (kinds * self._effort) if self.recursive else 0
-        self.farthest = 2 ** int(math.log2(max(steps, _DENSE_REACH)))
-        self.reach = min(self.reach, self.farthest)
+    def share(self, plans: int) -> None:
+        """Limit the reach, so that this many plans take seconds at most."""
+        steps = _STEPS // (min(plans, _SHARERS) * self._effort) if self.recursive else 0
+        self.farthest = math.inf if self.scalar else 2 ** int(math.log2(max(steps, _DENSE_REACH)))
+        self.reach = int(min(self.reach, self.farthest))
 
-    def affordable(self, size: int) -> int:
-        """How many kinds of agent can have a plan for so many wake-ups, in about a second."""
-        length = size + self.reach
-        return 2 * _STEPS // (length * self._effort if self.recursive else length**3 // 64 + 1)
+    def affordable(self, first: int, wanted: int) -> int:
+        """How many agents can have exact plans of their own, in about a second."""
+        if self.scalar:
+            return _MOST_PLANS
+        length = len(self.timetable.between(first, first + self.window(first, wanted) + self.reach))
+        work = length * self._effort if self.recursive else length**3 // 64 + 1
+        return min(max(2 * _STEPS // work, _SHARERS), _MOST_PLANS)
 
-    def window(self, first: int, wanted: int) -> int:
+    def window(self, first: int, wanted: int, plans: int = 1) -> int:
         """How many wake-ups from `first` are worth planning for at once, of so many wanted."""
+        if self.scalar and not self.timetable.endless:
+            return _TABLE // plans
         if self.timetable.time(first + _WHOLE) == math.inf:
             return _WHOLE
-        return max(min(wanted, self.widest), self.reach if self.recursive else 0)
+        return max(min(wanted, 2**12), self.reach) if self.recursive else min(wanted, 2**7)
+
+    def short_window(self, wanted: int) -> int:
+        """The same, for hundreds of plans. On a dense matrix, half the reach is the cheapest."""
+        if self.recursive:
+            return min(max(wanted, self.reach, _WHOLE // 4), _WHOLE)
+        return max(self.reach // 2, 2 * _FIRST_REACH)
 
     def worths(
         self,
@@ -62,7 +82,7 @@ class Planner:
         """The worths at `size` wake-ups from the one numbered `first`, or at all that are left."""
         if not factor:
             return np.ones(len(self.timetable.between(first, first + size)))
-        shorter, reach = None, self.reach
+        shorter, reach = None, self._first_reach(first + size, factor, tolerance)
         while True:
             times = self.timetable.between(first, first + size + reach)
             complete = self.timetable.time(first + len(times)) == math.inf
@@ -70,13 +90,22 @@ class Planner:
             if reach == self.farthest and not complete:
                 weights[-reach // 2 :] += self._tail(first + len(times), reach // 2, factor)
             worths = self._solve(outlook, times, cost, factor, weights, tolerance)[:size]
-            if complete or (shorter is not None and np.allclose(worths, shorter, tolerance, 0)):
+            if complete or (shorter is not None and abs(worths / shorter - 1).max() <= tolerance):
                 return worths
             if shorter is not None:
-                self.reach = reach
+                self.reach = max(reach, self.reach)
             if reach == self.farthest:
                 return worths
             shorter, reach = worths, 2 * reach
+
+    def _first_reach(self, stop: int, factor: float, tolerance: float) -> int:
+        """The reach that others have needed, or less for an agent who discounts what lies there."""
+        reach, end = self.reach, self.timetable.time(stop - 1)
+        while reach > _FIRST_REACH:
+            if not factor ** (self.timetable.time(stop + reach // 2) - end) < tolerance:
+                break
+            reach //= 2
+        return reach
 
     def _tail(self, stop: int, size: int, factor: float) -> np.ndarray:
         """Extra weights for the last wake-ups, so that they stand in for those from `stop` on."""
@@ -94,11 +123,13 @@ class Planner:
         weights: np.ndarray,
         tolerance: float,
     ) -> np.ndarray:
+        if self.scalar:
+            return finite_worths(self.scalar, times, cost, factor)
         horizon = outlook.horizon(times, math.sqrt(cost))
         discounts = factor ** np.diff(times, prepend=times[0])
         start = self._starts.pop(len(times), np.ones(len(times)))
         worths = best_worths(horizon, discounts, weights, start, tolerance / 100)
-        self._starts = dict([*self._starts.items(), (len(times), worths)][-2:])
+        self._starts = dict([*self._starts.items(), (len(times), worths)][-_KEPT:])
         return worths
 
 

@@ -13,7 +13,6 @@ from beliefsim.simulator import At
 from beliefsim.simulator.checks import BELOW_ONE, NON_NEGATIVE, POSITIVE
 
 from .optimum import Planner
-from .targets import finite_worths
 from .uncertainty import prior_outlook
 
 if TYPE_CHECKING:
@@ -54,11 +53,7 @@ def optimal_plan(
     planner, first = Planner(timetable, outlook), 0
     precisions, variances = np.empty((2, len(times)))
     while first < len(times):
-        if form and form.dimension == 1:
-            (worths,) = finite_worths(form, times, np.array([cost]), np.array([factor]))
-        else:
-            size = planner.window(first, len(times))
-            worths = planner.worths(outlook, first, size, cost, factor)
+        worths = planner.worths(outlook, first, planner.window(first, len(times)), cost, factor)
         part = slice(first, first + len(worths))
         bought, left = outlook.horizon(times[part], unit).follow(worths)
         precisions[part], variances[part], first = bought / unit, left * unit, part.stop

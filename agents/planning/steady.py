@@ -7,39 +7,44 @@ import numpy as np
 
 from beliefsim.simulator import Group
 
-from .futures import futures, rates
-from .kinds import kinds
+from .clusters import Clusters
+from .horizons import Horizon
+from .interpolation import interpolate
 from .outlooks import outlook_of
-from .uncertainty import Outlook
+from .wakeups import rates, sample_schedules
 
 _REACH = 5  # a trial lasts until the discount has fallen to about exp(−5)
 _SHORTEST = 32
 _GRID, _HALVINGS = 8, 5
+_CLEARLY_WORSE = 1.05  # past such a present value, the rest of the grid is not tried
+_SLIVER = 1e-6  # of the precision that an agent has
+_TOLERANCE = 0.015  # of the check on interpolated log worths
+_MOST_PLANS = 1024  # the best worth can jump, and no number of plans would settle a jump
+_BELIEFS = 0.25  # a constant worth depends this much less on the belief than on the parameters
 
 
-def steady_worths(group: Group, rows: np.ndarray) -> np.ndarray:
-    """The worths of the agents at these positions."""
+def steady_worths(group: Group, rows: np.ndarray, beliefs: list[np.ndarray]) -> np.ndarray:
+    """The worths of the agents at these positions, whose beliefs have these features."""
     costs, factors = (np.asarray(group[name])[rows] for name in ("cost", "discount_factor"))
     rate = rates(group)[rows]
     with np.errstate(divide="ignore"):
         foresight = 1 - rate / np.log(factors)  # under Poisson, the sum of all discounts
-    most, longest, draws = (64, 256, 16) if outlook_of(group, rows[0]).recursive else (16, 96, 8)
-    alike = kinds([np.log(costs), np.log(foresight), np.log(rate)], most)
-    worths = np.ones(len(alike.examples))
-    for kind, example in enumerate(alike.examples):
-        size = int(np.clip(_REACH * foresight[example], _SHORTEST, longest))
-        times = futures(group, rate[example], size, draws)
-        if factors[example] and times.size:
-            members = rows[alike.of_agent == kind]
-            # Each trial starts from the belief of another agent of the kind.
-            starts = members[np.arange(len(times)) * len(members) // len(times)]
-            outlooks = {row: outlook_of(group, row) for row in set(starts)}
-            weights = factors[example] ** (times - times[:, :1])
-            if times.shape[1] == size:
-                _add_tail(weights, foresight[example])
-            trials = [(outlooks[row], own) for row, own in zip(starts, times, strict=True)]
-            worths[kind] = _best_worth(trials, weights, costs[example])
-    return worths[alike.of_agent]
+    longest, draws = (256, 16) if outlook_of(group, rows[0]).recursive else (96, 8)
+
+    def solve(i: int) -> np.ndarray:
+        size = int(np.clip(_REACH * foresight[i], _SHORTEST, longest))
+        times = sample_schedules(group, rate[i], size, draws)
+        if not (factors[i] and times.size):
+            return np.zeros(1)
+        weights = factors[i] ** (times - times[:, :1])
+        if times.shape[1] == size:
+            _add_tail(weights, foresight[i])
+        trials = outlook_of(group, rows[i]).trials(times, math.sqrt(costs[i]))
+        return np.log([_best_worth(trials, weights)])
+
+    features = [np.log(costs), np.log(foresight), np.log(rate), *(_BELIEFS * x for x in beliefs)]
+    table = interpolate(Clusters(features), solve, _TOLERANCE, _MOST_PLANS)
+    return np.exp(np.maximum(table.column(0), 0))
 
 
 def _add_tail(weights: np.ndarray, foresight: float) -> None:
@@ -48,20 +53,50 @@ def _add_tail(weights: np.ndarray, foresight: float) -> None:
     weights[:, -half:] += weights[:, -1:] * (foresight - 1) / half
 
 
-def _best_worth(
-    trials: list[tuple[Outlook, np.ndarray]], weights: np.ndarray, cost: float
-) -> float:
-    """Search in the logarithm, from a grid that holds the myopic worth of 1, which wins ties."""
-    horizons = [outlook.horizon(times, math.sqrt(cost)) for outlook, times in trials]
+def _best_worth(trials: Horizon, weights: np.ndarray) -> float:
+    """Search in the logarithm, upwards from the least worth at which anything is bought.
+
+    `weights` has a row for each trial. The search starts at the myopic worth of 1, or else at one
+    that buys as little, and the start wins ties.
+    """
 
     @cache
     def present_value(logarithm: float) -> float:
-        losses = [np.add(*horizon.follow(math.exp(logarithm))) for horizon in horizons]
-        return float(np.vdot(weights, losses))
+        precisions, variances = trials.follow(math.exp(logarithm))
+        return float(np.sum(weights.ravel() * (precisions + variances)))
 
+    idle = trials.follow(0.0)[1].reshape(weights.shape)
+    if not idle.any():
+        return 1.0
+    least = max(-2 * math.log(idle.max()), 0.0)
     step = math.log(4 * weights.sum(axis=1).mean()) / _GRID
-    best = min((step * k for k in range(_GRID + 1)), key=present_value)
+    best = least
+    for k in range(1, _GRID + 1):
+        best = min(best, least + step * k, key=present_value)
+        if present_value(least + step * k) > _CLEARLY_WORSE * present_value(best):
+            break
     for _ in range(_HALVINGS):
         step /= 2
-        best = min(best, max(best - step, 0.0), best + step, key=present_value)
+        if present_value(best + step) < present_value(best):
+            best += step
+        else:
+            best = min(best, max(best - step, least), key=present_value)
+    if best == least:
+        return min(math.exp(least), _first_worth(trials, weights, idle))
+    below, at, above = (present_value(best + k * step) for k in (-1, 0, 1))
+    if (curvature := below - 2 * at + above) > 0:  # try the foot of the parabola through them
+        foot = best + step * np.clip((below - above) / (2 * curvature), -1, 1)
+        best = min(best, foot, key=present_value)
     return math.exp(best)
+
+
+def _first_worth(trials: Horizon, weights: np.ndarray, idle: np.ndarray) -> float:
+    """The worth of a sliver of a signal, to an agent with the variances `idle`, who buys none.
+
+    Any low worth would do for such an agent. This one joins up with those of agents who just buy.
+    """
+    sliver = np.zeros(weights.shape)
+    sliver[:, 0] = _SLIVER / idle.max()
+    gains = idle - trials.follow(0.0, sliver.ravel())[1].reshape(weights.shape)
+    immediate = gains[:, 0].sum()
+    return max(np.sum(weights * gains) / immediate, 1.0) if immediate > 0 else 1.0

@@ -40,13 +40,11 @@ def poisson_worths(
     return worths
 
 
-def finite_worths(
-    form: StateSpace, times: np.ndarray, costs: np.ndarray, factors: np.ndarray
-) -> np.ndarray:
-    """A row for each agent, with its worth at each of these sorted times."""
-    worths = np.ones((len(costs), len(times)))
+def finite_worths(form: StateSpace, times: np.ndarray, cost: float, factor: float) -> np.ndarray:
+    """One agent's worth at each of these sorted times."""
+    worths = np.ones(len(times))
     if len(times):
-        _finite(form.decay, form.diffusion, np.diff(times), costs, factors, worths)
+        _finite(form.decay, form.diffusion, np.diff(times), cost, factor, worths)
     return worths
 
 
@@ -135,8 +133,8 @@ def _finite(
     decay: float,
     diffusion: float,
     gaps: np.ndarray,
-    costs: np.ndarray,
-    factors: np.ndarray,
+    cost: float,
+    factor: float,
     worths: np.ndarray,
 ) -> None:
     """Go backwards, keeping for each wake-up the stretch from it to the next purchase.
@@ -145,20 +143,18 @@ def _finite(
     """
     last = len(gaps)
     ends, stretches = np.empty(last + 1, np.int64), np.empty((last + 1, 4))
-    for agent in range(len(costs)):
-        cost, factor, worth = costs[agent], factors[agent], worths[agent]
-        ends[last], stretches[last] = -1, (1.0, 0.0, 1.0, 0.0)
-        for j in range(last - 1, -1, -1):
-            root, added = markov_step(decay, diffusion, gaps[j])
-            end, idle, kept = j + 1, 1.0, root * root
-            discount = factor ** gaps[j] * kept if factor else 0.0
-            while True:
-                worth[j] = _worth(cost, idle, discount, kept, added)
-                if not discount:
-                    break
-                if kept * math.sqrt(cost / worth[j]) + added >= math.sqrt(cost / worth[end]):
-                    break
-                more_idle, more_discount, more_kept, more_added = stretches[end]
-                idle, discount = idle + discount * more_idle, discount * more_discount
-                end, kept, added = ends[end], kept * more_kept, added * more_kept + more_added
-            ends[j], stretches[j] = end, (idle, discount, kept, added)
+    ends[last], stretches[last] = -1, (1.0, 0.0, 1.0, 0.0)
+    for j in range(last - 1, -1, -1):
+        root, added = markov_step(decay, diffusion, gaps[j])
+        end, idle, kept = j + 1, 1.0, root * root
+        discount = factor ** gaps[j] * kept if factor else 0.0
+        while True:
+            worths[j] = _worth(cost, idle, discount, kept, added)
+            if not discount:
+                break
+            if kept * math.sqrt(cost / worths[j]) + added >= math.sqrt(cost / worths[end]):
+                break
+            more_idle, more_discount, more_kept, more_added = stretches[end]
+            idle, discount = idle + discount * more_idle, discount * more_discount
+            end, kept, added = ends[end], kept * more_kept, added * more_kept + more_added
+        ends[j], stretches[j] = end, (idle, discount, kept, added)

@@ -9,7 +9,7 @@ from beliefsim.environments import GaussianProcess, StateSpace
 from beliefsim.environments.gaussian.dense import covariances, square_root
 
 from ..beliefs.histories import Histories
-from .horizons import Dense, Forgetful, Horizon, Recursive
+from .horizons import Dense, Forgetful, Horizon, Recursive, Trials
 from .riccati import transitions
 
 #: Past this many dimensions, a Newton step is cheaper on the states' covariance matrix.
@@ -29,6 +29,10 @@ class Outlook(ABC):
     @abstractmethod
     def horizon(self, times: np.ndarray, unit: float = 1.0) -> Horizon:
         """Its prospects at these sorted times, with variances in multiples of `unit`."""
+
+    def trials(self, schedules: np.ndarray, unit: float = 1.0) -> Horizon:
+        """Its prospects on each row of times in turn, starting each from its present belief."""
+        return Trials([self.horizon(times, unit) for times in schedules])
 
     @abstractmethod
     def after(self, times: np.ndarray, precisions: np.ndarray) -> "Outlook":
@@ -59,6 +63,15 @@ class StateOutlook(Outlook):
             matrix[j, : j + 1] = matrix[: j + 1, j] = loading @ with_past[:, : j + 1]
         return Dense(matrix / unit)
 
+    def trials(self, schedules: np.ndarray, unit: float = 1.0) -> Horizon:
+        if not self.recursive:
+            return super().trials(schedules, unit)
+        chain, firsts = self._recursion(schedules, unit), slice(None, None, schedules.shape[1])
+        # One sweep serves all: at each trial's first wake-up, nothing is kept from the last trial.
+        chain.Q[firsts] += chain.A[firsts] @ chain.P @ chain.A[firsts].mT
+        chain.A[firsts] = 0
+        return chain
+
     def after(self, times: np.ndarray, precisions: np.ndarray) -> Outlook:
         times, precisions = times[precisions > 0], precisions[precisions > 0]
         *_, P = self._recursion(times, 1.0).filtered(np.zeros(len(times)), precisions)
@@ -73,8 +86,8 @@ class StateOutlook(Outlook):
 
     def _recursion(self, times: np.ndarray, unit: float) -> Recursive:
         form, P = self.form, self.covariance
-        A, Q = np.empty((2, len(times), *P.shape))
-        transitions(form.blocks, np.diff(times, prepend=self.since), A, Q)
+        A, Q = np.empty((2, times.size, *P.shape))
+        transitions(form.blocks, np.diff(times, prepend=self.since).ravel(), A, Q)
         if len(form.blocks) > 1:
             forth, back = self._bases()
             A, Q, P = forth @ A @ back, forth @ Q @ forth.T, forth @ P @ forth.T
@@ -92,8 +105,7 @@ class HistoryOutlook(Outlook):
         process = self.histories.process
         prior = covariances(process, times, times)
         square_root(process, prior)  # refuses a covariance that is not one
-        _, _, case, _, weights, *_ = self.histories._solved(np.full(len(times), self.agent), times)
-        return Dense((prior - weights[case] @ weights[case].T) / unit)
+        return Dense((prior - self.histories.explained(self.agent, times)) / unit)
 
     def after(self, times: np.ndarray, precisions: np.ndarray) -> Outlook:
         agent, signal = np.array([self.agent]), np.zeros(1)

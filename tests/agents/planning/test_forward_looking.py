@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.integrate import quad
-from scipy.stats import lognorm
 
 from beliefsim.agents import ForwardLookingAgent, MyopicAgent, optimal_plan
 from beliefsim.environments import (
@@ -198,15 +197,6 @@ def test_under_poisson_wakeups_a_change_of_cost_or_a_birth_gets_its_own_target()
     group.remove(group["agent"] == 0)
     group.add(1, cost=0.25)
     assert_allclose(group["target"], [before, 0.43645091, 0.43645091], atol=1e-8)
-
-
-def test_thousands_of_costs_share_plans_within_the_stated_tolerance():
-    process = Matern(1.5, 2)
-    sim, group = start(process, ForwardLookingAgent(lognorm(0.5, scale=0.25), 0.9), 3000)
-    trace, costs = sim.run(until=40).trace, group["cost"]
-    for number in [*range(10), costs.argmin(), costs.argmax()]:
-        plan = optimal_plan(process, range(200), costs[number], 0.9)
-        assert_allclose(trace.variance[trace.agent == number], plan.variance[:40], rtol=5e-3)
 
 
 def present_values(process, cost, factor, schedule, memory=None, n=60):

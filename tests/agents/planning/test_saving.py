@@ -29,12 +29,12 @@ def mean_loss(agent, option, until, *setting, since=0):
     return np.minimum(trace.variance[trace.time >= since], option).mean()
 
 
-def long_run_loss(saves_for, buys_for):
-    """The reference case, by the recursion of a Brownian state's variance."""
+def long_run_loss(saves_for, buys_for, budget=1, option=0.75):
+    """By the recursion of a Brownian state's variance. The defaults are the reference case."""
     cycle, variance, losses = [0] * saves_for + [1 + saves_for / buys_for] * buys_for, 1, []
     for precision in 40 * cycle:
-        variance = 1 / (1 / (variance + 1) + precision)
-        losses.append(min(variance, 0.75))
+        variance = 1 / (1 / (variance + 1) + budget * precision)
+        losses.append(min(variance, option))
     return np.mean(losses[-len(cycle) :])
 
 
@@ -151,3 +151,14 @@ def test_a_drifting_price_does_not_keep_it_saving_for_ever():
     sim.on(Every(10), lambda: group.set("cost", group["cost"] * 1.0001))
     sim.run(400)
     assert 400 - 31 < group["spent"][0] <= 400
+
+
+def test_in_a_widely_varied_group_each_does_within_one_percent_of_what_it_would_alone():
+    budgets, options = np.random.default_rng(1).lognormal(0, 0.5, (2, 2000))
+
+    def first_losses(n):
+        group = start(SavingAgent(1, budgets[:n], options[:n]), n=n)[1]
+        agents = zip(group["saves_for"], group["buys_for"], budgets[:16], options, strict=False)
+        return np.array([long_run_loss(*agent) for agent in agents])
+
+    assert_allclose(first_losses(2000), first_losses(16), rtol=0.01)

@@ -12,7 +12,7 @@ from beliefsim.simulator.schedules import Timetable
 from .outlooks import next_wakeup
 
 
-def futures(group: Group, rate: float, size: int, draws: int) -> np.ndarray:
+def sample_schedules(group: Group, rate: float, size: int, draws: int) -> np.ndarray:
     """A row of the next `size` times, or those that are left; under Poisson, `draws` rows."""
     if isinstance(group.schedule, Timetable):
         first = next_wakeup(group)
@@ -24,12 +24,12 @@ def rates(group: Group) -> np.ndarray:
     """Each agent's wake-ups in a unit of time: under a timetable, the mean of the next few."""
     if not isinstance(group.schedule, Timetable):
         return np.asarray(group["rate"])
-    (times,) = futures(group, 0.0, 32, 1)
+    (times,) = sample_schedules(group, 0.0, 32, 1)
     span = times[-1] - times[0] if len(times) else 0.0
     return np.full(len(group), (len(times) - 1) / span if span else 1.0)
 
 
-def past(timetable: Timetable, first: int, size: int) -> int:
+def window_end(timetable: Timetable, first: int, size: int) -> int:
     """The number of the wake-up `size` after `first`, or of the next that is at a new time."""
     last = timetable.time(first + size - 1)
     return timetable.count_before(math.nextafter(last, math.inf))
