@@ -1,13 +1,20 @@
 """Dates as people write them. Nothing is guessed where day and month could be swapped."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .numerals import BadCell, is_missing
+from .numerals import BadCell, is_missing, null_if_missing
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _NUMBER = re.compile(r"[-+−]?[\d\s',]*(\.\d*)?(e[-+]?\d+)?|\d{1,3}(\.\d{3})+(,\d+)?", re.I)
 _COMPACT = re.compile(
@@ -19,6 +26,15 @@ _MONTH_AND_YEAR = re.compile(r"[a-z]{3}-\d\d", re.I)
 _ISO = re.compile(r"\d{4}[-./]\d\d?([-./]|$)")
 _CLOCK_LAST = re.compile(r" \d\d?:[\d:.]+( ?[ap]m)?$", re.I)
 _OPTIONS = "dayfirst=True or dayfirst=False (--day-first or --month-first on the command line)"
+
+# A zone's name before an offset, as in GMT+2, which dateutil would read as two hours behind.
+_NAMED_OFFSET = re.compile(r"(?<![a-z])(?:gmt|utc?|[a-z]{1,3}[sd]t|[cew]et) ?(?=[-+]\d)", re.I)
+_ZONE_NAME = re.compile(r":\d\d(?:\.\d+)?(?: ?[AaPp][Mm])? ?(?![AP]M$)([A-Z]{1,5})$")
+_OFFSET = re.compile(r":\d\d.*[-+−]\d")
+# Hours ahead of UTC, for the names of RFC 5322 and Europe's.
+_ZONES = {"Z": 0, "UT": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2}
+_ZONES |= {"EET": 2, "EEST": 3, "EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6}
+_ZONES |= {"PST": -8, "PDT": -7}
 
 # What the date libraries don't read, and its ISO form.
 _PERIODS: dict[str, Callable[[re.Match[str]], str]] = {
@@ -47,11 +63,21 @@ def are_dates(cells: Sequence[str]) -> bool:
     return 5 * plain < len(sample)
 
 
-def parse_dates(cells: Sequence[str], dayfirst: bool | None) -> np.ndarray:
+def parse_dates(column: pa.Array, dayfirst: bool | None) -> np.ndarray:
     """Cells as an array of dates, NaT where missing, and in UTC where they give an offset.
 
     Raises `BadCell` for one that is not a date, or that could be either of two.
     """
+    import pyarrow as pa
+
+    given = null_if_missing(column)
+    for zone in None, "UTC":
+        # Most columns are in ISO form throughout. A first look spares a long search for errors.
+        with suppress(pa.ArrowInvalid):
+            given[:100].cast(pa.timestamp("us", zone))
+            return given.cast(pa.timestamp("us", zone)).to_numpy(zero_copy_only=False)
+
+    cells = _with_offsets(column)
     sample = spread(cells)
     if not any(map(_CLOCK_LAST.search, sample)) or all(map(_ISO.match, sample)):
         return _each_once(cells, dayfirst)
@@ -61,6 +87,27 @@ def parse_dates(cells: Sequence[str], dayfirst: bool | None) -> np.ndarray:
     clocks = [c[cut:] if cut > 0 else "" for c, cut in zip(cells, cuts, strict=True)]
     since_midnight = _each_once(clocks, dayfirst, "1970-01-01") - np.datetime64("1970-01-01")
     return _each_once(days, dayfirst) + since_midnight
+
+
+def _with_offsets(column: pa.Array) -> list[str]:
+    """The cells, with each time zone as a bare offset. One name throughout is just local time."""
+    from pyarrow import compute
+
+    cells = column.to_pylist()
+    if not compute.match_substring_regex(column, r":\d\d.*[A-Za-z]{3}").true_count:
+        return cells
+    # JavaScript ends a date with its zone's full name, in brackets.
+    cells = [re.sub(r"(?<=\d) \([\w ]+\)$", "", cell.replace("−", "-")) for cell in cells]
+    cells = [_NAMED_OFFSET.sub("", cell) for cell in cells]
+    names = {row: found[1] for row, cell in enumerate(cells) if (found := _ZONE_NAME.search(cell))}
+    is_mixed = len(set(names.values())) > 1 or any(map(_OFFSET.search, cells))
+    for row, name in names.items():
+        cells[row] = cells[row].removesuffix(name).rstrip()
+        if is_mixed and name not in _ZONES:
+            raise BadCell(row, "is in a time zone of unknown offset. Write it like +02:00.")
+        if is_mixed:
+            cells[row] += f" {_ZONES[name]:+03}:00"
+    return cells
 
 
 def _each_once(cells: Sequence[str], dayfirst: bool | None, prefix: str = "") -> np.ndarray:

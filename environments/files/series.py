@@ -9,7 +9,10 @@ import numpy as np
 
 from beliefsim.simulator.checks import WHOLE, as_floats, brief
 
+from .header import periods
+from .source import option
 from .tables import Column, Table, read_table
+from .wide import series_across
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,14 +32,22 @@ def read_series(
 
     Dates give a `DatetimeIndex`; years stay numbers. The time is by default the column of dates,
     or the one with a name like "year", or else the first. The value is the one other column of
-    numbers. A lone column counts its rows from 0. `options` are those of `read_table`.
+    numbers. A lone column counts its rows from 0. Where years or dates run across the header,
+    `value` names a row. `options` are those of `read_table`.
 
     Raises ValueError, naming the line or listing the columns, where the file can't be read in
     exactly one way. Rows left out are counted in a `DataWarning`.
+
+    >>> with open("nile.csv", "w") as file:
+    ...     print("year,flow", "1872,1160", "1871,1120", sep="\\n", file=file)
+    >>> read_series("nile.csv").to_dict()
+    {1871: 1120.0, 1872: 1160.0}
     """
     import pandas as pd
 
     table = read_table(path, **options)
+    if time is None and not isinstance(value, int) and _runs_across(table, value):
+        return series_across(table, value, options.get("dayfirst"))
     given = [table.find(column) for column in (time, value) if isinstance(column, str)]
     unused = [i for i, name in enumerate(table.columns) if name not in given]
     unused = [i for i in unused if i not in (time, value) and not _counts_rows(table, i)]
@@ -55,7 +66,7 @@ def read_series(
     if rival and rows.time.duplicated().any():
         raise ValueError(
             f"{table.name} may have its times in {times.name!r}, which repeats, or in "
-            f"{rival!r}. Join them in one column, or name one with {_option('time')}."
+            f"{rival!r}. Join them in one column, or name one with {option('time')}."
         )
     index = pd.Index(rows.time, name=times.name)
     if index.dtype.kind == "f" and WHOLE.holds(index).all():
@@ -63,8 +74,13 @@ def read_series(
     return pd.Series(rows.value.to_numpy(), index, name=values.name).sort_index(kind="stable")
 
 
-def _option(name: str) -> str:
-    return f"{name}= (--{name} on the command line)"
+def _runs_across(table: Table, value: str | None) -> bool:
+    """Whether the header holds the times, and no column does."""
+    across = periods(table.columns)
+    if not across or (value is not None and value in table):
+        return False
+    labels = [i for i in range(len(table.columns)) if i not in across]
+    return not _named_times(table) and not any(map(table.is_dates, labels))
 
 
 def _steps(table: Table) -> pd.Series:
@@ -109,7 +125,7 @@ def _time_columns(table: Table, unused: list[int]) -> list[int]:
     # Words come last, to be refused by name if there is nothing else.
     likely = sorted(likely or unused, key=table.is_text)[: len(likely) or 1]
     if not likely:
-        raise ValueError(f"{table.name} has no column of times. Name it with {_option('time')}.")
+        raise ValueError(f"{table.name} has no column of times. Name it with {option('time')}.")
     return likely
 
 
@@ -125,7 +141,7 @@ def _value_column(table: Table, unused: list[int]) -> int:
         raise ValueError(f"{table.name} has times, but no column of values.")
     raise ValueError(
         f"{table.name} has several columns that may hold the values: "
-        f"{', '.join(table.columns[i] for i in found)}. Name one with {_option('value')}."
+        f"{', '.join(table.columns[i] for i in found)}. Name one with {option('value')}."
     )
 
 
@@ -135,6 +151,9 @@ def times_and_values(series: Any) -> tuple[np.ndarray, np.ndarray]:
     Missing values are left out, and repeated times are kept. Time 0 is the first row left, and
     dates count in days. Raises TypeError unless the values are numbers and the times are numbers
     or dates, and ValueError if there is no value, or an infinite one.
+
+    >>> times_and_values([5, np.nan, 7])
+    (array([0., 2.]), array([5., 7.]))
     """
     import pandas as pd
 

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import re
 import unicodedata
-import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from beliefsim.simulator.checks import Check, brief, choices, count
 
-from .bulk import read_bulk
-from .cells import SAMPLE, Cells, is_datum, read_cells, split_text
+from .cells import SAMPLE, Cells, is_datum
 from .dates import are_dates, parse_dates, spread
-from .header import find_layout
-from .numerals import BadCell, is_missing, parse_numbers
+from .header import Layout, column_names, comment_rows, find_layout
+from .numerals import BadCell, is_missing, read_numbers
+from .source import DataWarning as DataWarning
+from .source import Source
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,10 +27,6 @@ if TYPE_CHECKING:
 Column = str | int
 
 _NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
-
-
-class DataWarning(UserWarning):
-    """Part of a file was left out. The message is a plain sentence, fit to print as it is."""
 
 
 def read_table(
@@ -49,82 +44,58 @@ def read_table(
     holds the column names (True for the first, False for none).
 
     Raises OSError if the file can't be opened, and ValueError if it holds no table.
+
+    >>> with open("trials.csv", "w") as file:
+    ...     print("Session 1", "Choice;RT", "left;0,81", "right;1,4", sep="\\n", file=file)
+    >>> read_table("trials.csv")
+    <Table trials.csv: 2 rows of Choice, RT>
     """
-    if not isinstance(path, str | PathLike):
-        raise TypeError(f"path must be the name of a file, but is {brief(path)}.")
-    if dayfirst not in (None, True, False):
-        raise TypeError(f"dayfirst must be True, False or None, but is {brief(dayfirst)}.")
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal must be '.' or ',', but is {brief(decimal)}.")
-    if not isinstance(sheet, str | None):
-        raise TypeError(f"sheet must be the name of a sheet, but is {brief(sheet)}.")
-    file = Path(path).expanduser()
-    return Table(file.name, read_cells(file, sheet, decimal), dayfirst, decimal, header)
+    source = Source(path, dayfirst=dayfirst, decimal=decimal, sheet=sheet, header=header)
+    cells = source.cells(source.text())
+    return Table(source, cells, find_layout(cells, header))
 
 
 class Table:
     """A file's rows, kept as text until a column is asked for as numbers, times or text.
 
     Each of those gives a pandas Series indexed by line number, with missing values where cells
-    are empty. `complete` then joins them, and counts aloud the rows that it leaves out::
-
-        table = read_table("trials.csv")
-        trials = table.complete(rt=table.numbers("rt"), choice=table.text("choice"))
+    are empty. `complete` then joins them, and counts aloud the rows that it leaves out.
 
     A column is given by position, or by name in any letter case, padding and spelling of spaces.
     `columns` are the names as the file has them, or "column 1", "column 2", … where it has none.
+
+    >>> with open("trials.csv", "w") as file:
+    ...     print("Choice,RT", "left,0.81", "right,1.4", sep="\\n", file=file)
+    >>> table = read_table("trials.csv")
+    >>> table.complete(rt=table.numbers("rt"), choice=table.text("choice")).to_dict("list")
+    {'rt': [0.81, 1.4], 'choice': ['left', 'right']}
     """
 
-    def __init__(
-        self,
-        name: str,
-        cells: Cells,
-        dayfirst: bool | None,
-        decimal: str | None,
-        header: bool | int | None,
-    ) -> None:
-        self.name = name
-        self._dayfirst, self._decimal, self._separator = dayfirst, decimal, cells.separator
+    def __init__(self, source: Source, cells: Cells, layout: Layout) -> None:
+        self.name, self._source = source.name, source
         self._spellings: dict[str, str] = {}
         self._names_seen: set[str] = set()
-        if not cells.rows:
-            raise ValueError(f"{name} is empty.")
-        given = None
-        if header:
-            given = int(np.searchsorted(cells.lines, count("header", header, 1, cells.lines[-1])))
-        has_header = None if header is None else bool(header)
-        layout = find_layout(cells.rows, given, has_header)
-        self._text = cells.text
-        self._bulk = read_bulk(cells, layout, decimal) if cells.text else None
-        if cells.text and self._bulk is None:
-            cells = split_text(name, cells.text, cells.separator)
-            layout = find_layout(cells.rows, given, has_header)
-        # With a `_bulk`, these are only the rows at the two ends.
-        self._rows = cells.rows[layout.start : layout.stop]
-        self.lines = cells.lines[layout.start : layout.stop]
-        if not self._rows:
-            raise ValueError(f"{name} has no rows of data.")
+        body = cells[layout.start : layout.stop]
+        comments = comment_rows(body)
+        self._cells = body[~comments] if comments.any() else body
+        self.lines = self._cells.lines
+        if not len(self.lines):
+            raise ValueError(f"{self.name} has no rows of data.")
         self.has_header = layout.header is not None
-        self.columns = self._column_names(
-            [] if layout.header is None else list(cells.rows[layout.header])
-        )
+        header = [] if layout.header is None else cells[layout.header :][:1].rows()[0]
+        self.columns = column_names(self.name, header, self._cells)
 
-        if len(cells.sheets) > 1:
-            self._warn(
-                f"read the sheet {cells.sheets[0]!r}, the largest of {len(cells.sheets)}. "
-                "For another, give sheet= (--sheet on the command line)."
-            )
-        below_header = layout.start if layout.header is None else layout.header + 1
-        self._count(cells.lines[below_header : layout.start], "with no data, under the header")
-        self._count(cells.lines[layout.stop :], "of totals or notes, under the table")
-        if self._bulk is not None:
-            self.lines = self._bulk.index.to_numpy()
+        if layout.header is not None:
+            skipped = cells.lines[layout.header + 1 : layout.start]
+            self._left_out(skipped, "with no data, under the header")
+        self._left_out(body.lines[comments], "of comments")
+        self._left_out(cells.lines[layout.stop :], "of totals or notes, under the table")
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def __contains__(self, name: str) -> bool:
-        return _key(name) in map(_key, self.columns)
+        return name_key(name) in map(name_key, self.columns)
 
     def __repr__(self) -> str:
         return f"<Table {self.name}: {len(self):,} rows of {', '.join(self.columns)}>"
@@ -145,14 +116,17 @@ class Table:
         """Whether `times` would give dates for this column."""
         return not self.is_text(column) and are_dates(self._sample(column))
 
-    def text(self, column: Column) -> pd.Series:
+    def text(self, column: Column, missing: bool = False) -> pd.Series:
         """A column of names: 007 is not 7, NA is a name, and only an empty cell is missing.
 
-        Spacing, full-width letters and a column of 1.0, 2.0, … are made plain. Names that differ
-        only in letter case or a final period stay apart, with a `DataWarning`.
+        With `missing`, so is whatever marks a missing number, such as NA. Spacing, full-width
+        letters and a column of 1.0, 2.0, … are made plain. Names that differ only in letter case
+        or a final period stay apart, with a `DataWarning`.
         """
-        cells = self._cells(column)
-        names = {cell: " ".join(cell.translate(_NARROW).split()) for cell in dict.fromkeys(cells)}
+        cells, which = self._distinct(column)
+        names = {cell: " ".join(cell.translate(_NARROW).split()) for cell in cells}
+        if missing:
+            names = {cell: "" if is_missing(name) else name for cell, name in names.items()}
         if all(re.fullmatch(r"(\d+\.0)?", name) for name in names.values()):
             names = {cell: name.removesuffix(".0") for cell, name in names.items()}
         alike = [
@@ -163,11 +137,11 @@ class Table:
         ]
         self._names_seen.update(names.values())
         if alike:
-            self._warn(
+            self._source.warn(
                 f"read {brief(alike[0][0])} and {brief(alike[0][1])} as two names. If they are "
                 "one, spell them alike."
             )
-        return self._series(column, np.array([names[cell] or None for cell in cells], object))
+        return self._series(column, np.array([n or None for n in names.values()], object)[which])
 
     def codes(self, column: Column, meanings: Mapping[str, float]) -> pd.Series:
         """A column of keywords in any letter case, as the floats that `meanings` gives them.
@@ -175,21 +149,32 @@ class Table:
         Raises ValueError at any other word, unless it marks a missing value.
         """
         known = {_word(word): meaning for word, meaning in meanings.items()}
-        cells = self._cells(column)
-        found = {cell: known.get(_word(cell).removesuffix(".0"), np.nan) for cell in set(cells)}
-        bad = [cell for cell, code in found.items() if np.isnan(code) and not is_missing(cell)]
-        self.require(column, ~np.isin(cells, bad), f"one of {', '.join(meanings)}")
-        return self._series(column, np.array([found[cell] for cell in cells], float))
+        cells, which = self._distinct(column)
+        codes = np.array(
+            [known.get(_word(cell).removesuffix(".0"), np.nan) for cell in cells], float
+        )
+        good = ~np.isnan(codes) | [is_missing(cell) for cell in cells]
+        self.require(column, good[which], f"one of {', '.join(meanings)}")
+        return self._series(column, codes[which])
 
     def numbers(self, column: Column, check: Check | None = None) -> pd.Series:
         """A column as floats. Raises ValueError at a cell that is no number, or fails `check`."""
-        others = [cell.strip() for row in self._rows[:SAMPLE] for cell in row]
-        if (numbers := self._converted(column, "f")) is None:
-            with self._naming_cells(column):
-                numbers = parse_numbers(self._cells(column), self._decimal, self._separator, others)
-        if check:
-            self.require(column, check.holds(numbers) | np.isnan(numbers), check.wording)
-        return self._series(column, numbers)
+        return self._series(column, self.matrix([column], check)[:, 0])
+
+    def matrix(
+        self, columns: Sequence[Column], check: Check | None = None, line: int | None = None
+    ) -> np.ndarray:
+        """As `numbers`, but several columns as one array; or only their row on this `line`."""
+        cells = self._cells if line is None else self._cells[self.lines == line]
+        positions = [self._position(column) for column in columns]
+        with self._naming_cells(cells, positions):
+            numbers, below_one = read_numbers(cells, positions, self._source.decimal)
+            if check and not (good := check.holds(numbers) | np.isnan(numbers)).all():
+                raise BadCell(int(good.argmin()), f"must be {check.wording}.")
+        if len(below_one):
+            where = _listed(np.unique(cells.lines[below_one // len(positions)]))
+            self._source.warn(f"read '<1' as 0.5 in {counted(len(below_one), 'cell')} ({where}).")
+        return numbers.reshape(len(cells), len(positions))
 
     def times(self, column: Column) -> pd.Series:
         """A column as dates, or as floats if it holds years or other plain numbers.
@@ -198,19 +183,19 @@ class Table:
         """
         if not are_dates(self._sample(column)):
             return self.numbers(column)
-        if (dates := self._converted(column, "M")) is None:
-            with self._naming_cells(column):
-                dates = parse_dates(self._cells(column), self._dayfirst)
-        return self._series(column, dates.astype("datetime64[us]"))
+        positions = [self._position(column)]
+        with self._naming_cells(self._cells, positions):
+            dates = parse_dates(self._cells.text(positions), self._source.dayfirst)
+        return self._series(column, dates)
 
-    def require(self, column: Column, good: Any, wording: str) -> None:
+    def require(self, column: Column, good: np.ndarray | pd.Series, wording: str) -> None:
         """Raise ValueError at the first row that is not `good`: its cell "must be" `wording`.
 
         `good` is an array with an entry for each row, or a Series indexed by line.
         """
         if len(bad := self._lines_where(good, False)):
-            row = int(np.searchsorted(self.lines, bad[0]))
-            raise self._error(column, row, f"must be {wording}.")
+            with self._naming_cells(self._cells, [self._position(column)]):
+                raise BadCell(int(np.searchsorted(self.lines, bad[0])), f"must be {wording}.")
 
     def complete(self, **columns: pd.Series) -> pd.DataFrame:
         """The columns side by side, without the rows that miss a value, which are counted aloud.
@@ -231,28 +216,8 @@ class Table:
         """
         if where.all():
             raise ValueError(f"{self.name} has only rows {why}.")
-        self._count(self._lines_where(where, True), why)
+        self._left_out(self._lines_where(where, True), why)
         return rows[~where] if where.any() else rows
-
-    def _column_names(self, names: list[str]) -> list[str]:
-        if names and self._separator == " " and names[0] == "#":
-            del names[0]
-        names = [" ".join(name.removeprefix("# ").split()) for name in names]
-        widths = np.fromiter(map(len, self._rows), int, len(self))
-        # A stray separator shifts the cells after it, so such a row can't be trusted.
-        width = len(names) or int(np.median(widths))
-        for row in np.flatnonzero(widths > width).tolist():
-            if "".join(self._rows[row][width:]).strip():
-                raise ValueError(
-                    f"{self.name}, line {self.lines[row]}: the row "
-                    f"{brief(self._separator.join(self._rows[row]))} has {widths[row]} cells, but "
-                    f"the table has {width} columns. Name every column, and put quotes around a "
-                    f"cell that holds {self._separator!r}."
-                )
-        names += [""] * (width - len(names))
-        while not names[-1] and not any(self._cells_at(len(names) - 1)):
-            names.pop()
-        return [name or f"column {i + 1}" for i, name in enumerate(names)]
 
     def _position(self, column: Column) -> int:
         if not isinstance(column, str):
@@ -260,7 +225,7 @@ class Table:
             column = f"at position {column}" if not found else column
         else:
             found = [i for i, name in enumerate(self.columns) if name == column] or [
-                i for i, name in enumerate(self.columns) if _key(name) == _key(column)
+                i for i, name in enumerate(self.columns) if name_key(name) == name_key(column)
             ]
         if not found:
             raise ValueError(
@@ -272,59 +237,60 @@ class Table:
             )
         return found[0]
 
-    def _cells(self, column: Column) -> list[str]:
-        if (text := self._converted(column, "O")) is not None:
-            return [cell.strip() if isinstance(cell, str) else "" for cell in text]
-        if self._bulk is not None and len(self._rows) < len(self):
-            self._rows = split_text(self.name, self._text, self._separator).rows[-len(self) :]
-        return self._cells_at(self._position(column))
-
-    def _converted(self, column: Column, kind: str) -> np.ndarray | None:
-        """A long file's column, if pandas has read it as this kind of dtype."""
-        found = None if self._bulk is None else self._bulk.get(self._position(column))
-        return found.values if found is not None and found.dtype.kind == kind else None
-
-    def _cells_at(self, i: int, step: int = 1) -> list[str]:
-        return [row[i].strip() if i < len(row) else "" for row in self._rows[::step]]
+    def _distinct(self, column: Column) -> tuple[list[str], np.ndarray]:
+        """The different cells of a column, and which of them each row has."""
+        encoded = self._cells.text([self._position(column)]).dictionary_encode()
+        return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 
     def _sample(self, column: Column) -> list[str]:
-        return spread(self._cells_at(self._position(column), len(self._rows) // SAMPLE + 1))
+        rows = self._cells[:: len(self) // SAMPLE + 1]
+        sample = spread(rows.text([self._position(column)]).to_pylist())
+        # A column that is nearly empty is judged by what it has.
+        return sample or spread([c for c in self._distinct(column)[0] if not is_missing(c)])
 
-    def _series(self, column: Column, values: Any) -> pd.Series:
+    def _series(self, column: Column, values: np.ndarray) -> pd.Series:
         import pandas as pd
 
-        name = self.columns[self._position(column)]
-        return pd.Series(values, pd.Index(self.lines, name="line"), values.dtype, name)
+        name, index = self.columns[self._position(column)], pd.Index(self.lines, name="line")
+        return pd.Series(values, index, values.dtype, name, copy=not values.flags.writeable)
 
-    def _lines_where(self, mask: Any, value: bool) -> np.ndarray:
+    def _lines_where(self, mask: np.ndarray | pd.Series, value: bool) -> np.ndarray:
         lines = self.lines if isinstance(mask, np.ndarray) else mask.index.to_numpy()
         return lines[np.asarray(mask) == value]
 
     @contextmanager
-    def _naming_cells(self, column: Column) -> Iterator[None]:
+    def _naming_cells(self, cells: Cells, positions: list[int]) -> Iterator[None]:
+        """Name the line, column and value of a `BadCell` among these columns, row after row."""
         try:
             yield
         except BadCell as bad:
-            raise self._error(column, bad.row, str(bad)) from None
+            row, which = divmod(bad.row, len(positions))
+            cell = cells[row:][:1].text([positions[which]])[0].as_py()
+            where = f"{self.name}, line {cells.lines[row]}, {self.columns[positions[which]]}"
+            raise ValueError(f"{where}: {brief(cell)} {bad}") from None
 
-    def _error(self, column: Column, row: int, problem: str) -> ValueError:
-        name, cell = self.columns[self._position(column)], self._cells(column)[row]
-        return ValueError(f"{self.name}, line {self.lines[row]}, {name}: {brief(cell)} {problem}")
-
-    def _count(self, lines: np.ndarray, why: str) -> None:
+    def _left_out(self, lines: np.ndarray, why: str) -> None:
         if len(lines):
-            s = "s" * (len(lines) > 1)
-            listed = ", ".join(map(str, lines[:5])) + ", ..." * (len(lines) > 5)
-            self._warn(f"left out {len(lines):,} row{s} {why} (line{s} {listed}).")
+            self._source.warn(f"left out {counted(len(lines), 'row')} {why} ({_listed(lines)}).")
 
-    def _warn(self, message: str) -> None:
-        warnings.warn(f"{self.name}: {message}", DataWarning, stacklevel=2)
+
+def counted(number: int, noun: str) -> str:
+    """Such as "1 row" or "1,200 rows"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def first_few(items: Sequence[object] | np.ndarray) -> str:
+    return ", ".join(map(str, items[:5])) + (", ..." if len(items) > 5 else "")
+
+
+def _listed(lines: np.ndarray) -> str:
+    return f"{'line' if len(lines) == 1 else 'lines'} {first_few(lines)}"
 
 
 def _word(cell: str) -> str:
     return cell.translate(_NARROW).casefold().removesuffix(".")
 
 
-def _key(name: str) -> str:
+def name_key(name: str) -> str:
     """What stays of a column's name when it is typed again: "Left Rating " is left_rating."""
-    return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(r"^#(?=.)|[\s_.-]+", "", unicodedata.normalize("NFKC", name).casefold())

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from beliefsim.environments.files.series import read_series, times_and_values
-from beliefsim.environments.files.tables import DataWarning
+from beliefsim.environments.files.source import DataWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -57,6 +57,68 @@ def test_dates_in_any_form_give_the_same_sorted_series(series, form):
 )
 def test_clock_times_and_periods_are_dates_too(series, cells, meant):
     assert list(series(dated(cells)).index) == list(pd.to_datetime(meant))
+
+
+@pytest.mark.parametrize("day", ["2017-08-20", "20.08.2017", "Aug 20 2017"])
+@pytest.mark.parametrize(
+    ("zone", "utc"),
+    [
+        ("GMT+2", "10:00"),
+        ("UTC+02:00", "10:00"),
+        ("UTC−5", "17:00"),
+        ("UTC +5:30", "06:30"),
+        ("GMT+0200 (Central European Summer Time)", "10:00"),
+        ("+02:00", "10:00"),
+    ],
+)
+def test_an_offset_is_ahead_of_utc_with_or_without_a_name(series, day, zone, utc):
+    found = series(dated([f"{day} 12:00:00 {zone}"] * 2))
+    assert found.index[0] == pd.Timestamp(f"2017-08-20 {utc}")
+
+
+@pytest.mark.parametrize(("summer", "winter"), [("EDT", "EST"), ("CEST", "CET"), ("BST", "GMT")])
+def test_an_hour_passes_when_the_clocks_go_back(series, summer, winter):
+    found = series(dated(f"2017-10-29 01:30 {zone}" for zone in (summer, winter)))
+    assert found.index[1] - found.index[0] == pd.Timedelta(hours=1)
+    assert list(found) == [0, 1]
+
+
+def test_an_unknown_zone_is_local_time_unless_there_are_others(series):
+    assert series(dated(["2017-10-29 01:30 IST"] * 2)).index[0].hour == 1
+    with pytest.raises(ValueError, match=r"line 3.*unknown offset"):
+        series(dated(["2017-10-29 01:30 UTC", "2017-10-29 01:30 IST"]))
+
+
+ACROSS = """"Source","Made up",
+
+"Country","Code","Indicator",{},
+"North","NOR","People","10","","12","13",
+"North","NOR","Farms","1","2","3","4",
+"South","SOU","People","50","51","52","53",
+"""
+
+
+@pytest.mark.parametrize(
+    ("form", "first"),
+    [("{}", 2001), ("{0} [YR{0}]", 2001), ("X{}", 2001), ("1/22/{}", pd.Timestamp("2001-01-22"))],
+)
+def test_times_may_run_across_the_header(series, form, first):
+    content = ACROSS.format(",".join(form.format(year) for year in range(2001, 2005)))
+    found = series(content, value="south")
+    assert (found.index[0], list(found)) == (first, [50, 51, 52, 53])
+    with pytest.warns(DataWarning, match=r"left out 1 column with no value on line 4 .*2002"):
+        assert list(series(content, value="NOR; people")) == [10, 12, 13]
+    with pytest.raises(ValueError, match=r"run across.*--value.*'North', 'South'"):
+        series(content)
+    with pytest.raises(ValueError, match="'North; People', 'North; Farms'"):
+        series(content, value="North")
+    with pytest.raises(ValueError, match="Did you mean 'South'"):
+        series(content, value="Soth")
+
+
+def test_years_in_the_header_are_only_names_if_the_times_run_down(series):
+    content = "month,2019,2020,2021\n1,5,6,7\n2,8,3,10\n"
+    assert series(content, value="2020").to_dict() == {1: 6, 2: 3}
 
 
 def test_day_and_month_that_cannot_be_told_apart_need_the_option(series):

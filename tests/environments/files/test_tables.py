@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from beliefsim.environments.files import cells
-from beliefsim.environments.files.tables import DataWarning, read_table
+from beliefsim.environments import DataWarning, read_table
+from beliefsim.environments.files import source
+from beliefsim.environments.files.delimited import split_text
 from beliefsim.simulator.checks import POSITIVE
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -238,9 +239,54 @@ def test_a_file_that_holds_no_sound_table_is_refused(table, content, name, said)
         table(content, name)
 
 
+@pytest.mark.parametrize("decimal", [None, ".", ","])
+def test_a_spreadsheets_numbers_have_no_decimal_mark_to_guess(table, decimal):
+    rows = [["x", "note"], [1.125, "0,5"], [963, "1,5"], [813, "2,5"], ["12", "3,5"]]
+    found = table(saved(workbook(data=rows)), "b.xlsx", decimal=decimal)
+    assert list(found.numbers("x")) == [1.125, 963, 813, 12]
+
+
+@pytest.mark.parametrize(
+    "note", [[None, "provisional", "estimated"], ["*", "the last is provisional", None]]
+)
+def test_a_note_under_the_numbers_is_left_out(table, note):
+    rows = [["year", "price", "index"], *([2000 + i, i / 4, 100] for i in range(6)), note]
+    with pytest.warns(DataWarning, match=r"1 row of totals or notes.*line 8"):
+        assert len(table(saved(workbook(data=rows)), "b.xlsx").numbers("price")) == 6
+
+
+def test_below_one_is_a_half_and_is_counted(table):
+    with pytest.warns(DataWarning, match=r"read '<1' as 0.5 in 3 cells \(lines 4, 5, 7\)"):
+        found = table("Category: All\n\nweek,kites\n1,<1\n2,<1\n3,2\n4,<1\n").numbers("kites")
+    assert list(found) == [0.5, 0.5, 2, 0.5]
+    with pytest.raises(ValueError, match="'<5' is not a number"):
+        table("week,kites\n1,<5\n2,7\n").numbers("kites")
+
+
+@pytest.mark.parametrize("header", ["# RESPONSE TIME", "#RESPONSE\tTIME", "% RESPONSE TIME"])
+@pytest.mark.parametrize("row", ["\t{}\t{}", "  {}   {}", "{}\t\t{}", "{} \t{} "])
+def test_tabs_and_spaces_may_indent_and_align_the_rows(table, header, row):
+    found = table("\n".join([header, *(row.format(i % 2, i / 4) for i in range(5))]))
+    assert list(found.numbers("time")) == [0, 0.25, 0.5, 0.75, 1]
+    assert list(found.numbers("response")) == [0, 1, 0, 1, 0]
+
+
+@pytest.mark.parametrize("separator", [" ", ",", "\t"])
+def test_comments_are_no_data(table, separator):
+    lines = ["% made up by hand", "% 3 3", "1 2", "# checked up to here", "2 3", "3 4"]
+    text = "\n".join(line if line[0] in "#%" else line.replace(" ", separator) for line in lines)
+    with pytest.warns(DataWarning, match=r"1 row of comments \(line 4\)"):
+        assert list(table(text).numbers(1)) == [2, 3, 4]
+
+
+def test_text_can_take_the_marks_of_a_missing_value_for_one(table):
+    found = table("key,rt\nleft,1\nNone,2\nn/a,3\n").text("key", missing=True)
+    assert list(found.isna()) == [False, True, True]
+
+
 def test_a_file_past_the_size_limit_is_refused_unread(tmp_path):
     with open(tmp_path / "huge.csv", "wb") as file:
-        file.truncate(cells.LARGEST_FILE + 1)
+        file.truncate(source.LARGEST_FILE + 1)
     with pytest.raises(ValueError, match="the limit is 500 MB"):
         read_table(tmp_path / "huge.csv")
 
@@ -249,7 +295,7 @@ LONG = 50_000
 
 
 def long_text(changes=(), separator=",", mark="."):
-    """A file long enough to be read in bulk. Row i is on line i + 3, and holds i and i / 8."""
+    """A file of more than a megabyte. Row i is on line i + 3, and holds i and i / 8."""
     days = np.datetime64("1900-01-01") + np.arange(LONG)
     rows = [[str(day), f"{i:06}", str(i / 8), ["NA", "b"][i % 2]] for i, day in enumerate(days)]
     for i, cells_of_row in dict(changes).items():
@@ -291,6 +337,32 @@ def test_a_row_left_out_of_a_long_file_is_counted_at_its_line(table, above):
     found = table(long_text({20_000: above, 25_001: ["1968-06-13", "1", "NA", "a"]}))
     with pytest.warns(DataWarning, match=r"1 row with no x \(line 25004\)"):
         assert len(found.complete(x=found.numbers("x"))) == LONG - 1 - (not any(above))
+
+
+@pytest.mark.parametrize(
+    "cell", ["0.30000000000000004", "1e-320", "N/A", "True", "45%", '"1,234"', " 7 ", "0x10", "<1"]
+)
+def test_a_cell_is_read_alike_in_a_long_file_and_a_short_one(table, cell):
+    def third(rows):
+        try:
+            return repr(table(f"t,x\n0,0.5\n1,2.5\n2,{cell}\n" + "3,1.25\n" * rows).numbers("x")[4])
+        except ValueError as error:
+            return str(error)
+
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        assert third(200_000) == third(2)
+
+
+@given(st.lists(st.lists(st.text('ab ,"\n', max_size=4), min_size=1, max_size=4), max_size=6))
+def test_ragged_rows_and_their_lines_are_those_that_were_written(rows):
+    rows = [[str(i), "0.5", "1.5", *row] for i, row in enumerate([[""], *rows])]
+    text, lines = io.StringIO(), []
+    for row in rows:
+        lines.append(text.getvalue().count("\n") + 1)
+        csv.writer(text).writerow(row)
+    cells = split_text("x.csv", text.getvalue(), None)
+    assert cells.rows() == [[cell.strip() for cell in row] for row in rows]
+    assert list(cells.lines) == lines
 
 
 @given(
