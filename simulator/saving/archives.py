@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .csv_files import column_type, empty_table, flat, read_csv, write_csv
-from .folder import Folder, PathLike, Writer
+from .csv_files import as_text, column_types, empty_table, read_csv, write_csv
+from .folder import Folder, Kind, PathLike, Writer
+from .swapping import backups
 
 if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT_VERSION = 1
-_KINDS = ("results", "study")
 _EVEN_IF_EMPTY = ("summary", "runs")
 
 
@@ -31,9 +31,13 @@ def package_version() -> str:
 
 
 def save(
-    folder: PathLike, kind: str, facts: Mapping[str, Any], tables: Mapping[str, "pd.DataFrame"]
+    folder: PathLike,
+    kind: Kind,
+    facts: Mapping[str, object],
+    tables: Mapping[str, "pd.DataFrame"],
+    keep_added: bool = True,
 ) -> Path:
-    """Write the tables and `kind`.json in place of what beliefsim wrote there before."""
+    """Write the tables and `kind`.json, under the rules of `Folder.write_save`."""
     files: dict[str, Writer] = {}
     layouts = {}
     for name, table in tables.items():
@@ -41,30 +45,23 @@ def save(
         layouts[name] = {
             "file": file,
             "rows": len(table),
-            "index": [level for level in table.index.names if level is not None],
-            "columns": {str(label): column_type(column) for label, column in flat(table).items()},
+            "index": [as_text(level) for level in table.index.names if level is not None],
+            "columns": column_types(table),
         }
         if file:
             files[file] = partial(write_csv, table)
     head = {"format": f"beliefsim {kind}", "format_version": FORMAT_VERSION}
     description = _strict({**head, **facts, "tables": layouts})
     text = json.dumps(description, indent=2, ensure_ascii=False, default=str) + "\n"
-    files[f"{kind}.json"] = lambda stream: stream.write(text.encode())
+    files[f"{kind}.json"] = lambda stream: stream.write(text.encode(errors="backslashreplace"))
     target = Folder(folder)
-    target.replace_all(files)
+    target.write_save(kind, files, keep_added=keep_added)
     return target.path
 
 
-def load(folder: PathLike, kind: str) -> tuple[dict[str, Any], dict[str, "pd.DataFrame"]]:
+def load(folder: PathLike, kind: Kind) -> tuple[dict[str, Any], dict[str, "pd.DataFrame"]]:
     """The facts and the tables that `save` wrote."""
-    path = Folder(folder).path
-    file = path / f"{kind}.json"
-    if not file.is_file():
-        others = [other for other in _KINDS if (path / f"{other}.json").is_file()]
-        advice = f" Use {others[0].title()}.load for what is there." if others else ""
-        if not others and any(Folder(path).private.glob("*.jsonl")):
-            advice = " A sweep there is unfinished: call it again, with the same out=."
-        raise FileNotFoundError(f"There is no {file.name} in {path}.{advice}")
+    file = _description(Folder(folder), kind)
     try:
         facts = json.loads(file.read_bytes(), object_hook=_restored)
         version, layouts = int(facts["format_version"]), facts["tables"]
@@ -75,11 +72,25 @@ def load(folder: PathLike, kind: str) -> tuple[dict[str, Any], dict[str, "pd.Dat
             f"{file} has format {version}, and this beliefsim reads up to {FORMAT_VERSION}. "
             "Upgrade beliefsim to open it."
         )
-    return facts, {name: _table(path, layout) for name, layout in layouts.items()}
+    return facts, {name: _table(file.parent, layout) for name, layout in layouts.items()}
+
+
+def _description(folder: Folder, kind: Kind) -> Path:
+    """The JSON file of the last whole save: in a backup, if a later save was killed midway."""
+    places = [folder.path] if folder.saved else backups(folder.private)
+    for place in places:
+        if (place / f"{kind}.json").is_file():
+            return place / f"{kind}.json"
+    advice = ""
+    if folder.saved:
+        advice = f" Use {folder.saved.title()}.load for what is there."
+    elif any(folder.private.glob("*.jsonl")):
+        advice = " A sweep there is unfinished: call it again, with the same out=."
+    raise FileNotFoundError(f"There is no {kind}.json in {folder.path}.{advice}")
 
 
 def _table(folder: Path, layout: Mapping[str, Any]) -> "pd.DataFrame":
-    if layout["rows"]:
+    if layout["rows"] and layout["columns"]:
         file = folder / layout["file"]
         try:
             table = read_csv(file, layout["columns"])
@@ -88,11 +99,11 @@ def _table(folder: Path, layout: Mapping[str, Any]) -> "pd.DataFrame":
         except (ValueError, KeyError) as error:
             raise ValueError(f"{file} has been changed since it was saved: {error}") from None
     else:
-        table = empty_table(layout["columns"])
+        table = empty_table(layout["columns"]).reindex(range(layout["rows"]))
     return table.set_index(layout["index"]) if layout["index"] else table
 
 
-def _strict(value: Any) -> Any:
+def _strict(value: object) -> object:
     """JSON has no infinity or NaN, so they are written as {"float": "inf"}."""
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
@@ -105,6 +116,6 @@ def _strict(value: Any) -> Any:
     return value
 
 
-def _restored(item: dict[str, Any]) -> Any:
+def _restored(item: dict[str, Any]) -> object:
     special = list(item) == ["float"] and item["float"] in ("inf", "-inf", "nan")
     return float(item["float"]) if special else item

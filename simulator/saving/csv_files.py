@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -9,6 +10,7 @@ import numpy as np
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
 # Text that a spreadsheet takes for a formula gets an apostrophe in front. So does such text behind
 # apostrophes of its own, which lets a reader take exactly one off again.
@@ -20,6 +22,8 @@ _KINDS = {
     "integer": "Int64",
     "boolean": "boolean",
 }
+_WHOLE_LIMITS = {"integer": 2**63 - 1, "mixed-integer-float": 2**53}  # beyond which digits are lost
+_LARGEST_BLOCK = 2**31 - 1  # bytes
 
 
 def flat(table: "pd.DataFrame") -> "pd.DataFrame":
@@ -32,34 +36,92 @@ def column_type(column: "pd.Series") -> str:
     """The pandas type that a column has when it is read back, or "text"."""
     import pandas as pd
 
-    if column.dtype.kind in "biufM" or column.empty:
-        return str(column.dtype)
-    kind = _KINDS.get(pd.api.types.infer_dtype(column), "text")
-    return "text" if kind == "Int64" and column.dropna().abs().max() >= 2**63 else kind
+    dtype = column.dtype
+    if isinstance(dtype, pd.CategoricalDtype | pd.SparseDtype):
+        return column_type(column.astype(object))
+    if dtype.kind == "M":  # the reader takes years of four digits only
+        return str(dtype) if column.dropna().dt.year.between(1, 9999).all() else "text"
+    if dtype.kind in "biuf":
+        return str(dtype.name) if getattr(dtype, "itemsize", 8) <= 8 else "text"
+    if column.empty:
+        return str(dtype)
+    inferred = pd.api.types.infer_dtype(column)
+    if inferred in _WHOLE_LIMITS:
+        largest = max((abs(int(x)) for x in column if isinstance(x, Integral)), default=0)
+        if largest > _WHOLE_LIMITS[inferred]:
+            return "text"
+    return _KINDS.get(inferred, "text")
+
+
+def column_types(table: "pd.DataFrame") -> dict[str, str]:
+    """The `column_type` of each column in the table's file, by its header."""
+    types = {}
+    for label, column in flat(table).items():
+        if as_text(label) in types:
+            raise ValueError(f"A table with two columns named {label} cannot be saved. Rename one.")
+        types[as_text(label)] = column_type(column)
+    return types
 
 
 def write_csv(table: "pd.DataFrame", stream: BinaryIO) -> None:
     import pyarrow as pa
-    from pyarrow import compute, csv
+    from pyarrow import csv
 
-    table, arrays = flat(table), []
-    for _, column in table.items():
-        if (kind := column_type(column)) == "text":
-            column = column.map(_in_full) if column.dtype == object else column
-            text = pa.array(column.astype("string"), pa.string())
-            arrays.append(compute.replace_substring_regex(text, *_GUARD))
-        else:
-            # R and Stata would take "true" and "false" for text.
-            arrays.append(pa.array(column.astype("Int8" if kind.startswith("bool") else kind)))
-    names = [re.sub(*_GUARD, str(name)) for name in table.columns]
+    table = flat(table)
+    arrays = [_arrow_array(column) for _, column in table.items()]
+    names = [re.sub(*_GUARD, as_text(name)) for name in table.columns]
     csv.write_csv(pa.table(arrays, names), stream, csv.WriteOptions(batch_size=16_384))
 
 
-def _in_full(value: Any) -> Any:
-    """An array or a table in a cell as a list, since its own text is rounded and cut short."""
-    if hasattr(value, "shape") and value.shape:
-        return str(np.asarray(value).tolist())
+def as_text(value: object) -> str:
+    """Any object as text that UTF-8 can hold, with no array in it rounded or cut short."""
+    if not isinstance(value, str):
+        value = str(_in_full(value))
+    return value if value.isascii() else value.encode(errors="backslashreplace").decode()
+
+
+def _in_full(value: Any) -> object:
+    """The value with its arrays as lists, and its tables and columns as dicts."""
+    if hasattr(value, "axes") and hasattr(value, "to_dict"):
+        is_plain_column = value.ndim == 1 and list(value.index) == list(range(len(value)))
+        if is_plain_column or all(axis.is_unique for axis in value.axes):
+            return _in_full(value.tolist() if is_plain_column else value.to_dict())
+        return _in_full(value.reset_index().to_numpy(object))
+    if getattr(value, "shape", ()) and hasattr(value, "__array__"):
+        array = np.asarray(value)
+        return _in_full(array.tolist()) if array.dtype.hasobject else array.tolist()
+    if type(value) in (list, tuple):
+        return type(value)(map(_in_full, value))
+    if type(value) is dict:
+        return {key: _in_full(item) for key, item in value.items()}
     return value
+
+
+def _arrow_array(column: "pd.Series") -> "pa.Array":
+    import pandas as pd
+    import pyarrow as pa
+    from pyarrow import compute
+
+    kind = column_type(column)
+    if kind == "text":
+        if not _is_plain_text(column):
+            column = column.astype(object).map(as_text, na_action="ignore")
+        text = pa.array(column.astype("string"), pa.large_string())
+        return compute.replace_substring_regex(text, *_GUARD)
+    if column.dtype.kind == "O" or isinstance(column.dtype, pd.SparseDtype):
+        column = column.astype(object).where(column.notna(), None)
+    return pa.array(column.astype(_stored_type(kind)))
+
+
+def _is_plain_text(column: "pd.Series") -> bool:
+    """Whether it is text in Arrow's form already, which spares a call for each cell."""
+    return getattr(column.dtype, "storage", None) == "pyarrow" and column.dtype.type is str
+
+
+def _stored_type(kind: str) -> str:
+    if kind.startswith("bool"):
+        return "Int8"  # R and Stata would take "true" and "false" for text
+    return "float64" if kind == "float16" else kind
 
 
 def read_csv(file: Path, types: Mapping[str, str]) -> "pd.DataFrame":
@@ -69,12 +131,12 @@ def read_csv(file: Path, types: Mapping[str, str]) -> "pd.DataFrame":
 
     headers = {re.sub(*_GUARD, name): kind for name, kind in types.items()}
     schema = pa.Schema.from_pandas(empty_table(headers), preserve_index=False)
-    arrow: dict[str, Any] = {
-        name: pa.string() if kind == "text" else schema.field(name).type
-        for name, kind in headers.items()
-    }
+    read_as = {"text": pa.large_string(), "float16": pa.float64()}
+    arrow = {name: read_as.get(kind, schema.field(name).type) for name, kind in headers.items()}
     cells = csv.read_csv(
         file,
+        # A row must fit in a block, and a cell that holds an array can be of any length.
+        read_options=csv.ReadOptions(block_size=min(file.stat().st_size + 1, _LARGEST_BLOCK)),
         parse_options=csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
         convert_options=csv.ConvertOptions(
             column_types=arrow,

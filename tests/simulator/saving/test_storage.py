@@ -1,9 +1,10 @@
 """Saved results come back whole, and saving harms nothing of the user's."""
 
+import ast
 import csv
 import json
 import math
-import shutil
+import os
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from beliefsim.agents import BudgetAgent, MyopicAgent
 from beliefsim.environments import BrownianMotion, Environment
 from beliefsim.simulator import Every, Folder, Results, Simulation, Study, sweep
 from beliefsim.simulator.results.results import TABLES
-from beliefsim.simulator.saving import archives
+from beliefsim.simulator.saving import archives, swapping
 
 SAMPLES = Path(__file__).parent / "saved"
 
@@ -121,19 +122,75 @@ def test_a_users_file_is_neither_overwritten_nor_removed(results, tmp_path, edit
 
 def test_saving_again_clears_our_stale_files_and_no_others(results, tmp_path):
     folder = Folder(results.save(tmp_path))
-    folder.write_bytes("report.html", b"old")
-    folder.write_table("theory.csv", results.summary).write_text("edited")
+    folder.write_report({"report.html": b"old", "theory.csv": results.summary})
+    (tmp_path / "theory.csv").write_text("edited")
     (tmp_path / "notes.txt").write_text("mine")
-    sweep(build, {}, replications=1, out=tmp_path)
-    assert set(visible(tmp_path)) == {
-        "summary.csv",
-        "runs.csv",
-        "study.json",
-        "theory.csv",
-        "notes.txt",
-    }
+    build(2, trace=False).run().save(tmp_path)
+    ours = {"summary.csv", "timeline.csv", "agents.csv", "records.csv", "results.json"}
+    assert set(visible(tmp_path)) == ours | {"theory.csv", "notes.txt"}
+
+
+def test_results_and_studies_never_replace_each_other(results, tmp_path):
+    study = sweep(build, {}, replications=1, out=tmp_path / "study")
+    results.save(tmp_path / "results")
+    before = visible(tmp_path / "study"), visible(tmp_path / "results")
+    for attempt, held in [
+        (lambda: results.save(tmp_path / "study"), "a saved study"),
+        (lambda: Folder(tmp_path / "study").write_report({}, alone=True), "a saved study"),
+        (lambda: Folder(tmp_path / "study").write_bytes("runs.csv", b""), "part of a save"),
+        (lambda: study.save(tmp_path / "results"), "saved results"),
+        (lambda: sweep(build, {}, replications=1, out=tmp_path / "results"), "saved results"),
+    ]:
+        with pytest.raises(FileExistsError, match=held):
+            attempt()
+    assert (visible(tmp_path / "study"), visible(tmp_path / "results")) == before
     with pytest.raises(FileNotFoundError, match=r"Use Study\.load"):
-        Results.load(tmp_path)
+        Results.load(tmp_path / "study")
+
+
+def test_a_commands_single_run_gives_way_to_a_study(results, tmp_path):
+    Folder(results.save(tmp_path)).write_report({"report.html": b"One run"})
+    sweep(build, {}, replications=1, out=tmp_path)
+    assert set(visible(tmp_path)) == {"summary.csv", "runs.csv", "study.json"}
+
+
+def test_a_sweep_goes_on_beside_the_files_that_were_added(tmp_path):
+    sweep(build, {}, replications=1, out=tmp_path)
+    notes = Folder(tmp_path).write_bytes("notes.txt", b"mine")
+    assert sweep(build, {}, replications=2, out=tmp_path, workers=1).replications == 2
+    assert notes.read_bytes() == b"mine"
+
+
+def test_long_arrays_in_records_come_back_with_every_digit(tmp_path):
+    values, sim = np.arange(100_000) / 7, build(1)
+    sim.on(Every(1), lambda: {"all": values, "nested": {"some": values[:2000]}})
+    records = Results.load(sim.run().save(tmp_path)).records.dropna(subset="all")
+    assert [json.loads(cell) for cell in records["all"]] == [values.tolist()] * 3
+    assert ast.literal_eval(records.nested.iloc[0]) == {"some": values[:2000].tolist()}
+
+
+@pytest.mark.parametrize(
+    ("column", "loaded"),
+    [
+        (np.array([0.1, 65504, 6e-8], "float16"), np.array([0.1, 65504, 6e-8], "float16")),
+        (np.array([1.5], ">f8"), [1.5]),
+        (pd.arrays.SparseArray([0.0, 1.5]), [0.0, 1.5]),
+        (pd.Categorical([0.5, 2.0]), [0.5, 2.0]),
+        (pd.Series([2**60 + 1, 0.5], dtype=object), [str(2**60 + 1), "0.5"]),
+        (pd.Series([1.5, pd.NA], dtype=object), [1.5, math.nan]),
+        (np.array(["20000-01-01"], "datetime64[s]"), ["20000-01-01 00:00:00"]),
+        (pd.Series([b"\xff", "\udc80"], dtype=object), [r"b'\xff'", r"\udc80"]),
+        ([pd.Series({"low": 0.1}), 1], ["{'low': 0.1}", "1"]),
+    ],
+)
+def test_unusual_columns_save_and_load(tmp_path, column, loaded):
+    table = saved_and_loaded(pd.DataFrame({"x": column}), tmp_path)
+    assert_frame_equal(table, pd.DataFrame({"x": loaded}), check_exact=True)
+
+
+def test_columns_that_would_share_a_header_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="two columns named 1"):
+        saved_and_loaded(pd.DataFrame([[1, 2]], columns=[1, "1"]), tmp_path)
 
 
 def test_a_save_that_runs_out_of_room_leaves_the_last_one_whole(results, tmp_path):
@@ -151,20 +208,49 @@ def test_a_save_that_runs_out_of_room_leaves_the_last_one_whole(results, tmp_pat
     assert Results.load(other.save(tmp_path)).seed == 2
 
 
-def test_a_save_broken_off_midway_is_never_loaded_as_a_mixture(results, tmp_path, monkeypatch):
+@pytest.mark.parametrize("held", ["summary.csv", "records.csv", "trace.csv", "results.json"])
+@pytest.mark.parametrize("has_links", [True, False])
+def test_a_file_open_elsewhere_leaves_the_last_save_whole(
+    results, tmp_path, monkeypatch, held, has_links
+):
+    def as_on_windows(function, fails):
+        def guarded(*paths, **options):
+            if fails(paths):
+                raise PermissionError(13, "The file is being used by another process")
+            return function(*paths, **options)
+
+        monkeypatch.setattr(os, function.__name__, guarded)
+
+    before, other = visible(results.save(tmp_path)), build(2, trace=False).run()
+    for function in (os.replace, os.rename, os.unlink):
+        as_on_windows(function, lambda paths: tmp_path / held in paths)
+    as_on_windows(os.link, lambda _: not has_links)
+    with pytest.raises(PermissionError, match=f"{held} cannot be replaced"):
+        other.save(tmp_path)
+    assert visible(tmp_path) == before
+    monkeypatch.undo()
+    assert Results.load(other.save(tmp_path)).seed == 2
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_save_broken_off_midway_leaves_the_last_one_to_load(
+    results, tmp_path, monkeypatch, killed
+):
     def replace(draft, target):
         if target.name == "agents.csv":
             raise KeyboardInterrupt
-        return shutil.move(draft, target)
+        return os.replace(draft, target)
 
     results.save(tmp_path)
     with monkeypatch.context() as patch:
         patch.setattr(Path, "replace", replace)
+        if killed:  # and so with no chance to tidy up
+            patch.setattr(swapping, "_restore", lambda *_: None)
         with pytest.raises(KeyboardInterrupt):
             build(2).run().save(tmp_path)
-    with pytest.raises(FileNotFoundError):
-        Results.load(tmp_path)
-    assert Results.load(results.save(tmp_path)).seed == 1
+    assert_frame_equal(Results.load(tmp_path).summary, results.summary)
+    assert Results.load(build(3).run().save(tmp_path)).seed == 3
+    assert not swapping.backups(Folder(tmp_path).private)
 
 
 def test_only_files_directly_in_a_real_folder_are_written(tmp_path):
