@@ -1,12 +1,16 @@
-"""Digests by which a later process knows a parameter's value, or the code of a model, again."""
+"""Digests by which a later process knows a value again.
+
+Saved studies hold the digests of their grids' values, so what goes into one must not change.
+"""
 
 import dis
 import hashlib
 import marshal
 import os
+import re
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import chain
@@ -15,42 +19,57 @@ from typing import Any
 
 import numpy as np
 
-_SCALARS = (type(None), bool, int, float, complex, str, bytes)
+SCALARS = (type(None), bool, int, float, complex, str, bytes)
 _CODE = (FunctionType, type, property, classmethod, staticmethod)
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _INCIDENTAL = ("__module__", "__doc__", "__firstlineno__", "__static_attributes__")
+# What SciPy's new-style distributions work out as they are used, or derive from their parameters.
+_DERIVED_BY_SCIPY = ("_cache", "_moment_methods", "_parameterization", "_parameterizations")
+_END = object()
 
 
-def fingerprint(*values: object, closures: bool = True) -> str:
+def fingerprint(*values: object) -> str:
     """A digest of what the values hold, the same in every process.
 
     A function or class of the user's counts with its code, and with the constants, functions and
-    classes that it names. Other globals do not count, since they are as often logs and caches as
-    parts of the model; without `closures`, nor do such things in a closure. A library's function
-    counts by its name.
+    classes that it names. A library's counts by its name.
     """
-    digest = hashlib.blake2b(digest_size=8)
-    seen: dict[int, tuple[int, Any]] = {}
+    return digest(values, contents, read_once=lambda value: isinstance(value, _CODE))
 
-    def add(value: Any) -> None:
-        if isinstance(value, _SCALARS):
-            digest.update(value if isinstance(value, bytes) else b"%r," % (value,))
+
+def digest(
+    root: object, parts_of: Callable[[Any], Iterable[object]], read_once: Callable[[object], bool]
+) -> str:
+    """A digest of the numbers and text that are reached by taking `root` apart.
+
+    A value that is met again within itself counts by its place in the walk. So does any later
+    mention of one that is to be `read_once`.
+    """
+    hashed = hashlib.blake2b(digest_size=8)
+    seen: dict[int, tuple[int, object]] = {}
+    stack: list[tuple[object, Iterator[object]]] = [(None, iter([root]))]
+    while stack:  # in place of recursion, which a long chain of objects would exhaust
+        owner, parts = stack[-1]
+        value = next(parts, _END)
+        if value is _END:
+            stack.pop()
+            if stack:
+                hashed.update(b")")
+                if not read_once(owner):
+                    del seen[id(owner)]
+        elif isinstance(value, SCALARS):
+            hashed.update(value if isinstance(value, bytes) else b"%r," % (value,))
         elif id(value) in seen:
-            digest.update(b"@%d" % seen[id(value)][0])
+            hashed.update(b"@%d" % seen[id(value)][0])
         else:
             seen[id(value)] = len(seen), value
-            digest.update(b"%a(" % type(value).__name__)
-            for item in _contents(value, closures):
-                add(item)
-            digest.update(b")")
-            if not isinstance(value, _CODE):  # code is read once, however often it is named
-                del seen[id(value)]
-
-    add(values)
-    return digest.hexdigest()
+            hashed.update(b"%a(" % type(value).__name__)
+            stack.append((value, iter(parts_of(value))))
+    return hashed.hexdigest()
 
 
-def _contents(value: Any, closures: bool) -> Iterable[Any]:
+def contents(value: Any) -> Iterable[object]:
+    """What a value is made of, one level down."""
     if type(value) in (dict, list):
         with suppress(ValueError):  # plain data, such as a large graph's edges, is taken whole
             return [marshal.dumps(value, 2)]  # later versions depend on which objects are shared
@@ -79,7 +98,7 @@ def _contents(value: Any, closures: bool) -> Iterable[Any]:
         case CodeType():
             return [value.co_code, value.co_names, value.co_consts]
         case FunctionType():
-            captured = [item for item in _captured(value) if closures or _is_fixed(item)]
+            captured = list(captured_by(value).values())
             if _in_library(value):
                 return [value.__module__, value.__qualname__, *captured]
             space = value.__globals__
@@ -103,18 +122,20 @@ def _state(value: Any) -> list[Any]:
     try:
         return [list(x) if isinstance(x, Iterator) else x for x in value.__reduce_ex__(4)]
     except TypeError:
-        return [repr(value)]
+        return [re.sub(r" at 0x\w+", "", repr(value))]
 
 
 def _is_fixed(value: object) -> bool:
     if isinstance(value, tuple):
         return all(map(_is_fixed, value))
-    return isinstance(value, _SCALARS + _CODE)
+    return isinstance(value, SCALARS + _CODE)
 
 
 def _is_incidental(owner: type, name: str) -> bool:
     """A cache, or the global generator that SciPy's distributions hold."""
     cached = name.startswith("__") or isinstance(getattr(owner, name, None), cached_property)
+    if any(base.__name__ == "_ProbabilityDistribution" for base in owner.__mro__):
+        cached = cached or name.endswith(_DERIVED_BY_SCIPY)
     return cached or name == "_random_state"
 
 
@@ -126,10 +147,13 @@ def _in_library(code: Any) -> bool:
     )
 
 
-def _captured(function: FunctionType) -> Iterator[object]:
-    for cell in function.__closure__ or ():
+def captured_by(function: FunctionType) -> dict[str, object]:
+    """The variables in a function's closure."""
+    variables = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # not assigned yet
-            yield cell.cell_contents
+            variables[name] = cell.cell_contents
+    return variables
 
 
 def _globals(code: CodeType) -> Iterator[str]:

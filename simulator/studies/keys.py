@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..saving.csv_files import column_type
-from .jobs import Failure, Task
+from .jobs import Failure, Run
 from .points import Point
 from .rows import ENDS, RESERVED, decode
 
@@ -23,14 +23,14 @@ class Roles(NamedTuple):
 
 
 def tabulate(
-    points: Sequence[Point], seeds: Sequence[int], outcomes: Mapping[Task, str | Failure]
+    points: Sequence[Point], seeds: Sequence[int], outcomes: Mapping[Run, str | Failure]
 ) -> tuple["pd.DataFrame", "pd.DataFrame", Roles]:
     """The tables of runs and of failures, in the order of the grid, and the columns' roles."""
     import pandas as pd
 
     ordered = sorted(outcomes.items())
-    done = {task: rows for task, rows in ordered if isinstance(rows, str)}
-    failed = {task: why for task, why in ordered if isinstance(why, Failure)}
+    done = {run: rows for run, rows in ordered if isinstance(rows, str)}
+    failed = {run: why for run, why in ordered if isinstance(why, Failure)}
     rows, sizes, index = decode(done.values())
     for name in rows.columns[rows.dtypes == np.dtype(object)]:
         kind = "float64" if rows[name].isna().all() else column_type(rows[name])
@@ -42,12 +42,12 @@ def tabulate(
     taken = {*RESERVED, *Failure._fields, *rows, *(name + end for name in rows for end in ENDS)}
     labels.columns = [f"{name}_parameter" if name in taken else name for name in labels]
 
-    def lead(tasks: np.ndarray) -> "pd.DataFrame":
-        table = labels.take(tasks[:, 0]).reset_index(drop=True)
-        return table.assign(replication=tasks[:, 1], seed=pd.Series(seeds).to_numpy()[tasks[:, 1]])
+    def lead(runs: np.ndarray) -> "pd.DataFrame":
+        table = labels.take(runs[:, 0]).reset_index(drop=True)
+        return table.assign(replication=runs[:, 1], seed=pd.Series(seeds).to_numpy()[runs[:, 1]])
 
-    def numbers(tasks: Mapping[Task, object]) -> np.ndarray:
-        return np.array([task[:2] for task in tasks], dtype=np.int64).reshape(-1, 2)
+    def numbers(runs: Mapping[Run, object]) -> np.ndarray:
+        return np.array([run[:2] for run in runs], dtype=np.int64).reshape(-1, 2)
 
     owners = numbers(done).repeat(sizes, axis=0)
     keys = _keys(rows, index, owners)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..checks import brief
-from ..kernels import stream_key
+from ..kernels import checked_seed, stream_key
 from .fingerprints import fingerprint
 
 MOST_RUNS = 10**7
@@ -69,6 +69,11 @@ def points_of(grid: Grid, replications: int) -> list[Point]:
     return list(points.values())
 
 
+def first_seed(seed: int | None) -> int:
+    """The seed of replication 0: the one given, or a fresh one."""
+    return checked_seed(None) % SEEDS if seed is None else checked_seed(seed)
+
+
 def replication_seeds(seed: int, replications: int) -> list[int]:
     """Distinct seeds, the first of which is `seed`. A longer list begins with the shorter."""
     seeds = {seed: None}
@@ -118,7 +123,7 @@ def _labelled(values: Sequence[Any]) -> list[tuple[str, Any]]:
     """
     distinct = {id(value): value for value in values}
     identities = {k: "" if v is _ABSENT else identity(v) for k, v in distinct.items()}
-    labels = {identities[k]: _label(_item(value)) for k, value in distinct.items()}
+    labels = {identities[k]: label_of(_item(value)) for k, value in distinct.items()}
     kinds = {float if type(x) is int else type(x) for x in labels.values() if x is not None}
     blanks = sum(label is None or label != label for label in labels.values())
     if len(kinds) > 1 or str in kinds or blanks > 1:
@@ -140,10 +145,24 @@ def identity(value: Any) -> str:
     value = _item(value)
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return fingerprint(value, _label(value))
+    return fingerprint(value, label_of(value))
 
 
-def _label(value: Any) -> Any:
+def is_known_by_label(value: object) -> bool:
+    """Whether a study of version 0.1.0 knew such a value by what has changed since.
+
+    That is where beliefsim's own classes are defined, and the caches of SciPy's new-style
+    distributions.
+    """
+    kind = value if isinstance(value, type) else type(value)
+    return any(
+        base.__module__.startswith(("beliefsim.", "scipy.stats._probability_distribution"))
+        for base in kind.__mro__
+    )
+
+
+def label_of(value: Any) -> Any:
+    """What stands for a value in a table."""
     if value is _ABSENT:
         return None
     if type(value) in _PLAIN:

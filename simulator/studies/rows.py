@@ -5,13 +5,14 @@ however its runs reached it.
 """
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..checks import brief
+from ..saving.csv_files import as_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,9 +65,13 @@ def decode(runs: Iterable[str]) -> tuple["pd.DataFrame", list[int], list[str]]:
     return pd.DataFrame(columns), sizes, list(index)
 
 
-def difference(stored: str, fresh: str) -> str | None:
+def difference(stored: str, fresh: str, ignored: Sequence[str] = ()) -> str | None:
     """How two runs' rows differ by more than another machine's rounding would, if they do."""
-    old, new = decode([stored])[0], decode([fresh])[0]
+    if stored == fresh:
+        return None
+    old, new = (
+        decode([run])[0].drop(columns=list(ignored), errors="ignore") for run in (stored, fresh)
+    )
     if list(old) != list(new):
         return f"the columns were {list(old)} and are now {list(new)}"
     if len(old) != len(new):
@@ -110,6 +115,8 @@ def _as_table(measured: Any) -> "pd.DataFrame":
 def _cell(value: Any) -> Any:
     import pandas as pd
 
-    if isinstance(value, np.number | np.bool_):
+    if isinstance(value, np.floating):
+        return float(value)
+    if isinstance(value, np.integer | np.bool_) and not isinstance(value, np.timedelta64):
         return value.item()
-    return None if value is pd.NA or value is pd.NaT else str(value)
+    return None if value is pd.NA or value is pd.NaT else as_text(value)

@@ -1,6 +1,6 @@
 """`Study`: the runs of a sweep, and what they show."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,19 +10,15 @@ from ..results import Results
 from ..results.display import as_html, as_text, with_intervals
 from ..saving import archives
 from ..saving.folder import PathLike
-from ..simulation import Simulation
 from . import intervals
-from .jobs import Job, Task
+from .jobs import Build, Model
 from .keys import Roles
-from .points import Point, identity, replication_seeds
+from .points import Point, identity, is_known_by_label, label_of, replication_seeds
 from .rows import Misuse
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
-
-#: What `Study.save` may write.
-FILES = ("summary.csv", "runs.csv", "failures.csv", "study.json")
 
 
 class Study:
@@ -42,6 +38,21 @@ class Study:
         replications: How many runs each point was given.
         until: The horizon given to `sweep`, if any.
         version: The version of beliefsim that made it.
+
+    >>> from beliefsim.agents import BudgetAgent
+    >>> from beliefsim.environments import BrownianMotion, Environment
+    >>> from beliefsim.simulator import Simulation, sweep
+    >>> def build(seed, budget):
+    ...     sim = Simulation(Environment(BrownianMotion()), seed, until=5)
+    ...     sim.add(BudgetAgent(cost=1, budget=budget), n=10)
+    ...     return sim
+    >>> study = sweep(build, {"budget": [1, 3]}, replications=4, seed=1, workers=1)
+    >>> study.compare("budget", measures="spending").spending.tolist()
+    [2.0]
+    >>> study.rerun({"budget": 3}, replication=0).seed
+    1
+    >>> Study.load(study.save("budgets")).runs.equals(study.runs)
+    True
     """
 
     def __init__(
@@ -53,7 +64,7 @@ class Study:
         seed: int,
         replications: int,
         until: float | None,
-        build: Callable[..., Simulation] | None = None,
+        build: Build | None = None,
     ) -> None:
         self.runs, self.failures = runs, failures
         self.parameters, self.keys, self.measures = roles
@@ -124,7 +135,7 @@ class Study:
         point: "Mapping[str, Any] | pd.Series | None" = None,
         replication: int | None = None,
         *,
-        build: Callable[..., Simulation] | None = None,
+        build: Build | None = None,
     ) -> Results:
         """Make one run again, here, and return its full results. A failed run raises again.
 
@@ -139,20 +150,21 @@ class Study:
             raise ValueError("A saved study holds no code. Pass the model as build=.")
         replication = wanted.get("replication", 0) if replication is None else replication
         replication = count("replication", replication, 0, self.replications - 1)
-        task = Task(0, replication, replication_seeds(self.seed, replication + 1)[-1])
+        seed = replication_seeds(self.seed, replication + 1)[-1]
         try:
-            sim = Job(build, [self._values(wanted)], self.until).simulation(task)
+            sim = Model(build).simulation(seed, self._values(wanted))
         except Misuse as misuse:
             raise misuse.args[0] from None
         return sim.run(self.until)
 
-    def save(self, folder: PathLike) -> Path:
+    def save(self, folder: PathLike, *, keep_added: bool = False) -> Path:
         """Write summary.csv, runs.csv, failures.csv if any, and study.json; return the folder.
 
-        They replace all that beliefsim wrote there before, apart from the journals of sweeps.
+        They replace an earlier study there.
 
         Raises:
-            FileExistsError: If that would overwrite a file that is not beliefsim's.
+            FileExistsError: If the folder holds saved results, or a file in the way that is not
+                beliefsim's, or, without `keep_added`, files written with `Folder`.
         """
         facts = {
             "version": self.version,
@@ -165,7 +177,7 @@ class Study:
             "points": [point.description() for point in self._points],
         }
         tables = {"summary": self.summary, "runs": self.runs, "failures": self.failures}
-        return archives.save(folder, "study", facts, tables)
+        return archives.save(folder, "study", facts, tables, keep_added)
 
     @classmethod
     def load(cls, folder: PathLike) -> "Study":
@@ -206,9 +218,16 @@ class Study:
 
     def _label(self, column: str, value: Any) -> Any:
         """What stands in a column for a value of the grid. A label stands for itself."""
-        name, known_as = self._names().get(column, ""), identity(value)
-        matches = (p.labels[name] for p in self._points if p.identities.get(name) == known_as)
-        return next(matches, value)
+        points = self._points_with(self._names().get(column, ""), value)
+        return points[0].labels[self._names()[column]] if points else value
+
+    def _points_with(self, name: str, value: object) -> list[Point]:
+        """The points at which a parameter has this value."""
+        known_as = identity(value)
+        points = [point for point in self._points if point.identities.get(name) == known_as]
+        if points or self.version != "0.1.0" or not is_known_by_label(value):
+            return points
+        return [point for point in self._points if point.labels.get(name) == label_of(value)]
 
     def _follows(self, column: str, leader: str) -> bool:
         """Whether one parameter is fixed by another, as it can be in a list of points."""
@@ -235,8 +254,10 @@ class Study:
                 f"{len(points)} points match {given}. Name one, such as {self._points[0].labels}."
             )
         values = dict(points[0].values)
-        for name, known_as in points[0].identities.items():
-            if name not in values and identity(given.get(name)) != known_as:
+        for name in points[0].identities:
+            if name not in values and not any(
+                point is points[0] for point in self._points_with(name, given.get(name))
+            ):
                 raise ValueError(
                     f"A saved study holds only the label of {name}, {points[0].labels[name]}. "
                     f"Put the object itself in the point: {{{name!r}: ...}}."

@@ -16,7 +16,7 @@ from beliefsim.agents import Learner, MyopicAgent
 from beliefsim.environments import BrownianMotion, Environment
 from beliefsim.simulator import Simulation, Study, sweep
 from beliefsim.simulator.kernels import available_threads
-from beliefsim.simulator.studies import executors
+from beliefsim.simulator.pool import pool
 
 GRID = {"cost": [0.25, 1.0, 4.0]}
 
@@ -57,14 +57,14 @@ def test_workers_give_the_study_of_one_process(expected, workers):
 
 
 def test_workers_share_the_cores_between_them():
-    def census(_):
+    def surroundings(_):
         from threadpoolctl import threadpool_info
 
-        most = max(available_threads(), *(pool["num_threads"] for pool in threadpool_info()))
+        most = max(available_threads(), *(each["num_threads"] for each in threadpool_info()))
         return {"process": os.getpid(), "threads": most}
 
     cores = available_threads()
-    runs = run(workers=2, measure=census).runs
+    runs = run(workers=2, measure=surroundings).runs
     assert len(set(runs.process) - {os.getpid()}) == 2
     assert set(runs.threads) == {max(1, cores // 2)}
     assert available_threads() == cores
@@ -74,8 +74,8 @@ def test_a_short_sweep_does_not_wait_for_workers_that_would_have_to_be_spawned(
     expected, monkeypatch
 ):
     monkeypatch.setattr("multiprocessing.get_start_method", lambda allow_none: "spawn")
-    monkeypatch.setattr("beliefsim.simulator.studies.workers.available_threads", lambda: 2)
-    monkeypatch.setattr("beliefsim.simulator.studies.workers._WORTH_SPAWNING", 600)
+    monkeypatch.setattr("beliefsim.simulator.pool.pool.available_threads", lambda: 2)
+    monkeypatch.setattr("beliefsim.simulator.pool.pool._WORTH_SPAWNING", 600)
     assert set(run(measure=lambda _: os.getpid()).runs.value) == {os.getpid()}
 
 
@@ -131,7 +131,7 @@ def test_a_script_with_its_own_class_needs_no_main_guard_under_spawn(expected, t
 
 @pytest.mark.parametrize("kind", [ThreadPoolExecutor, ProcessPoolExecutor])
 def test_any_executor_gives_the_same_study_and_stays_open(expected, kind, monkeypatch):
-    monkeypatch.setattr(executors, "_IN_FLIGHT", 2)  # so that quick runs go in batches
+    monkeypatch.setattr(pool, "_IN_FLIGHT", 2)  # so that quick runs go in batches
     with kind(2) as executor:
         study = run(lambda seed, cost: build(seed, cost), executor=executor)
         assert executor.submit(abs, -1).result() == 1
@@ -143,7 +143,7 @@ def test_a_batch_that_proves_slow_hands_back_the_rest(expected, monkeypatch):
         time.sleep(0.25 * (cost == 4 and seed == 1))
         return build(seed, cost)
 
-    monkeypatch.setattr(executors, "_IN_FLIGHT", 1)
+    monkeypatch.setattr(pool, "_IN_FLIGHT", 1)
     with ThreadPoolExecutor(1) as executor:
         assert_frame_equal(run(uneven, executor=executor).runs, expected, check_exact=True)
 

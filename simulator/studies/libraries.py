@@ -1,0 +1,31 @@
+"""Tells a user's own code and files from those of Python and its installed packages."""
+
+import os
+import sys
+import sysconfig
+from functools import lru_cache
+from pathlib import Path
+
+_STANDARD = Path(sysconfig.get_path("stdlib")).resolve()
+_INSTALLED = {"site-packages", "dist-packages"}
+_OURS = "beliefsim"
+
+
+@lru_cache(maxsize=4096)
+def is_library_file(path: str) -> bool:
+    file = Path(os.path.realpath(path))
+    return file.is_relative_to(_STANDARD) or not _INSTALLED.isdisjoint(file.parts)
+
+
+def is_library(module: str) -> bool:
+    """Whether the module of this name is Python's, beliefsim's or an installed package's."""
+    package = module.partition(".")[0]
+    if package in (_OURS, "__main__"):
+        return package == _OURS
+    for name in (module, package):
+        if file := getattr(sys.modules.get(name), "__file__", None):
+            return is_library_file(file)
+    if package in sys.stdlib_module_names:
+        return True
+    # A namespace package has folders and no file.
+    return any(map(is_library_file, getattr(sys.modules.get(package), "__path__", ())))
