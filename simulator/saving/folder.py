@@ -95,7 +95,7 @@ class Folder:
         """Write files that describe the save here, in place of any earlier report.
 
         They last until the next save or report, which would leave them stale. A report that stands
-        `alone`, such as the analysis of a data file, also replaces an earlier command's run.
+        `alone`, such as the analysis of a data file, also replaces an earlier command's save.
 
         >>> folder = Folder("analysis")
         >>> folder.write_report({"first.html": b"<p>Drift</p>"})
@@ -150,6 +150,13 @@ class Folder:
         with self._locked():
             swap(self.path, list(self._roles()), {}, self.private)
 
+    def clear_report(self) -> None:
+        """If there is a report, remove it and the save that it describes. Journals stay."""
+        with self._locked():
+            roles = self._roles()
+            if "report" in roles.values():
+                swap(self.path, _having(roles, "save", "report"), {}, self.private)
+
     def replace_all(self, files: Mapping[str, Writer]) -> None:
         self.clear()
 
@@ -161,9 +168,8 @@ class Folder:
     def _check_replacing(
         self, names: Iterable[str], roles: Mapping[str, Role], kind: Kind | None
     ) -> None:
-        """A save gives way only to its own kind, but a command's single run to anything."""
-        from_command = self.saved == "results" and "report" in roles.values()
-        if self.saved not in (None, kind) and not from_command:
+        """A save gives way only to its own kind, unless a report shows it to be a command's."""
+        if self.saved not in (None, kind) and "report" not in roles.values():
             what = "a saved study" if self.saved == "study" else "saved results"
             raise FileExistsError(
                 f"{self.path} holds {what}, which would be lost. {self._ways_out()}"
@@ -225,6 +231,8 @@ class Folder:
         for name in sorted(names, key=lambda name: not name.endswith(".json")):
             if (record := self._record(name)) is not None:
                 roles[name] = cast(Role, record) or self._unrecorded_role(name)
+        if roles.get("report.html") == "added":
+            return {name: "save" if role == "save" else "report" for name, role in roles.items()}
         return roles
 
     def _unrecorded_role(self, name: str) -> Role:
