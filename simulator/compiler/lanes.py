@@ -1,110 +1,54 @@
-"""The numba type of `self` in a compiled method: a view of one lane of the table."""
+"""The numba type of `self` in a compiled method: a view of one lane, or agent, of a block."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba import types
+from numba import from_dtype, types
 from numba.core import cgutils
-from numba.core.errors import TypingError
 from numba.core.typing.templates import AttributeTemplate
-from numba.extending import (
-    infer_getattr,
-    intrinsic,
-    lower_cast,
-    lower_getattr_generic,
-    lower_setattr_generic,
-    models,
-    register_model,
-)
+from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
+from numba.np import arrayobj
 
 from ..kernels.lowering import POINTER
-from ..layout import POINTERS, ArraySlot, Slot
+from .interface import POINTERS, ArraySlot, Slot
 
-_KINDS = {float: types.float64, int: types.int64, bool: types.boolean}
+KINDS = {float: types.float64, int: types.int64, bool: types.boolean}
+_ITEM_SIZE = 8
+
+
+class Fault(NamedTuple):
+    """An error that machine code may raise, and numba's note of the line."""
+
+    error: type[BaseException]
+    message: str
+    place: Any
 
 
 class LaneType(types.Type):
-    """The type of `self`: pointers to the agent's cells and work, and to what its group shares."""
+    """The type of `self`.
 
-    slots: dict[str, Slot] = {}
+    A branch that raises would stop a stage's loop from vectorising. So a check may only note its
+    fault in the lane, by number, and leave the stage to raise it after the loop.
+    """
+
+    slots: dict[str, Slot | ArraySlot]
+    setters: dict[str, Any]
+    #: What may be noted. The first has the number 1.
+    faults: list[Fault]
+    #: Whether it is safe to go on after a fault: a loop might never end with a wrong value.
+    defers: bool
 
 
 class LaneModel(models.StructModel):
     def __init__(self, manager: Any, lane: LaneType) -> None:
-        super().__init__(manager, lane, [(name, POINTER) for name in ("cells", "work", "shared")])
+        members = [(name, POINTER) for name in ("cells", "work", "shared")]
+        super().__init__(manager, lane, [*members, ("fault", types.CPointer(types.int64))])
 
 
-class StoredType(types.Type):
-    """The type of "name=", which assignments are renamed to, lest numba cut 0.5 to 0 for an int."""
-
-    def __init__(self, kind: type) -> None:
-        self.kind = kind
-        super().__init__(f"stored {kind.__name__}")
-
-
-@register_model(StoredType)
-class StoredModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, stored: StoredType) -> None:
-        super().__init__(manager, stored, ir.DoubleType())
-
-
-@infer_getattr
-class LaneAttributes(AttributeTemplate):
-    key = LaneType
-
-    def generic_resolve(self, lane: LaneType, name: str) -> Any:  # type: ignore[override]
-        if name in POINTERS:
-            return POINTER
-        if name.endswith("="):
-            return StoredType(lane.slots[name[:-1]].kind)
-        return _KINDS[lane.slots[name].kind] if name in lane.slots else None
-
-
-def _place(context: Any, builder: Any, lane: LaneType, value: Any, name: str) -> Any:
-    slot, view = lane.slots[name], cgutils.create_struct_proxy(lane)(context, builder, value=value)
-    start = view.work if slot.work else view.cells
-    return builder.gep(start, [context.get_constant(types.int64, slot.offset)])
-
-
-@lower_getattr_generic(LaneType)
-def _get(context: Any, builder: Any, lane: LaneType, value: Any, name: str) -> Any:
-    if name in POINTERS:
-        return builder.extract_value(value, POINTERS.index(name))
-    stored = builder.load(_place(context, builder, lane, value, name))
-    return context.cast(builder, stored, types.float64, _KINDS[lane.slots[name].kind])
-
-
-@lower_cast(types.Any, StoredType)
-def _checked(context: Any, builder: Any, given: Any, stored: StoredType, value: Any) -> Any:
-    allowed = {float: types.Number, int: types.Integer, bool: types.Boolean}[stored.kind]
-    if not isinstance(given, (allowed, types.Boolean)):
-        # Plain Python would keep the value as it is, and the two would silently part ways.
-        reason = f"it assigns a {given} to a field annotated {stored.kind.__name__}"
-        raise TypingError(reason)
-    return context.cast(builder, value, given, types.float64)
-
-
-@lower_setattr_generic(LaneType)
-def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
-    place = _place(context, builder, signature.args[0], args[0], name.removesuffix("="))
-    builder.store(args[1], place)
-
-
-def _as_void(typing: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.inttoptr(args[0], cgutils.voidptr_t)
-
-    return types.voidptr(types.int64), emit
-
-
-_untyped: Any = intrinsic(_as_void)
-
-
-def lane_type(name: str, slots: dict[str, Slot]) -> LaneType:
+def lane_type(name: str, slots: dict[str, Slot | ArraySlot], defers: bool) -> LaneType:
     """A type in a class of its own, on which methods can be registered."""
-    kind = type("Lane", (LaneType,), {"slots": slots})
+    details = {"slots": slots, "setters": {}, "faults": [], "defers": defers}
+    kind = type("Lane", (LaneType,), details)
     register_model(kind)(LaneModel)
     return kind(name)
 
@@ -115,9 +59,10 @@ def constructor(lane: LaneType) -> Any:
     @intrinsic
     def lane_at(typing: Any, cells: Any, work: Any, shared: Any, i: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            view = cgutils.create_struct_proxy(lane)(context, builder)
+            view = context.make_helper(builder, lane)
             view.cells, view.work = (builder.gep(start, [args[3]]) for start in args[:2])
             view.shared = args[2]
+            view.fault = cgutils.alloca_once_value(builder, context.get_constant(types.int64, 0))
             return view._getvalue()
 
         return lane(POINTER, POINTER, POINTER, types.int64), emit
@@ -125,13 +70,57 @@ def constructor(lane: LaneType) -> Any:
     return lane_at
 
 
-def array_reader(slot: ArraySlot) -> Any:
-    """The body of an attribute that is one of the group's arrays."""
-    at, axes, dtype = slot.index_in_shared, slot.axes, np.dtype(slot.dtype).type
+def type_of(slot: Slot | ArraySlot) -> Any:
+    if isinstance(slot, ArraySlot):
+        item = from_dtype(np.dtype(slot.dtype))
+        return types.Array(item, slot.axes, "C", readonly=True)
+    if slot.shape:
+        return types.Array(types.float64, len(slot.shape), "A", readonly=True)
+    return KINDS[slot.kind]
 
-    def read(self: Any) -> Any:
-        shared = self._shared
-        shape = int(shared[at + 1]), int(shared[at + 2]), int(shared[at + 3])
-        return numba.carray(_untyped(int(shared[at])), shape[:axes], dtype)
 
-    return read
+def address_of(builder: Any, view: Any, slot: Slot) -> Any:
+    return builder.gep(view.work if slot.work else view.cells, [cgutils.intp_t(int(slot.offset))])
+
+
+def load(context: Any, builder: Any, view: Any, slot: Slot | ArraySlot) -> Any:
+    """Emit the reading of a slot. An array is a view, and nothing is copied."""
+    if isinstance(slot, ArraySlot):
+        numbers = []
+        for k in range(1 + slot.axes):
+            place = builder.gep(view.shared, [cgutils.intp_t(int(slot.index_in_shared) + k)])
+            numbers.append(builder.fptosi(builder.load(place), cgutils.intp_t))
+        kind = type_of(slot)
+        start = builder.inttoptr(numbers[0], context.get_data_type(kind.dtype).as_pointer())
+        return _array(context, builder, kind, start, numbers[1:], 1)
+    start = address_of(builder, view, slot)
+    if slot.shape:
+        shape = [cgutils.intp_t(int(length)) for length in slot.shape]
+        return _array(context, builder, type_of(slot), start, shape, int(slot.stride))
+    return context.cast(builder, builder.load(start), types.float64, type_of(slot))
+
+
+def _array(context: Any, builder: Any, kind: Any, start: Any, shape: list[Any], stride: int) -> Any:
+    strides = [cgutils.intp_t(stride * _ITEM_SIZE)]
+    for length in reversed(shape[1:]):
+        strides.insert(0, builder.mul(strides[0], length))
+    array = context.make_array(kind)(context, builder)
+    arrayobj.populate_array(array, start, shape, strides, _ITEM_SIZE, meminfo=None)
+    return array._getvalue()
+
+
+@infer_getattr
+class LaneAttributes(AttributeTemplate):
+    key = LaneType
+
+    def generic_resolve(self, lane: LaneType, name: str) -> Any:  # type: ignore[override]
+        if name in POINTERS:
+            return POINTER
+        return type_of(lane.slots[name]) if name in lane.slots else None
+
+
+@lower_getattr_generic(LaneType)
+def _get(context: Any, builder: Any, lane: LaneType, value: Any, name: str) -> Any:
+    if name in POINTERS:
+        return builder.extract_value(value, POINTERS.index(name))
+    return load(context, builder, context.make_helper(builder, lane, value), lane.slots[name])

@@ -2,7 +2,8 @@
 
 from .decorator import Kernel, Pointer, kernel
 from .elementary import cos_sin, expm1, log, whole
-from .primitives import bits, call, fma, from_bits, pick, pointer, shifted
+from .interrupts import break_loops
+from .primitives import as_matrix, as_vector, bits, call, fma, from_bits, pick, pointer, shifted
 from .randomness import (
     Word,
     checked_seed,
@@ -20,8 +21,11 @@ __all__ = [
     "Kernel",
     "Pointer",
     "Word",
+    "as_matrix",
+    "as_vector",
     "available_threads",
     "bits",
+    "break_loops",
     "call",
     "checked_seed",
     "cos_sin",

@@ -1,29 +1,30 @@
 """The `kernel` decorator: numba functions that cost nothing until they are first called."""
 
-import hashlib
-import inspect
-import os
-import threading
-from collections.abc import Callable
-from functools import cache, cached_property, partial, update_wrapper
+import dis
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial, update_wrapper
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, overload
 
 import numpy as np
-import platformdirs
+
+from .fingerprints import code_digest, digest, file_digest, has_name, is_library, value_digest
 
 # A pointer to float64 inside a kernel. It is indexed like an array, with no checks.
 Pointer = Any
 
-_CACHE_SETTING = threading.RLock()
-
 
 class Kernel:
-    """A function that numba compiles on first use, and keeps on disk.
+    """A function that numba compiles on first use, and keeps on disk. `kernel` makes one.
 
     It releases the GIL and divides as NumPy does, so that its loops can vectorise. It may call
-    other kernels, imported by name. `py_func` is the function as written.
+    other kernels, and keeps the values that its globals have at first use. `py_func` is the
+    function as written.
+
+    >>> half = Kernel(lambda x: x / 2)
+    >>> half.py_func(3)
+    1.5
     """
 
     def __init__(self, function: Callable[..., Any], **options: Any) -> None:
@@ -34,14 +35,18 @@ class Kernel:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.native(*args, **kwargs)
 
-    def __reduce__(self) -> str:
-        return self.py_func.__qualname__
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        if has_name(self):
+            return self.py_func.__qualname__
+        return partial(Kernel, **self.options), (self.py_func,)
 
     @cached_property
     def native(self) -> Any:
         """The numba dispatcher."""
-        calls = {name: v.native for name, v in self._globals().items() if isinstance(v, Kernel)}
-        return jit(rebound(self.py_func, calls), self.fingerprint, **self.options)
+        copy = rebound(self.py_func, {name: _native(v) for name, v in self._outside.items()})
+        # Numba names machine code by this, and two versions of a kernel must not share a name.
+        copy.__qualname__ += f"_{self.fingerprint}"
+        return jit(copy, self.fingerprint, **self.options)
 
     @cached_property
     def stage_address(self) -> int:
@@ -51,22 +56,30 @@ class Kernel:
         return stage_address(self.native)
 
     @cached_property
-    def fingerprint(self) -> str:
+    def fingerprint(self) -> str | None:
         """A hash of all that the machine code depends on.
 
-        Numba's own cache watches one file, and goes stale when a callee in another changes.
+        It is `None` if the kernel uses something that cannot be hashed, such as a function from
+        `numba.njit`. Such a kernel is not kept on disk.
         """
-        parts = [self.py_func.__qualname__, file_digest(inspect.getfile(self.py_func))]
-        for value in self._globals().values():
-            if isinstance(value, Kernel):
-                parts.append(value.fingerprint)
-            elif isinstance(value, int | float | tuple | np.generic | np.ndarray):
-                parts.append(repr(value.tolist() if isinstance(value, np.ndarray) else value))
-        return digest(*parts)
+        function = self.py_func
+        options = {k: sorted(v) if isinstance(v, set) else v for k, v in self.options.items()}
+        values = _fingerprint((self._outside, function.__defaults__, function.__kwdefaults__))
+        if values is None:
+            return None
+        return digest(code_digest(function.__code__), options, values, file_digest(__file__))
 
-    def _globals(self) -> dict[str, Any]:
-        space = self.py_func.__globals__
-        return {name: space[name] for name in _names(self.py_func.__code__) if name in space}
+    @cached_property
+    def _outside(self) -> dict[str, Any]:
+        """The globals and the enclosing function's variables that it uses, as they are now."""
+        function, code = self.py_func, self.py_func.__code__
+        space, (used, attributes) = function.__globals__, _names(code)
+        values = {name: space[name] for name in sorted(used) if name in space}
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            values[name] = cell.cell_contents
+        if any(value is self for value in values.values()):
+            raise TypeError(f"The kernel {function.__name__} calls itself. Use a loop.")
+        return {name: _frozen(value, attributes) for name, value in values.items()}
 
 
 class Primitive(Kernel):
@@ -80,67 +93,107 @@ class Primitive(Kernel):
 
     @cached_property
     def fingerprint(self) -> str:
-        return file_digest(str(Path(__file__).with_name("lowering.py")))
+        source = Path(__file__).with_name("lowering.py")
+        return digest(self.py_func.__name__, file_digest(str(source)))
 
 
 @overload
 def kernel(function: Callable[..., Any], /) -> Kernel: ...
 @overload
-def kernel(*, inline: bool = ..., fastmath: Any = ...) -> Callable[..., Kernel]: ...
-def kernel(function: Any = None, /, *, inline: bool = False, fastmath: Any = False) -> Any:
-    """Mark a function as a `Kernel`. A small one called from a hot loop needs `inline=True`."""
-    if function is None:
-        return lambda function: Kernel(function, forceinline=inline, fastmath=fastmath)
-    return Kernel(function)
+def kernel(*, inline: bool = ..., fastmath: bool | set[str] = ...) -> Callable[..., Kernel]: ...
+def kernel(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    inline: bool = False,
+    fastmath: bool | set[str] = False,
+) -> Kernel | Callable[..., Kernel]:
+    """Mark a function as a `Kernel`. A small one called from a hot loop needs `inline=True`.
+
+    >>> @kernel
+    ... def square(x):
+    ...     return x * x
+    >>> square(1.5)
+    2.25
+    """
+    mark = partial(Kernel, forceinline=inline, fastmath=fastmath)
+    return mark if function is None else mark(function)
 
 
 def jit(function: Callable[..., Any], cache_key: str | None, **options: Any) -> Any:
     """A numba dispatcher, kept on disk under `cache_key` if there is one."""
     import numba
 
+    from .cache import DiskCache
+
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     dispatcher = numba.njit(**options)(function)
     if cache_key is not None:
-        config: Any = numba.config
-        root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("beliefsim")
-        with _CACHE_SETTING:
-            usual, config.CACHE_DIR = config.CACHE_DIR, os.path.join(root, cache_key)
-            try:
-                dispatcher.enable_caching()
-            finally:
-                config.CACHE_DIR = usual
-        store = dispatcher._cache
-        store.save_overload = partial(_save_alone, store.save_overload, store.cache_path)
+        dispatcher._cache = DiskCache(cache_key)
     return dispatcher
 
 
-def _save_alone(save: Callable[..., None], folder: str, *entry: Any) -> None:
-    """Two processes that save at once can leave numba's index pointing to the other's code."""
-    from filelock import FileLock
-
-    with FileLock(os.path.join(folder, "lock")):
-        save(*entry)
-
-
-def rebound(function: Any, names: dict[str, Any], code: Any = None, closure: Any = None) -> Any:
-    """A copy of `function` that sees `names` in place of those globals."""
-    space = {**function.__globals__, **names}
-    code, closure = code or function.__code__, closure or function.__closure__
-    copy = FunctionType(code, space, None, function.__defaults__, closure)
-    copy.__qualname__, copy.__module__ = function.__qualname__, function.__module__
-    copy.__kwdefaults__ = function.__kwdefaults__
+def rebound(function: Any, names: Mapping[str, Any], code: CodeType | None = None) -> FunctionType:
+    """A copy of `function` that sees `names` in place of those globals or enclosed variables."""
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    closure = tuple(CellType(names[name]) if name in names else cell for name, cell in cells)
+    # Numba imports a function's module by name, which fails for one that was made by `exec`.
+    space = {**function.__globals__, **names, "__name__": __name__}
+    copy = FunctionType(code or function.__code__, space, None, function.__defaults__, closure)
+    copy.__qualname__, copy.__kwdefaults__ = function.__qualname__, function.__kwdefaults__
     return copy
 
 
-def digest(*parts: object) -> str:
-    return hashlib.blake2b(repr(parts).encode(), digest_size=10).hexdigest()
+def module_of(attributes: Mapping[str, Any]) -> ModuleType:
+    """A namespace whose attributes numba takes as constants."""
+    module = ModuleType("outside")
+    vars(module).update(attributes)
+    return module
 
 
-@cache
-def file_digest(path: str) -> str:
-    return digest(Path(path).read_bytes())
+class _Attributes(dict[str, Any]):
+    """Stands for a module: those of its attributes that a kernel names."""
 
 
-def _names(code: CodeType) -> list[str]:
-    inner = [name for c in code.co_consts if isinstance(c, CodeType) for name in _names(c)]
-    return [*code.co_names, *inner]
+def _frozen(value: Any, attributes: set[str]) -> Any:
+    """A value that later changes cannot reach, with any kind of `int` as a plain one."""
+    if isinstance(value, int) and not isinstance(value, bool):
+        return int(value)
+    if isinstance(value, np.ndarray):
+        return value.copy(order="K")
+    if isinstance(value, tuple):
+        items = [_frozen(item, attributes) for item in value]
+        return value._make(items) if hasattr(value, "_make") else tuple(items)
+    if isinstance(value, ModuleType) and not is_library(value.__name__):
+        names = sorted(attributes & vars(value).keys())
+        return _Attributes({n: _frozen(vars(value)[n], attributes - {n}) for n in names})
+    return value
+
+
+def _native(value: Any) -> Any:
+    if isinstance(value, _Attributes):
+        return module_of({name: _native(part) for name, part in value.items()})
+    return value.native if isinstance(value, Kernel) else value
+
+
+def _fingerprint(value: Any) -> str | None:
+    if isinstance(value, Kernel):
+        return value.fingerprint
+    if isinstance(value, dict):
+        return _fingerprint(tuple(value.items()))
+    if isinstance(value, tuple):
+        parts = [_fingerprint(item) for item in value]
+        return None if None in parts else digest(getattr(value, "_fields", ()), parts)
+    return value_digest(value)
+
+
+def _names(code: CodeType) -> tuple[set[str], set[str]]:
+    """The globals that the code and its inner functions load, and all the names that they use."""
+    loaded = {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"}
+    named = set(code.co_names)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            inner_loaded, inner_named = _names(constant)
+            loaded |= inner_loaded
+            named |= inner_named
+    return loaded, named

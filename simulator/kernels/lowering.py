@@ -3,9 +3,9 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import carray, types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 POINTER = types.CPointer(types.float64)
 STAGE = types.none(POINTER, POINTER, types.int64, POINTER)
@@ -62,6 +62,16 @@ def shifted(typing: Any, start: Any, count: Any) -> Any:
         return builder.gep(args[0], [args[1]])
 
     return POINTER(POINTER, types.int64), emit
+
+
+@register_jitable(forceinline=True)
+def as_vector(start: Any, length: int) -> Any:
+    return carray(start, (length,))
+
+
+@register_jitable(forceinline=True)
+def as_matrix(start: Any, rows: int, columns: int) -> Any:
+    return carray(start, (rows, columns))
 
 
 @intrinsic

@@ -36,5 +36,15 @@ def shifted(start: Pointer, count: int) -> Pointer:
 
 
 @Primitive
+def as_vector(start: Pointer, length: int) -> Any:
+    """The floats from `start` on, as an array that shares their memory."""
+
+
+@Primitive
+def as_matrix(start: Pointer, rows: int, columns: int) -> Any:
+    """The floats from `start` on, row by row, as an array that shares their memory."""
+
+
+@Primitive
 def call(address: int, cells: Pointer, work: Pointer, size: int, shared: Pointer) -> Any:
     """Call the compiled stage at `address`, passing on what it raises."""

@@ -1,0 +1,112 @@
+import math
+import pickle
+import types
+from collections import namedtuple
+from pathlib import Path
+
+import cloudpickle
+import numba
+import numpy as np
+import pytest
+
+from beliefsim.simulator.kernels import as_matrix, as_vector, kernel, pointer
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def made(expression, default="0", **names):
+    """A kernel as a notebook would make it: with no source file, and always the same name."""
+    names |= {"kernel": kernel, "__name__": "cell"}
+    exec(f"@kernel\ndef f(x, y={default}):\n    return {expression}", names)
+    return names["f"]
+
+
+def was_loaded(function):
+    return bool(function.native.stats.cache_hits)
+
+
+def module_with(**attributes):
+    module = types.ModuleType("settings")
+    vars(module).update(attributes)
+    return module
+
+
+class Column(int):
+    def __repr__(self):
+        return "a column"
+
+
+def test_a_kernel_with_no_source_file_is_kept_on_disk():
+    first, second = (made("math.sqrt(x)", math=math) for _ in range(2))
+    assert (first(4.0), second(9.0)) == (2, 3)
+    assert (was_loaded(first), was_loaded(second)) == (False, True)
+
+
+@pytest.mark.parametrize(
+    "version",
+    [
+        lambda k: made(f"x + {k}"),
+        lambda k: made("x + y", default=k),
+        lambda k: made("x + K", K=Column(k)),
+        lambda k: made("x + K[0]", K=(Column(k),)),
+        lambda k: made("x + K[2000]", K=np.where(np.arange(4000) == 2000, k, 0)),
+        lambda k: made("x + settings.K", settings=module_with(K=k)),
+        lambda k: made("inner(x, 0)", inner=made(f"x + {k}")),
+        lambda k: made("m.inner(x, 0)", m=module_with(inner=made(f"x + {k}"))),
+        lambda k: made("inner(x)", inner=numba.njit(lambda x: x + k)),
+        lambda k: kernel(lambda x: x + k),
+    ],
+)
+def test_a_kernel_that_differs_in_anything_gets_its_own_code(version):
+    assert [version(k)(0) for k in (1, 2, 1)] == [1, 2, 1]
+
+
+def test_the_order_of_a_named_tuples_fields_counts():
+    pairs = [namedtuple("Pair", fields)(1, 2) for fields in ("a b", "b a")]
+    assert [made("x.a")(pair) for pair in pairs] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: b"", lambda data: data[:-100], lambda data: data[:900] + b"oops" + data[904:]],
+)
+def test_a_damaged_entry_is_replaced(folder, damage):
+    made("x + 1")(1)
+    (entry,) = folder.iterdir()
+    entry.write_bytes(damage(entry.read_bytes()))
+    again, later = made("x + 1"), made("x + 1")
+    assert (again(1), later(1)) == (2, 2)
+    assert (was_loaded(again), was_loaded(later)) == (False, True)
+
+
+def test_a_cache_that_cannot_be_made_costs_only_time(folder):
+    folder.write_text("a file is in the way")
+    assert [made("x + K", K=k)(0) for k in (1, 2)] == [1, 2]
+
+
+def test_a_full_disk_leaves_nothing_behind(folder, monkeypatch):
+    def fill(path, data):
+        path.touch()
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", fill)
+    assert made("x + 1")(1) == 2
+    assert not list(folder.iterdir())
+
+
+def test_a_notebooks_kernel_can_go_to_a_worker():
+    assert pickle.loads(cloudpickle.dumps(made("inner(x, 0)", inner=made("x + K", K=3))))(1) == 4
+
+
+def test_memory_can_be_seen_as_a_vector_or_a_matrix():
+    @kernel
+    def copy_corner(address):
+        as_vector(pointer(address), 6)[0] = as_matrix(pointer(address), 2, 3)[1, 0]
+
+    values = np.arange(6.0)
+    copy_corner(values.ctypes.data)
+    assert list(values) == [3, 1, 2, 3, 4, 5]
