@@ -9,7 +9,9 @@ from .fitting import Fit, fit
 from .fixed import best_fixed_time
 from .looks import Looks, rationalizing_cost
 from .model import DDM
+from .passage.exponential import exponential_boundary
 from .problems import CertainDifference, UncertainDifference
+from .stages import Stages
 
 __all__ = [
     "DDM",
@@ -19,9 +21,11 @@ __all__ = [
     "Fit",
     "Looks",
     "SpeedAccuracy",
+    "Stages",
     "UncertainDifference",
     "best_fixed_time",
     "decide",
+    "exponential_boundary",
     "fit",
     "rationalizing_cost",
     "speed_accuracy",

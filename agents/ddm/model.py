@@ -1,289 +1,249 @@
 """The drift-diffusion model: densities, moments, samples and paths, in the user's units."""
 
-import math
-from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from beliefsim.simulator.checks import FINITE, NON_NEGATIVE, POSITIVE, UP_TO_INFINITY, Check, count
-from beliefsim.simulator.kernels import checked_seed, generator, in_parts, stream_key
+from beliefsim.simulator.checks import (
+    FINITE,
+    NON_NEGATIVE,
+    UP_TO_INFINITY,
+    Check,
+    as_floats,
+    count,
+)
+from beliefsim.simulator.kernels import checked_seed
 
-from .passage.curves import SCALE, Boundary, Function
-from .passage.inversion import Tables
-from .passage.law import Passage, Spread, passage
-from .stopping import CurveStopping
-from .trials import checked_sides
+from .laws.quadrature import log_total
+from .parameters import SHARE, Parameters, by_trial, check_lengths
+from .passage.curves import SCALE
+from .responses import Responses
+from .sampling import draw_paths, draw_trials
+from .trials import as_codes, checked_sides
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_SHARE = Check("from 0 to 1", lambda x: (x >= 0) & (x <= 1))
+#: A float if every input is one number, and otherwise an array of their common shape.
+Floats = Any
+
+_INSIDE = Check("between 0 and 1, and neither", lambda x: (x > 0) & (x < 1))
 _MOST_TRIALS = 10**9
 _MOST_POINTS = 10**8
-_FEW_TRIALS = 2000  # fewer are walked in less time than a solve takes
-_CHUNK = 2**18  # numbers in an intermediate array
 
 
-class DDM:
+class DDM(Parameters):
     """Evidence that drifts and diffuses from `start` until it meets ± the boundary.
 
     Choice 1 is the upper boundary and 0 the lower. A start on or outside it decides at once.
+    `boundary` (if a number), `drift`, `noise`, `start`, `delay` and their spreads may be arrays,
+    with one for each trial. Windows and the deadline are in response time, delay included.
 
     Args:
         boundary: A number, or a function of decision time, which leaves out `delay`. Where a
             function reaches zero, every trial still running stops on the side that it is on.
-        drift: A number, or an array with one for each trial.
+        drift: The mean evidence per unit of time, or `Stages` of it.
         drift_sd: The standard deviation of a normal spread of drifts about `drift`.
+        drift_sign: 1 or −1 if the drift is known to have that sign, so that its spread is cut at
+            zero. Use it for choices that are recorded as correct or wrong.
         flip: The chance that a trial's drift has the opposite sign.
+        leak: The rate at which evidence Z decays: dZ = (drift − leak·Z) dt + noise dW.
         noise: The standard deviation of the evidence after one unit of time.
+        start_range, delay_range: The full widths of uniform spreads about `start` and `delay`.
         delay: The non-decision time, added to every decision time.
         lapse: The chance of a coin flip, at a time uniform on [0, `lapse_window`].
+        guess: The chance of a coin flip, at a time uniform on `guess_window`, (low, high).
+        window: (low, high), if only trials with such times were kept. All is conditional on that.
+        deadline: Trials still running then are omitted: their `rt` and `choice` are NaN.
 
     Raises:
         ValueError: For a bad parameter, or a boundary that the evidence may never reach.
 
     >>> round(DDM(1.0, drift=1.0).probability(1), 6)
     0.880797
+    >>> DDM([1, 2], delay=0.3, delay_range=0.2).mean_rt().round(6)
+    array([1.3, 4.3])
     """
 
-    def __init__(
-        self,
-        boundary: float | Function,
-        *,
-        drift: ArrayLike = 0.0,
-        drift_sd: float = 0.0,
-        flip: float = 0.0,
-        noise: float = 1.0,
-        start: float = 0.0,
-        delay: float = 0.0,
-        lapse: float = 0.0,
-        lapse_window: float | None = None,
-    ) -> None:
-        drifts = FINITE.array("drift", drift).copy()
-        if drifts.ndim > 1 or not drifts.size:
-            raise ValueError(
-                f"drift must be one number, or one a trial, but has shape {drifts.shape}."
+    @classmethod
+    def from_ratcliff(
+        cls,
+        a: ArrayLike,
+        v: ArrayLike,
+        t0: ArrayLike,
+        z: ArrayLike = 0.5,
+        sv: ArrayLike = 0.0,
+        sz: ArrayLike = 0.0,
+        st0: ArrayLike = 0.0,
+        s: ArrayLike = 1.0,
+        **options: Any,
+    ) -> Self:
+        """The model in Ratcliff's notation. `options` are further arguments of `DDM`.
+
+        Args:
+            a: The full separation of the boundaries.
+            v, sv: The drift, and its standard deviation.
+            t0, st0: The centre of the non-decision time's range, and that range.
+            z: The start, as a share of `a` from the lower boundary.
+            sz: The start's full range, in the units of `a`.
+            s: The noise.
+
+        >>> DDM.from_ratcliff(a=2, v=1, t0=0.3, z=0.75)
+        DDM(boundary=1.0, drift=1.0, start=0.5, delay=0.3)
+        """
+        given = {"a": a, "v": v, "t0": t0, "z": z, "sv": sv, "sz": sz, "st0": st0, "s": s}
+        checks = {"a": SCALE, "v": FINITE, "z": SHARE, "s": SCALE}
+        own = {k: by_trial(k, checks.get(k, NON_NEGATIVE), value) for k, value in given.items()}
+        check_lengths({name: value for name, value in own.items() if np.ndim(value)})
+        try:
+            return cls(
+                own["a"] / 2,
+                drift=own["v"],
+                drift_sd=own["sv"],
+                noise=own["s"],
+                start=(own["z"] - 0.5) * own["a"],
+                start_range=own["sz"],
+                delay=own["t0"],
+                delay_range=own["st0"],
+                **options,
             )
-        drifts.flags.writeable = False
-        self.boundary = boundary
-        self.drift: Any = drifts if drifts.ndim else float(drifts)
-        self.drift_sd = NON_NEGATIVE.number("drift_sd", drift_sd)
-        self.flip = _SHARE.number("flip", flip)
-        self.noise = SCALE.number("noise", noise)
-        self.start = FINITE.number("start", start)
-        self.delay = NON_NEGATIVE.number("delay", delay)
-        self.lapse = _SHARE.number("lapse", lapse)
-        if lapse_window is None and self.lapse:
-            raise ValueError(f"lapse={lapse} needs a lapse_window: the latest time of a lapse.")
-        self.lapse_window = (
-            None if lapse_window is None else POSITIVE.number("lapse_window", lapse_window)
-        )
-        least = 0.0 if self.drift_sd else abs(drifts).min()
-        self._boundary = Boundary.of(boundary, self.noise, least)
-        self._drift = drifts / self._boundary.speed
-        self._spread = Spread(self.drift_sd / self._boundary.speed, self.flip)
-        self._window = self.lapse_window or 1.0
-        self._frozen = True
+        except ValueError as error:
+            named = str(error).replace("start_range reaches", "sz, the start_range, reaches")
+            raise ValueError(
+                named.replace("delay_range reaches", "st0, the delay_range, reaches")
+            ) from None
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if "_frozen" in vars(self):
-            raise AttributeError(f"A DDM cannot be changed. Make a new one with this {name}.")
-        super().__setattr__(name, value)
+    def logpdf(self, rt: ArrayLike, choice: ArrayLike) -> Floats:
+        """The log-density of each response. `rt`, `choice` and arrays of parameters broadcast.
 
-    def __repr__(self) -> str:
-        public = (f"{name}={value!r}" for name, value in vars(self).items() if name[0] != "_")
-        return f"DDM({', '.join(public)})"
-
-    def logpdf(self, rt: ArrayLike, choice: ArrayLike) -> Any:
-        """The log-density of each response. `rt`, `choice` and the drifts broadcast.
-
+        For an omitted trial, whose `rt` and `choice` are NaN, it is the log of the chance of that.
         Raises ValueError for a negative time, a code other than 1 or 0, or a boundary that jumps.
         """
-        times, sides, drifts = self._trials(rt, choice)
-        duration = self._boundary.duration
-        log = self._passage.log_density(
-            (times - self.delay) / duration, sides, drifts, self._spread
+        shape, times, codes, trial = self._flat(
+            "rt", as_floats("rt", rt), as_codes("choice", choice)
         )
-        log -= math.log(duration)
-        if self.lapse:
-            guess = np.where(
-                times <= self._window, math.log(self.lapse / 2 / self._window), -np.inf
+        omitted = np.isnan(times)
+        if not omitted.any():
+            answered = UP_TO_INFINITY.array("rt", times), checked_sides("choice", codes)
+            return self._responses.log_density(*answered, trial).reshape(shape)[()]
+        if self.deadline is None or not np.isnan(codes[omitted]).all():
+            raise ValueError(
+                f"rt must be zero or more, but item {np.argmax(omitted)} is nan. An omitted trial "
+                "needs a model with a deadline, and NaN for its choice too."
             )
-            kept = math.log1p(-self.lapse) if self.lapse < 1 else -math.inf
-            log = np.logaddexp(log + kept, guess)
-        return log[()]
+        times = UP_TO_INFINITY.array("rt", np.where(omitted, 0, times))
+        sides = checked_sides("choice", np.where(omitted, 0, codes))
+        logs = self._responses.log_density(times, sides, trial)
+        logs[omitted] = self._responses.log_omitted(trial[omitted])
+        return logs.reshape(shape)[()]
 
-    def pdf(self, rt: ArrayLike, choice: ArrayLike) -> Any:
-        """The density of each response. The two choices' masses sum to one."""
+    def pdf(self, rt: ArrayLike, choice: ArrayLike) -> Floats:
+        """The density of each response. The two choices' masses, with omissions, sum to one."""
         return np.exp(self.logpdf(rt, choice))
 
-    def cdf(self, rt: ArrayLike, choice: ArrayLike) -> Any:
+    def cdf(self, rt: ArrayLike, choice: ArrayLike) -> Floats:
         """The chance of making `choice` by the time `rt`. It rises to `probability(choice)`."""
-        times, sides, drifts = np.broadcast_arrays(*self._trials(rt, choice))
-        t, side = (times.ravel() - self.delay) / self._boundary.duration, sides.ravel()
-        distinct, which = np.unique(drifts, return_inverse=True)
-        order = np.argsort(which, axis=None, kind="stable")
-        rank = which.ravel()[order]
-        chance, edges = np.empty(len(t)), self._edges
-        for first, _, masses, left in self._laws(distinct):
-            before = np.cumsum(np.insert(masses.sum(axis=2), 0, 0, axis=1), axis=1)
-            trials = order[slice(*np.searchsorted(rank, [first, first + len(left)]))]
-            for part in np.array_split(trials, len(trials) * 16 // _CHUNK + 1):
-                row, upto = which.ravel()[part] - first, np.clip(t[part], 0, edges[-1])
-                edge = np.searchsorted(edges, upto, "right") - 1
-                drift = distinct[row + first, None, None]
-                rest = self._passage.masses(edges[edge], upto, drift, self._spread)[1].sum(axis=1)
-                closed = t[part, None] >= self._passage.closing
-                both = before[row, edge] + rest + closed * left[row]
-                chance[part] = both[np.arange(len(part)), side[part]]
-        guessed = self.lapse / 2 * np.minimum(times / self._window, 1)
-        return np.minimum((1 - self.lapse) * chance.reshape(times.shape) + guessed, 1)[()]
+        asked = UP_TO_INFINITY.array("rt", rt), checked_sides("choice", choice)
+        shape, times, side, trial = self._flat("rt", *asked)
+        shares = self._responses.share_by(times, side, trial)
+        return (shares * self._responses.probability(side, trial)).reshape(shape)[()]
 
-    def probability(self, choice: ArrayLike) -> Any:
-        """The chance of `choice`: one for each trial, if the drift is an array."""
-        return _plain(np.choose(checked_sides("choice", choice), self._moments[0]))
+    def quantile(self, q: ArrayLike, choice: ArrayLike) -> Floats:
+        """The time by which the share `q` of the responses with this `choice` have been made.
 
-    def mean_rt(self, choice: ArrayLike | None = None) -> Any:
-        """The mean response time, overall or given `choice`: one a trial, if the drift is an array.
+        It is NaN for a choice that is never made.
 
-        It is NaN for a choice whose chance is zero.
+        >>> DDM(1, drift=1, delay=0.3).quantile([0.1, 0.5, 0.9], choice=1).round(3)
+        array([0.52 , 0.879, 1.844])
         """
-        chance, time = self._moments
-        if choice is None:
-            return _plain(time.sum(axis=0))
-        with np.errstate(invalid="ignore"):
-            means = time / chance
-        if np.any(chance < 1e-200) and self._passage.closing > 0:
-            means = np.where(chance < 1e-200, self._rare_means(), means)
-        return _plain(np.choose(checked_sides("choice", choice), means))
+        shape, *asked = self._flat("q", _INSIDE.array("q", q), checked_sides("choice", choice))
+        return _plain(self._responses.quantile(*asked).reshape(shape))
 
-    def _rare_means(self) -> np.ndarray:
-        """Each side's mean time from logarithms, for sides whose chance underflows."""
-        times, _ = self._passage.masses(self._edges[:-1], self._edges[1:], 0.0, self._spread)
-        weights = np.outer(np.diff(self._edges), np.polynomial.legendre.leggauss(8)[1]).ravel()
-        t, sides = times.ravel(), np.array([0, 1]).reshape(2, *[1] * (self._drift.ndim + 1))
-        logs = self._passage.log_density(t, sides, self._drift[..., None], self._spread)
-        masses = np.exp(logs - logs.max(axis=-1, keepdims=True)) * weights
-        return masses @ t / masses.sum(axis=-1) * self._boundary.duration + self.delay
+    def probability(self, choice: ArrayLike) -> Floats:
+        """The chance of `choice`: one for each trial, if any parameter is an array."""
+        shape, _, side, trial = self._flat(None, np.zeros(()), checked_sides("choice", choice))
+        return _plain(self._responses.probability(side, trial).reshape(shape))
+
+    def omission_probability(self) -> Floats:
+        """The chance that a trial is still running at the deadline, and so is omitted."""
+        chances = np.exp(self._responses.log_omitted(np.arange(self.trials)))
+        return chances if self.varying else float(chances[0])
+
+    def mean_rt(self, choice: ArrayLike | None = None) -> Floats:
+        """The mean time of responses, or of those with `choice`: one a trial, if there are arrays.
+
+        It leaves out omissions, and is NaN for a choice that is never made.
+        """
+        sides = checked_sides("choice", 0 if choice is None else choice)
+        shape, _, side, trial = self._flat(None, np.zeros(()), sides)
+        responses = self._responses
+        kind, masses, times = (
+            responses.kinds[1][trial],
+            responses.log_totals,
+            responses.log_time_totals,
+        )
+        with np.errstate(invalid="ignore"):
+            if choice is None:
+                logs = (log_total(times) - log_total(masses))[kind]
+            else:
+                logs = (times - masses)[kind, side]
+        return _plain(np.exp(logs).reshape(shape))
 
     def sample(self, n: int, seed: int | None = None) -> "pd.DataFrame":
         """A table of `rt`, `choice` and `drift` for `n` trials, with no time-step error.
 
-        Raises ValueError unless `n` is a multiple of the number of drifts, which repeat in order.
+        With `Stages`, `drift` is the first stage's. Raises ValueError unless `n` is a multiple of
+        the length of any arrays of parameters, which repeat in order.
         """
         import pandas as pd
 
         n, seed = count("n", n, most=_MOST_TRIALS), checked_seed(seed)
-        if n % np.size(self.drift):
-            raise ValueError(
-                f"n must be a multiple of the {np.size(self.drift)} drifts, but is {n}."
-            )
-        drifts = self._draw_drifts(n, seed)
-        rt, choice = self._decide(drifts, seed)
-        if self.lapse:
-            rng = generator(seed, "lapses")
-            lapsed = np.flatnonzero(rng.random(n) < self.lapse)
-            rt[lapsed] = rng.uniform(0, self._window, len(lapsed))
-            choice[lapsed] = rng.integers(2, size=len(lapsed))
-        return pd.DataFrame({"rt": rt, "choice": choice, "drift": drifts}, copy=False)
+        if n % self.trials:
+            what = "drifts" if list(self.varying) == ["drift"] else "trials that the arrays are for"
+            raise ValueError(f"n must be a multiple of the {self.trials} {what}, but is {n}.")
+        return pd.DataFrame(draw_trials(self._responses, n, seed)._asdict(), copy=False)
 
     def paths(self, n: int, seed: int | None = None, *, points: int = 500) -> "pd.DataFrame":
         """A table of `path`, `time` and `evidence`: `points` exact values along each of `n` paths.
 
-        Time is decision time, without delay or lapses. Each path ends on the boundary.
+        Time is decision time, with no delay, coin flip, window or deadline. Each path ends on the
+        boundary.
         """
         import pandas as pd
 
         points = count("points", points, least=2, most=_MOST_POINTS)
         n, seed = count("n", n, most=_MOST_POINTS // points), checked_seed(seed)
-        times, evidence = np.empty((2, n, points))
-        for path, drift in enumerate(self._draw_drifts(n, seed)):
-            decision = drift, stream_key(seed, "paths"), path, 0
-            rt, _, end = self._stopping.one(*decision)
-            times[path] = np.linspace(0, rt, points)
-            evidence[path] = np.append(self._stopping.evidence(times[path, :-1], *decision), end)
-        columns = {"time": times.ravel(), "evidence": evidence.ravel() + self.start}
+        times, evidence = draw_paths(self, n, seed, points)
+        columns = {"time": times.ravel(), "evidence": evidence.ravel()}
         return pd.DataFrame({"path": np.arange(n).repeat(points), **columns})
 
-    @cached_property
-    def _stopping(self) -> CurveStopping:
-        return CurveStopping.on(self._boundary, self.noise, self.start)
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"A DDM cannot be changed. Make a new one with this {name}.")
 
     @cached_property
-    def _passage(self) -> Passage:
-        boundary = self._boundary
-        if boundary.curve.jump < math.inf:
-            raise ValueError(
-                f"The boundary jumps at t = {boundary.curve.jump * boundary.duration:g}, so the "
-                "model has no density. Make it continuous, or use only sample and paths."
-            )
-        return passage(boundary.curve, boundary.origin, self.start / boundary.length)
+    def _responses(self) -> Responses:
+        return Responses(self)
 
-    @cached_property
-    def _edges(self) -> np.ndarray:
-        return self._passage.edges(self._drift, self._spread)
-
-    @cached_property
-    def _moments(self) -> np.ndarray:
-        """The chance of each choice, and the mean time multiplied by it: (moment, side, trial)."""
-        distinct, which = np.unique(self._drift, return_inverse=True)
-        chance, time = moments = np.empty((2, len(distinct), 2))
-        for first, times, masses, left in self._laws(distinct):
-            rows = slice(first, first + len(left))
-            chance[rows] = np.minimum(masses.sum(axis=(1, 2)) + left, 1)
-            time[rows] = (masses * times).sum(axis=(1, 2)) + left * self._edges[-1]
-        time[:] = time * self._boundary.duration + chance * self.delay
-        guessed = np.array([1, self._window / 2])[:, None, None] / 2
-        return ((1 - self.lapse) * moments + self.lapse * guessed).transpose(0, 2, 1)[..., which]
-
-    def _laws(self, drifts: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
-        """`Passage.law` for a few of the drifts at a time, each after the index of its first."""
-        size = _CHUNK // (16 * len(self._edges)) + 1
-        for first in range(0, len(drifts), size):
-            yield first, *self._passage.law(self._edges, drifts[first : first + size], self._spread)
-
-    def _trials(self, rt: ArrayLike, choice: ArrayLike) -> tuple[np.ndarray, ...]:
-        trials = UP_TO_INFINITY.array("rt", rt), checked_sides("choice", choice), self._drift
-        shapes = [np.shape(column) for column in trials]
+    def _flat(
+        self, name: str | None, values: np.ndarray, codes: np.ndarray
+    ) -> tuple[tuple[int, ...], np.ndarray, np.ndarray, np.ndarray]:
+        """The common shape of a question, and flat arrays of its values, codes and trials."""
+        trial = np.arange(self.trials) if self.varying else np.zeros((), dtype=np.int64)
         try:
-            np.broadcast_shapes(*shapes)
+            shape = np.broadcast(values, codes, trial).shape
         except ValueError:
+            shapes = {name: values.shape, "choice": codes.shape}
+            shapes |= {key: (len(array),) for key, array in self.varying.items()}
+            listed = ", ".join(f"{key} {shape}" for key, shape in shapes.items() if key)
             raise ValueError(
-                f"rt, choice and drift must be for the same trials, but have shapes {shapes}."
+                f"Arrays must be for the same trials, but have the shapes: {listed}."
             ) from None
-        return trials
-
-    def _draw_drifts(self, n: int, seed: int) -> np.ndarray:
-        drifts = np.resize(self.drift, n) if np.ndim(self.drift) else np.full(n, self.drift)
-        if self.drift_sd:
-            drifts += generator(seed, "drifts").normal(0, self.drift_sd, n)
-        if self.flip:
-            drifts[generator(seed, "flips").random(n) < self.flip] *= -1
-        return drifts
-
-    def _decide(self, drifts: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """Response times and choices: from tables if they pay for themselves, or else walked."""
-        n, key, boundary = len(drifts), stream_key(seed, "trials"), self._boundary
-        alike = np.size(self.drift) == 1 and not self.drift_sd and not self.flip
-        natural = (drifts[:1] if alike else drifts) / boundary.speed
-        smooth = n >= _FEW_TRIALS and boundary.curve.jump == math.inf
-        tables = Tables.worth_making(self._passage, natural, n) if smooth else None
-        if tables is None:
-            rt, choice, _ = self._stopping.many(drifts, key)
-            return rt + self.delay, choice
-        rt, choice = np.empty(n), np.empty(n, dtype=np.int64)
-
-        def draw(start: int, stop: int) -> None:
-            tables.draw(natural, key, start, stop, rt, choice)
-            rt[start:stop] *= boundary.duration
-            rt[start:stop] += self.delay
-
-        in_parts(draw, n, threads=1 if n < 100_000 else None)
-        return rt, choice
+        # Copies, since kernels are compiled afresh for arrays that are read-only.
+        flat = [np.full(shape, array).ravel() for array in (values, codes, trial)]
+        return shape, flat[0], flat[1], flat[2]
 
 
-def _plain(values: Any) -> Any:
-    return values if np.ndim(values) else float(values)
+def _plain(values: np.ndarray) -> Floats:
+    return values if values.ndim else float(values)

@@ -17,11 +17,12 @@ from numpy.typing import ArrayLike
 from beliefsim.simulator.checks import FINITE, NON_NEGATIVE, POSITIVE, UP_TO_INFINITY, Check
 from beliefsim.simulator.kernels import kernel
 
+from .laws.choosing import law_of
 from .model import DDM
 from .optimal.induction import induced_boundary
 from .optimal.universal import natural_units, universal_curve
 from .passage.curves import SCALE, Boundary, Function, evaluate
-from .passage.law import Spread, passage
+from .stages import Stages
 from .stopping import evidence_noise
 
 _INSIDE = Check("between 0 and 1, and neither", lambda x: (x > 0) & (x < 1))
@@ -119,16 +120,19 @@ class UncertainDifference(Problem):
 
     @cached_property
     def value(self) -> float:
-        boundary = self.boundary
-        law = passage(boundary.curve, boundary.origin, self.start / boundary.length)
-        if law.closing == 0:
+        if abs(self.start) >= self.boundary(0):
             return abs(self.prior_gap) / 2
-        drift, spread = self.prior_gap / boundary.speed, Spread(self._spread / boundary.speed)
-        edges = law.edges(drift, spread)
-        times, masses, left = law.law(edges, np.array([drift]), spread)
-        times = np.append(times, edges[-1]) * boundary.duration
-        chances = np.append(masses.sum(axis=-1), left.sum())
-        return float(chances @ (self.belief_threshold(times) / 2 - self._spent(times)))
+
+        def gain(t: np.ndarray, _: np.ndarray) -> np.ndarray:
+            return self.belief_threshold(t) / 2
+
+        def loss(t: np.ndarray, _: np.ndarray) -> np.ndarray:
+            return self._spent(t)
+
+        law = law_of(self.ddm())
+        whole = np.zeros(2), np.full(2, math.inf), np.arange(2), np.zeros(2, dtype=np.int64)
+        gains, losses = (np.exp(law.log_mass(*whole, weight)).sum() for weight in (gain, loss))
+        return float(gains - losses)
 
     @property
     def regret(self) -> float:
@@ -141,11 +145,13 @@ class UncertainDifference(Problem):
     def ddm(self, drift: ArrayLike | None = None, **options: Any) -> DDM:
         """The agent's behaviour, at the true difference `drift`, or else over its prior.
 
-        `options` go to `DDM`: `delay`, `lapse`, `lapse_window`, `drift_sd`.
+        `options` go to `DDM`. A `start` or `noise` among them replaces the problem's.
         """
         if drift is None:
             drift, options = self.prior_gap, {"drift_sd": self._spread, **options}
-        return DDM(self.boundary, drift=drift, noise=self.noise, start=self.start, **options)
+        return DDM(
+            self.boundary, drift=drift, **{"noise": self.noise, "start": self.start} | options
+        )
 
     @property
     def _spread(self) -> float:
@@ -166,10 +172,12 @@ class UncertainDifference(Problem):
         return np.minimum(costs, 1e100)
 
     def _spent(self, times: np.ndarray) -> np.ndarray:
-        """The cost up to each of the rising, closely spaced `times`."""
+        """The cost up to each of `times`."""
+        ends = np.union1d(times, np.linspace(0, times.max(initial=0), 200))
         nodes, weights = leggauss(4)
-        half = np.diff(times, prepend=0)[:, None] / 2
-        return np.cumsum((half * self._flow(times[:, None] + half * (nodes - 1))) @ weights)
+        half = np.diff(ends, prepend=0)[:, None] / 2
+        costs = self._flow(np.maximum(ends[:, None] + half * (nodes - 1), 0))
+        return np.cumsum((half * costs) @ weights)[np.searchsorted(ends, times)]
 
 
 @dataclass(frozen=True)
@@ -226,14 +234,16 @@ class CertainDifference(Problem):
     def regret(self) -> float:
         return self.difference / 2 - self.value
 
-    def ddm(self, drift: ArrayLike | None = None, **options: Any) -> DDM:
+    def ddm(self, drift: ArrayLike | Stages | None = None, **options: Any) -> DDM:
         """The agent's behaviour, at the true difference `drift`, or else over its prior.
 
-        `options` go to `DDM`: `delay`, `lapse`, `lapse_window`, `drift_sd`.
+        `options` go to `DDM`. A `start` or `noise` among them replaces the problem's.
         """
         if drift is None:
             drift, options = self.difference, {"flip": 1 - self.prior, **options}
-        return DDM(self.boundary, drift=drift, noise=self.noise, start=self.start, **options)
+        return DDM(
+            self.boundary, drift=drift, **{"noise": self.noise, "start": self.start} | options
+        )
 
     @property
     def _prior_odds(self) -> float:

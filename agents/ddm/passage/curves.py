@@ -5,7 +5,8 @@ A curve is measured in natural units, in which the evidence has unit noise.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -72,8 +73,19 @@ class Curve:
     def closes(self) -> bool:
         return bool(self.cells[-1, POWERS] == 0)
 
+    def scaled(self, gain: float) -> "Curve":
+        """The curve with every height multiplied by `gain`."""
+        return self if gain == 1 else _scaled(self, float(gain))
+
     def __call__(self, times: np.ndarray) -> np.ndarray:
         return _heights(self.cells, np.ravel(times)).reshape(np.shape(times))
+
+
+@lru_cache(maxsize=64)
+def _scaled(curve: Curve, gain: float) -> Curve:
+    cells = curve.cells.copy()
+    cells[:, CONCAVITY:] *= gain
+    return replace(curve, cells=cells)
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,10 @@ import numpy as np
 
 from beliefsim.simulator.kernels import Word, expm1, kernel, uniform_pair
 
-from .law import BOTH_SIDES, Passage, Spread
+from .law import Passage
 from .walk import ONE
 
+_BOTH_SIDES = np.array([0, 1])
 _SPLIT = 24  # bins to each interval on which the density is smooth
 _TILT = 0.25  # the largest logarithm of Girsanov's factor, so most draws are kept
 _BLOCK = 256
@@ -24,31 +25,32 @@ _BEFORE, _SLOPE = range(2)
 
 
 class Tables:
-    """The distribution of a passage at the drifts ±(`least` + k·`spacing`) that `rungs` names."""
+    """The distribution of a passage at the drifts ±(`least` + k·`spacing`) that `indices` names."""
 
     def __init__(
-        self, passage: Passage, edges: np.ndarray, least: float, spacing: float, rungs: np.ndarray
+        self, passage: Passage, edges: np.ndarray, least: float, spacing: float, indices: np.ndarray
     ) -> None:
-        self.least, self.spacing, self.lowest = least, spacing, int(rungs[0])
-        self.drifts = np.where(rungs < 0, (rungs + 1) * spacing - least, rungs * spacing + least)
+        self.least, self.spacing, self.lowest = least, spacing, int(indices[0])
+        self.drifts = np.where(
+            indices < 0, (indices + 1) * spacing - least, indices * spacing + least
+        )
         edges = np.interp(
             np.arange((len(edges) - 1) * _SPLIT + 1) / _SPLIT, range(len(edges)), edges
         )
-        start, length, sides = edges[:-1], np.diff(edges), BOTH_SIDES[:, None]
+        start, length, sides = edges[:-1], np.diff(edges), _BOTH_SIDES[:, None]
         gauss = start + length * (0.5 + np.array([-1, 1])[:, None, None] / math.sqrt(12))
-        moved = passage.flux(gauss, sides)[1]
+        flux, moved = passage.flux(gauss, sides)
         growth = (moved[1] - moved[0]) * math.sqrt(3)
         columns = np.broadcast_arrays(start, length, sides, moved.mean(axis=0) - growth / 2, growth)
         self.bins = np.stack(columns, axis=-1).reshape(-1, len(columns))
-        density = np.exp(
-            passage.log_density(gauss, sides, self.drifts[:, None, None, None], Spread())
-        )
+        miss = moved - self.drifts[:, None, None, None] * gauss
+        density = np.exp(flux - miss**2 / (2 * gauss)) / np.sqrt(gauss)
         total = density.sum(axis=1)
         slope = math.sqrt(3) * (density[:, 1] - density[:, 0]) / (total + 1e-300)
-        cumulative = np.cumsum((total * length).reshape(len(rungs), -1), axis=1)
-        self.rows = np.zeros((len(rungs), len(self.bins) + 1, 2))
+        cumulative = np.cumsum((total * length).reshape(len(indices), -1), axis=1)
+        self.rows = np.zeros((len(indices), len(self.bins) + 1, 2))
         self.rows[:, 1:, _BEFORE] = cumulative / cumulative[:, -1:]
-        self.rows[:, :-1, _SLOPE] = np.clip(slope, -1, 1).reshape(len(rungs), -1)
+        self.rows[:, :-1, _SLOPE] = np.clip(slope, -1, 1).reshape(len(indices), -1)
         marks = np.arange(2048) / 2048
         guide = [np.searchsorted(row[1:, _BEFORE], marks, "right") for row in self.rows]
         self.guide = np.array(guide, dtype=np.int32)
@@ -60,9 +62,9 @@ class Tables:
         if passage.closing == passage.solved:
             return None
         least = max(low, -high, 0.0)
-        edges = passage.edges([low, high], Spread())
-        spacing = _TILT / abs(passage.flux(edges[:, None], BOTH_SIDES)[1]).max()
-        first, last = _rung(low, least, spacing), _rung(high, least, spacing)
+        edges = passage.edges(float(max(-low, high)))
+        spacing = _TILT / abs(passage.flux(edges[:, None], _BOTH_SIDES)[1]).max()
+        first, last = _grid_index(low, least, spacing), _grid_index(high, least, spacing)
         if (last - first + 1) * len(edges) * _SPLIT > min(4 * n, 2e6):
             return None
         return cls(passage, edges, least, spacing, np.arange(first, last + 1))
@@ -71,10 +73,10 @@ class Tables:
         self,
         drifts: np.ndarray,
         key: Word,
-        start: int,
-        stop: int,
         times: np.ndarray,
         sides: np.ndarray,
+        start: int,
+        stop: int,
     ) -> None:
         """Fill `times` and `sides` from `start` to `stop`. One drift serves for all."""
         tables = self.bins, self.rows, self.guide
@@ -86,7 +88,7 @@ class Tables:
 
 
 @kernel(inline=True)
-def _rung(drift: float, least: float, spacing: float) -> int:
+def _grid_index(drift: float, least: float, spacing: float) -> int:
     steps = int((abs(drift) - least) / spacing)
     return -1 - steps if drift < 0 else steps
 
@@ -138,7 +140,7 @@ def _draw_each(
     sides: np.ndarray,
 ) -> None:
     for i in range(start, stop):
-        table = _rung(drifts[i], least, spacing) - lowest
+        table = _grid_index(drifts[i], least, spacing) - lowest
         extra, attempt = drifts[i] - grid[table], Word(0)
         while True:
             u, keep = uniform_pair(key, Word(i), attempt)

@@ -1,33 +1,19 @@
 """The law of first passage through a curve, at any drift, in natural units."""
 
 import math
-from functools import lru_cache, reduce
-from typing import Any, NamedTuple
+from functools import lru_cache
 
 import numpy as np
 from numpy.polynomial.legendre import leggauss
 
-from beliefsim.simulator.kernels import kernel
+from beliefsim.simulator.kernels import kernel, log
 
 from .curves import DECAY, HIGH, LOW, Curve, curve_at, height_and_slope, locate
 from .volterra import MOST_PANELS, panel_value, solve
 
-BOTH_SIDES = np.array([0, 1])
+MOST_EDGES = 200_000
 
-_NODES, _WEIGHTS = leggauss(8)
 _FEW_NODES, _FEW_WEIGHTS = leggauss(3)
-_MOST_EDGES = 200_000
-
-
-class Spread(NamedTuple):
-    """How a trial's drift varies: by a normal deviate, and then by a chance of changing sign."""
-
-    deviation: float = 0.0
-    flip: float = 0.0
-
-    def signs(self) -> list[tuple[int, float]]:
-        """The signs that a drift can take on, with their chances."""
-        return [(sign, p) for sign, p in ((1, 1 - self.flip), (-1, self.flip)) if p]
 
 
 class Passage:
@@ -51,86 +37,35 @@ class Passage:
             )
         self.solved = self.panels[-1, HIGH] if len(self.panels) else 0.0
 
-    def flux(self, t: Any, side: Any) -> tuple[np.ndarray, np.ndarray]:
+    def flux(self, t: np.ndarray, side: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The logarithm of q(t) / t, and how far the evidence has moved if it stops there."""
-        shape = np.broadcast(t, side).shape
+        if t.shape != side.shape:
+            shape = np.broadcast(t, side).shape
+            t, side = np.full(shape, t), np.full(shape, side)
         where = self.curve.cells, self.origin, self.start, self.panels
-        points = np.full(shape, t, dtype=float).ravel(), np.full(shape, side).ravel()
-        flux, moved = _flux(*where, self.closing, *points)
-        return flux.reshape(shape), moved.reshape(shape)
+        flux, moved = _flux(*where, self.closing, t.ravel(), side.ravel())
+        return flux.reshape(t.shape), moved.reshape(t.shape)
 
-    def log_density(self, t: Any, side: Any, drift: Any, spread: Spread) -> np.ndarray:
-        """The log-density of stopping at `t` on `side`. The first three arguments broadcast."""
-        flux, moved = self.flux(t, side)
-        t = np.minimum(np.maximum(t, 1e-100), 1e100)
-        variance = t + (spread.deviation * t) ** 2
-        with np.errstate(over="ignore"):
-            free = [
-                math.log(chance) - (moved - sign * drift * t) ** 2 / (2 * variance)
-                for sign, chance in spread.signs()
-            ]
-        return flux - np.log(2 * math.pi * variance) / 2 + reduce(np.logaddexp, free)
+    def edges(self, fastest: float, stride: float = 1.0) -> np.ndarray:
+        """Times that cover all the density, with it smooth between them at drifts to `fastest`.
 
-    def edges(self, drift: Any, spread: Spread) -> np.ndarray:
-        """Times that cover all the density, with it smooth between them at each drift."""
-        fastest = float(np.max(np.abs(drift), initial=0)) + 9 * spread.deviation
+        A `stride` of 2 makes the steps about twice as long.
+        """
         where = self.curve.cells, self.origin, self.start, self.panels
-        edges = _edges(*where, self.horizon, fastest)
-        if len(edges) == _MOST_EDGES:
-            raise ValueError(
-                "The noise is too small beside the drift and the boundary: "
-                "drift × boundary / noise² must be below about 10⁹."
-            )
-        return edges
-
-    def masses(
-        self, low: np.ndarray, high: np.ndarray, drift: Any, spread: Spread
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Quadrature: the times (interval, node, 1), and their masses (interval, node, side)."""
-        half = (high - low)[:, None, None] / 2
-        times = low[:, None, None] + half * (_NODES[:, None] + 1)
-        density = np.exp(self.log_density(times, BOTH_SIDES, drift, spread))
-        return times, density * (half * _WEIGHTS[:, None])
-
-    def law(
-        self, edges: np.ndarray, drifts: np.ndarray, spread: Spread
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """`masses` between `edges` for each drift, and those left at `closing` (drift, side)."""
-        times, masses = self.masses(edges[:-1], edges[1:], drifts[:, None, None, None], spread)
-        left = np.zeros((len(drifts), 2))
-        if self.closing == 0:
-            left[:, int(self.start > 0)] = 1
-        elif self.closing == self.solved:
-            for sign, chance in spread.signs():
-                left[:, 1] += chance * self._closing_above(edges, sign * drifts, spread.deviation)
-            left[:, 0] = 1 - masses.sum(axis=(1, 2, 3)) - left[:, 1]
-            left = np.maximum(left, 0)
-        total = masses.sum(axis=(1, 2, 3)) + left.sum(axis=1)
-        if not np.all(abs(total - 1) < 1e-4):
-            raise ValueError(
-                "The boundary changes too sharply, beside the noise, for its density to be "
-                "computed. Give a smoother function."
-            )
-        return times, masses, left
-
-    def _closing_above(self, edges: np.ndarray, drifts: np.ndarray, deviation: float) -> np.ndarray:
-        """The mass above zero at `closing`: that of free paths, less those that had stopped."""
-        from scipy.special import ndtr
-
-        def above(t: Any, moved: Any, drift: np.ndarray) -> np.ndarray:
-            doubt = deviation**2 / (1 + deviation**2 * t)
-            rest = np.maximum(self.closing - t, 1e-300)
-            mean = self.start + moved + (drift + doubt * (moved - drift * t)) * rest
-            return ndtr(mean / np.sqrt(rest + doubt * rest**2))
-
-        drift = drifts[:, None, None, None]
-        times, masses = self.masses(edges[:-1], edges[1:], drift, Spread(deviation))
-        stopped = masses * above(times, self.flux(times, BOTH_SIDES)[1], drift)
-        return above(0.0, 0.0, drifts) - stopped.sum(axis=(1, 2, 3))
+        return checked_edges(_edges(*where, self.horizon, fastest, stride))
 
 
 # A fit varies the drift and the delay far more often than the shape of the boundary.
-passage = lru_cache(maxsize=16)(Passage)
+passage = lru_cache(maxsize=128)(Passage)
+
+
+def checked_edges(edges: np.ndarray) -> np.ndarray:
+    if len(edges) == MOST_EDGES:
+        raise ValueError(
+            "The noise is too small beside the drift and the boundary: "
+            "drift × boundary / noise² must be below about 10⁹."
+        )
+    return edges
 
 
 @kernel
@@ -167,7 +102,7 @@ def _flux(
     times: np.ndarray,
     sides: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    flux, moved = np.empty(len(times)), np.empty(len(times))
+    flux, moved, ratio = np.zeros(len(times)), np.empty(len(times)), np.ones(len(times))
     cell = panel = 0
     last, last_slope = curve_at(cells, origin + (panels[-1, HIGH] if len(panels) else 0.0))
     for i in range(len(times)):
@@ -185,7 +120,7 @@ def _flux(
         q = max(panel_value(panels, panel, sides[i], end), 1e-20 * b)
         moved[i] = sign * b - start
         if t == end:
-            flux[i] = math.log(q / t)
+            ratio[i] = q / t
             continue
         # The far tail follows the slowest mode, from where the panels end.
         growth = t * last / (end * b)
@@ -195,6 +130,8 @@ def _flux(
             - _exponent(end, last, last_slope, sign * start)
             - (DECAY * (t - end) / b**2 if len(cells) == 1 else _decay(cells, origin, end, t))
         )
+    for i in range(len(times)):  # apart, so that it vectorises
+        flux[i] += log(ratio[i])
     return flux, moved
 
 
@@ -206,15 +143,16 @@ def _edges(
     panels: np.ndarray,
     horizon: float,
     fastest: float,
+    stride: float,
 ) -> np.ndarray:
-    edges = np.empty(_MOST_EDGES)
+    edges = np.empty(MOST_EDGES)
     edges[0] = 0.0
     count, decay = 1, 0.0
     gap = curve_at(cells, origin)[0] - abs(start)
-    t = min(gap * gap / 400, gap / (4 * fastest + 1e-300), horizon)
+    t = min((stride * gap) ** 2 / 400, gap / (4 * fastest + 1e-300), horizon)
     if len(panels):
-        t = min(t, panels[0, HIGH] / 16)
-    while edges[count - 1] < horizon and decay < 24 and count < _MOST_EDGES:
+        t = min(t, panels[0, HIGH] * stride**3 / 16)
+    while edges[count - 1] < horizon and decay < 24 and count < MOST_EDGES:
         edges[count] = t
         count += 1
         b, slope = curve_at(cells, origin + t)
@@ -224,10 +162,15 @@ def _edges(
             spare = (distance - fastest * t) / root - 8
             near = 1.5 * root / (abs(slope - distance / t) + 1e-300)
             step = min(step, max(near, spare * root / (2 * (abs(slope) + fastest + distance / t))))
-        end = panels[locate(panels, t), HIGH]
+        panel = locate(panels, t)
+        end = panels[panel, HIGH]
         if t >= end:
             step = min(step, 1.5 * b * b, max(0.3 * b / (abs(slope) + 1e-300), 1e-9 * t))
-            decay += DECAY * step / (b * b)
+            decay += DECAY * stride * step / (b * b)
             end = horizon
-        t = min(t + step, end)
+        elif stride > 1:  # steps need not stop where panels do, but are no longer than they are
+            following = min(panel + 1, len(panels) - 1)
+            share = (t - panels[panel, LOW]) / (end - panels[panel, LOW])
+            end = min(end + share * (panels[following, HIGH] - panels[following, LOW]), horizon)
+        t = min(t + stride * step, end)
     return edges[:count].copy()

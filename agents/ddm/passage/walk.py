@@ -19,19 +19,19 @@ FILLING = Word(2**27)
 ONE, TWO, THREE = Word(1), Word(2), Word(3)
 NEVER = np.empty(0)
 
-_ARRIVED = 1e-8
-_WIDTH = 5.6  # standard deviations of a step that it takes to touch both boundaries
+ARRIVED = 1e-8
+WIDTH = 5.6  # standard deviations of a step that it takes to touch both boundaries
 
 
 @kernel(inline=True)
-def _touches(before: float, after: float, duration: float) -> float:
+def touches(before: float, after: float, duration: float) -> float:
     """The chance that a Brownian bridge between these distances from a line touches it."""
     exponent = 2 * before * after
     return math.exp(-exponent / duration) if exponent < 37 * duration else 0.0
 
 
 @kernel(inline=True)
-def _touching_time(
+def touching_time(
     before: float, after: float, duration: float, normal: float, uniform: float
 ) -> float:
     """When it first does, by an inverse Gaussian draw (Michael, Schucany and Haas 1976)."""
@@ -76,8 +76,8 @@ def _between(
         across = share * after * math.sqrt(max(1 - cosine * cosine, 0.0)) + deviation * n2
         distance = math.sqrt(along * along + across * across + (deviation * n3) ** 2)
         other = 2 * line - distance
-        early = _touches(2 * b - before, other, share * duration)
-        late = _touches(other, 2 * end_b - after, (1 - share) * duration)
+        early = touches(2 * b - before, other, share * duration)
+        late = touches(other, 2 * end_b - after, (1 - share) * duration)
         if other > 0 and keep < (1 - early) * (1 - late):
             return sign * (line - distance), draw
 
@@ -105,10 +105,10 @@ def walk(
         b, slope = height_and_slope(cells, cell, origin + t)
         b, slope = gain * b, gain * slope
         gap = b - abs(x)
-        if not gap > 0 or gap * gap < _ARRIVED**2 * min(b * b, t):
+        if not gap > 0 or gap * gap < ARRIVED**2 * min(b * b, t):
             break
         room, hurry = 2 * b + gap, abs(drift) + 6 * max(-slope, 0.0)
-        step = (2 * room / (_WIDTH + math.sqrt(_WIDTH**2 + 4 * hurry * room))) ** 2
+        step = (2 * room / (WIDTH + math.sqrt(WIDTH**2 + 4 * hurry * room))) ** 2
         rest = max(cells[cell, HIGH] - origin - t, 1e-300)
         step, bend = min(step, rest), gain * cells[cell, CONCAVITY]
         while 2 * bend * step * step > gap and bend * bend * step**3 > 1:
@@ -119,12 +119,12 @@ def walk(
         draw += TWO
         end, end_b = x + drift * step + math.sqrt(step) * move, b + slope * step
         sign = 0.0
-        if touch < _touches(b - x, end_b - end, step):
+        if touch < touches(b - x, end_b - end, step):
             sign = 1.0
-        elif 1 - touch < _touches(b + x, end_b + end, step):
+        elif 1 - touch < touches(b + x, end_b + end, step):
             sign = -1.0
         if sign:
-            step = _touching_time(b - sign * x, end_b - sign * end, step, normal, uniform)
+            step = touching_time(b - sign * x, end_b - sign * end, step, normal, uniform)
             end_b = b + slope * step
             end = sign * end_b
         later = t + step

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import kstest, kstwo, norm
 
-from beliefsim.agents.ddm import DDM, CertainDifference, Looks, UncertainDifference
+from beliefsim.agents.ddm import DDM, CertainDifference, Looks, Stages, UncertainDifference
 from beliefsim.agents.ddm.rules import stopping
 
 KEY = np.uint64(7)
@@ -20,6 +20,26 @@ MODELS = {
     "spread": DDM(lambda t: 2 / (1 + t), drift=0.5, drift_sd=2, start=-0.3),
     "lapses": DDM(1, drift=1, delay=0.2, lapse=0.1, lapse_window=3),
     "Wald's prior": CertainDifference(0.05, 1, prior=0.7).ddm(),
+}
+
+
+OPTIMAL = UncertainDifference(0.3)
+FLIPS = {"guess": 0.1, "guess_window": (0.1, 0.3), "lapse": 0.05, "lapse_window": 3}
+DELAYS = {"delay": 0.3, "delay_range": 0.4}
+RICHER = {
+    "starts": DDM(1, drift=1, start=0.2, start_range=1.4),
+    "starts, optimal": OPTIMAL.ddm(start_range=1),
+    "delays, falling": DDM(lambda t: 1 / (1 + t), drift=1, **DELAYS),
+    "guesses": OPTIMAL.ddm(1, delay=0.3, **FLIPS),
+    "window": OPTIMAL.ddm(window=(0.25, 0.7), **DELAYS, **FLIPS),
+    "narrow window": DDM(1, drift=1, window=(2, 2.3)),
+    "deadline": DDM(1, drift=0.5, deadline=1, window=(0.3, np.inf), **DELAYS, **FLIPS),
+    "known sign": OPTIMAL.ddm(drift_sign=-1),
+    "stages": DDM(1.2, drift=Stages([3, -4, 0.5], [0.2, 0.5]), noise=1.3, start=-0.2),
+    "stages, spread": DDM(1, drift=Stages([2, -1], [0.3]), drift_sd=1, flip=0.2, **DELAYS),
+    "leak": DDM(1, drift=0.8, leak=2),
+    "strong leak": DDM(0.5, drift=3, leak=12, noise=0.8, start=-0.3),
+    "negative leak": DDM(1, drift=-1, leak=-4, start=0.2, start_range=0.6, flip=0.1, **DELAYS),
 }
 
 
@@ -47,6 +67,46 @@ def test_walked_decisions_follow_the_density(name):
     assert_drawn_from(DDM(model.boundary, drift=model.drift, noise=model.noise), rt, choice)
     heights = np.vectorize(model.boundary)(rt[:99]) if callable(model.boundary) else 1
     assert evidence[:99] == pytest.approx((2 * choice[:99] - 1) * heights)
+
+
+def assert_recorded_by(model, trials):
+    """Kolmogorov–Smirnov at the 0.1 % level, at 150 ranks of each choice, omissions included."""
+    limit = kstwo.isf(0.001, len(trials))
+    assert trials.rt.isna().mean() == pytest.approx(model.omission_probability(), abs=limit)
+    assert trials.rt.isna().equals(trials.choice.isna())
+    for side in (0, 1):
+        times = np.sort(trials.rt[trials.choice == side])
+        ranks = np.linspace(0, len(times) - 1, 150).astype(int)
+        assert abs(model.cdf(times[ranks], side) - ranks / len(trials)).max() < limit
+
+
+@pytest.mark.parametrize("model", RICHER.values(), ids=RICHER)
+def test_samples_of_richer_models_follow_their_densities(model):
+    assert_recorded_by(model, model.sample(100_000, seed=1))
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        {"boundary": [0.6, 1.5]},
+        {"boundary": [OPTIMAL.boundary] * 2},
+        {"boundary": [0.6, 1.5], "leak": [1.5] * 2, "drift_sd": [0] * 2},
+        {"boundary": [1, 1.3], "drift": [([2, -2], [0.2]), ([0, 1, -3], [0.1, 0.5])]},
+    ],
+    ids=["constant", "optimal", "leak", "stages"],
+)
+def test_each_trial_is_drawn_with_its_own_parameters(own):
+    usual = {"drift": [1, -0.5], "drift_sd": [0, 1], "noise": [1, 1.6], "start": [0.2, -0.3]}
+    own = usual | {"delay": [0.2, 0.4], "delay_range": [0.3, 0], "start_range": [0, 0.5]} | own
+    both = {name: pair[0] if pair[0] is pair[1] else pair for name, pair in own.items()}
+    if staged := isinstance(own["drift"][0], tuple):
+        both["drift"] = Stages(*zip(*own["drift"], strict=True))
+    trials = DDM(**both, window=(0.3, 1.5)).sample(100_000, seed=2)
+    for k in (0, 1):
+        alone = {name: pair[k] for name, pair in own.items()}
+        if staged:
+            alone["drift"] = Stages(*alone["drift"])
+        assert_recorded_by(DDM(**alone, window=(0.3, 1.5)), trials[k::2])
 
 
 def test_a_drift_per_trial_repeats_and_each_keeps_its_law():
