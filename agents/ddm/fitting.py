@@ -80,7 +80,7 @@ def fit(
     """
     import pandas as pd
 
-    times, sides = checked_trials(rt, "choice", choice)
+    times, sides = checked_trials(rt, "choice", choice, omissions=True)
     times, sides = times.copy(), sides.copy()
     trials = pd.DataFrame({"rt": times, "choice": sides})
     with warnings.catch_warnings(action="ignore", category=FitWarning):

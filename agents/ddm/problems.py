@@ -149,9 +149,8 @@ class UncertainDifference(Problem):
         """
         if drift is None:
             drift, options = self.prior_gap, {"drift_sd": self._spread, **options}
-        return DDM(
-            self.boundary, drift=drift, **{"noise": self.noise, "start": self.start} | options
-        )
+        options = {"noise": self.noise, "start": self.start, **options}
+        return DDM(self.boundary, drift=drift, **options)
 
     @property
     def _spread(self) -> float:
@@ -241,9 +240,8 @@ class CertainDifference(Problem):
         """
         if drift is None:
             drift, options = self.difference, {"flip": 1 - self.prior, **options}
-        return DDM(
-            self.boundary, drift=drift, **{"noise": self.noise, "start": self.start} | options
-        )
+        options = {"noise": self.noise, "start": self.start, **options}
+        return DDM(self.boundary, drift=drift, **options)
 
     @property
     def _prior_odds(self) -> float:

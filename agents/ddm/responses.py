@@ -5,6 +5,7 @@ its density, its mean time and its quantiles.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -76,10 +77,8 @@ class Responses:
         """The log of the chance that a recorded trial is an omission."""
         if not self.omits:
             return np.full(len(trial), -math.inf)
-        first, kind = self.kinds
-        asked, which = np.unique(kind[trial], return_inverse=True)
-        logs = log_total(self._log_masses(self.high, math.inf, first[asked]))
-        return logs[which] - self.log_kept[trial]
+        logs = self._for_each_kind(lambda own: log_total(own._log_masses(self.high, math.inf)))
+        return logs[self.kinds[1][trial]] - self.log_kept[trial]
 
     @cached_property
     def kinds(self) -> tuple[np.ndarray, np.ndarray]:
@@ -97,22 +96,18 @@ class Responses:
         """For each trial, the log of the chance that it is recorded at all."""
         if not self.model.window:
             return np.zeros(self.model.trials)
-        if (interpolated := self._log_kept_by_drift()) is not None:
-            return interpolated
-        first, kind = self.kinds
-        logs = log_total(self._log_masses(self.low, math.inf if self.omits else self.high, first))
+        high = math.inf if self.omits else self.high
+        logs = self._for_each_kind(lambda own: log_total(own._log_masses(self.low, high)))
         if logs.min() == -math.inf:
             raise ValueError(f"No response can fall within window={self.model.window}.")
-        return logs[kind]
+        return logs[self.kinds[1]]
 
     @cached_property
     def log_totals(self) -> np.ndarray:
         """For each kind of trial and side, the log of the mass from `low` to `high`."""
-        first = self.kinds[0]
-        totals = self._log_masses(self.low, self.high, first)
-        whole = totals
+        whole = totals = self._for_each_kind(lambda own: own._log_masses(self.low, self.high))
         if self.model.window or self.omits:
-            whole = self._log_masses(-math.inf, math.inf, first)
+            whole = self._for_each_kind(lambda own: own._log_masses(-math.inf, math.inf))
         if not np.all(abs(log_total(whole)) < 1e-4):
             raise ValueError(
                 "The boundary changes too sharply, beside the noise, for its density to be "
@@ -123,7 +118,7 @@ class Responses:
     @cached_property
     def log_time_totals(self) -> np.ndarray:
         """As `log_totals`, with each response weighted by its time."""
-        return self._log_masses(self.low, self.high, self.kinds[0], timed=True)
+        return self._for_each_kind(lambda own: own._log_masses(self.low, self.high, timed=True))
 
     def probability(self, side: np.ndarray, trial: np.ndarray) -> np.ndarray:
         logs = self.log_totals[self.kinds[1][trial], side] - self.log_kept[trial]
@@ -188,10 +183,9 @@ class Responses:
         logs[spread] -= np.log(high - low)
         return logs
 
-    def _log_masses(
-        self, low: float, high: float, trial: np.ndarray, timed: bool = False
-    ) -> np.ndarray:
-        """`_log_mass` with a row for each trial and a column for each side."""
+    def _log_masses(self, low: float, high: float, timed: bool = False) -> np.ndarray:
+        """`_log_mass` with a row for each kind of trial and a column for each side."""
+        trial = self.kinds[0]
         ends = np.full(2 * len(trial), low), np.full(2 * len(trial), high)
         side = np.arange(2 * len(trial)) % 2
         return self._log_mass(*ends, side, trial.repeat(2), timed).reshape(-1, 2)
@@ -243,21 +237,22 @@ class Responses:
         parts = corners[:, :-1].ravel(), corners[:, 1:].ravel(), side.repeat(3), trial.repeat(3)
         return log_total(self.law.log_mass(*parts, weight).reshape(-1, 3))
 
-    def _log_kept_by_drift(self) -> np.ndarray | None:
-        """`log_kept` by interpolation, if only the drift varies and it takes many values."""
-        drifts = self.model.drift
-        if list(self.model.varying) != ["drift"] or isinstance(drifts, Stages):
-            return None
-        centre, reach = (drifts.max() + drifts.min()) / 2, (drifts.max() - drifts.min()) / 2
+    def _for_each_kind(self, logs_of: "Callable[[Responses], np.ndarray]") -> np.ndarray:
+        """`logs_of(self)`, a row for each kind of trial; interpolated, if they are many drifts."""
+        model, first = self.model, self.kinds[0]
+        if list(model.varying) != ["drift"] or isinstance(model.drift, Stages):
+            return logs_of(self)
+        drifts, boundary = model.drift[first], model.moving_boundary or model.boundary
+        centre, reach = (drifts[-1] + drifts[0]) / 2, (drifts[-1] - drifts[0]) / 2
         for size in (32, 64, 128):
-            if len(self.kinds[0]) <= 1.5 * size:
+            if len(drifts) <= 1.5 * size:
                 break
             x = chebyshev.chebpts1(size)
-            boundary = self.model.moving_boundary or self.model.boundary
-            logs = Responses(
-                replace(self.model, boundary=boundary, drift=centre + reach * x)
-            ).log_kept
+            few = Responses(replace(model, boundary=boundary, drift=centre + reach * x))
+            logs = logs_of(few)[few.kinds[1]]
+            if not np.isfinite(logs).all():
+                break
             terms = np.cos(np.outer(np.arange(size), np.arccos(x))) @ logs * (2 / size)
             if abs(terms[-4:]).max() < 1e-8:
-                return chebyshev.chebval((drifts - centre) / reach, terms) - terms[0] / 2
-        return None
+                return chebyshev.chebval((drifts - centre) / reach, terms).T - terms[0] / 2
+        return logs_of(self)

@@ -97,13 +97,14 @@ class _Draws:
         self.drifts = self._drifts(0.0 if self.stages else self._each(model.drift))
         moving = model.moving_boundary
         self.curve, self.origin = (moving.curve, moving.origin) if moving else (FLAT, 0.0)
-        self.gain = moving.noise / self._each(model.noise) if moving else 1.0
+        self.gain: ByTrial = moving.noise / self._each(model.noise) if moving else 1.0
 
     def responses(self) -> Drawn:
         """Trials as they happen, before any window or deadline."""
         model, drifts = self.model, self.drifts
         rt, choice = np.empty(self.n), np.empty(self.n, dtype=np.int64)
-        key, delay = stream_key(self.seed, "trials"), self._uniform("delays", *self._delay)
+        key = stream_key(self.seed, "trials")
+        delay = self._uniform("delays", model.delay, model.delay_range)
         fill, least_threaded = self._decider(key, rt, choice)
 
         def decide(first: int, stop: int) -> None:
@@ -148,10 +149,6 @@ class _Draws:
         rt, end, noted = walk_walls(start, drifts, begins, leak, Word(key), agent, path)
         times, evidence = path[:, np.arange(points - 1) * noted // (points - 1)]
         return np.append(times, rt), np.append(evidence, end)
-
-    @property
-    def _delay(self) -> tuple[ByTrial, ByTrial]:
-        return self.model.delay, self.model.delay_range
 
     def _decider(self, key: Word, rt: np.ndarray, choice: np.ndarray) -> tuple[partial, int]:
         """What fills a part of `rt` and `choice`, and from how many trials threads pay."""

@@ -160,7 +160,7 @@ class _Scored:
         return np.logaddexp(stops + right, np.where(times <= self.lapse_window, guess, -np.inf))
 
 
-def _responding(parameters: Parameters) -> dict[str, float]:
+def _responding(parameters: Parameters) -> dict[str, Any]:
     return {name: parameters[name] for name in ("delay", "lapse", "lapse_window")}
 
 

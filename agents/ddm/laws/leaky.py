@@ -36,7 +36,7 @@ class Leaky(Walls):
             )
         first, self.kind = distinct([table[DRIFT], self.leaks, table[START]])
         starts = np.where(self.outside, 0, table[START])
-        self.series = [_Series(table[DRIFT, k], self.leaks[k], starts[k]) for k in first]
+        self.series = [_Series(table[DRIFT, k], self.leaks[k], float(starts[k])) for k in first]
 
     @cached_property
     def fastest(self) -> float:

@@ -1,11 +1,12 @@
 """The optimal boundary under a deadline or a cost that varies, by backward induction.
 
-The option value W of a belief X solves an obstacle problem, on a grid that is geometric in X and
-in time, so that the boundary keeps its relative accuracy while it shrinks by orders of magnitude.
+A smooth cost is left to `tracking`. For one with jumps or kinks, the option value W of a belief X
+solves an obstacle problem, on a grid that is geometric in X and in time, so that the boundary keeps
+its relative accuracy while it shrinks by orders of magnitude.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -13,15 +14,15 @@ import numpy as np
 from beliefsim.simulator.kernels import kernel
 
 from ..passage.curves import DECAY, Boundary, Curve, cell_nodes
+from .tracking import Flow, tracked_boundary
 from .universal import REACH, natural_units, universal_curve
-
-Flow = Callable[[np.ndarray], np.ndarray]
 
 _TIME_STEP, _BELIEF_STEP = 0.005, 0.002  # relative
 _LAST_MOMENT = 1e-9  # of the time to the deadline, in which the boundary is taken to be zero
 _SETTLED = 1e6  # the logarithm of the odds against a decision outlasting the horizon
 _MOST_STEPS = 200_000
 _STEEPEST = 300
+_EARLY = 400  # of the times that `_scales` tries, those before the head start
 
 
 def induced_boundary(flow: Flow, sigma0: float, noise: float, deadline: float) -> Boundary:
@@ -32,6 +33,27 @@ def induced_boundary(flow: Flow, sigma0: float, noise: float, deadline: float) -
     head_start = (noise / sigma0) ** 2 / 2  # the prior is worth this much time of evidence
     steady = partial(_steady, flow, head_start, noise, deadline)
     end, pace, lowest = _scales(steady, head_start, noise, deadline)
+    tracked = tracked_boundary(flow, head_start, noise, pace, end, deadline)
+    edges, values = tracked or _on_grid(flow, head_start, noise, deadline, end, pace, lowest)
+    length = values[0, 0]
+    edges, values = edges * (noise / length) ** 2, values / length
+    last = values[-1, -1]
+    if end == deadline:
+        edges[-1], last = deadline / (length / noise) ** 2, 0.0
+    curve = Curve.through(edges, values, last, roughness=1e-8 if tracked else 1e-6)
+    return Boundary(curve, 0.0, length, noise, steady if last else None)
+
+
+def _on_grid(
+    flow: Flow,
+    head_start: float,
+    noise: float,
+    deadline: float,
+    end: float,
+    pace: float,
+    lowest: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The edges of cells, and the boundary at their nodes, from the obstacle problem."""
     times = _refined(_time_grid(min(pace, head_start, end) / 16, end), flow)
     precision = (head_start + times) / noise**2
     floor = min(lowest, math.sqrt(_LAST_MOMENT * end) / noise / precision[-1])
@@ -53,14 +75,7 @@ def induced_boundary(flow: Flow, sigma0: float, noise: float, deadline: float) -
         )
     # The first steps back from the end are coarse, and without a deadline the end is not real.
     kept = times[:-1] <= end * (0.95 if end != deadline else 1 - 100 * _LAST_MOMENT)
-    length = heights[0]
-    times, heights = times[:-1][kept] * (noise / length) ** 2, heights[kept] / length
-    edges, values = _smoothed(times, heights)
-    last = values[-1, -1]
-    if end == deadline:
-        edges[-1], last = deadline * (noise / length) ** 2, 0.0
-    curve = Curve.through(edges, values, last, roughness=1e-6)
-    return Boundary(curve, 0.0, length, noise, steady if last else None)
+    return _smoothed(times[:-1][kept], heights[kept])
 
 
 def _smoothed(times: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -98,20 +113,29 @@ def _scales(
         times = np.append(times[times < deadline], deadline)
     decay, pace, lowest, before = 0.0, math.inf, math.inf, 0.0
     settled = False
-    for part in np.array_split(times, len(times) // 4 + 1):  # a cost may overflow further on
-        for t, height in zip(part, steady(part), strict=True):
-            decay += DECAY * (t - before) * (noise / height) ** 2
-            before, lowest = t, min(lowest, height / (head_start + t))
-            pace = min(pace, t) if decay > 1 else pace
-            if settled:  # one time further on, so that a sudden rise in cost lies well inside
-                return t, pace, lowest
-            settled = decay > _SETTLED
+    for t, height in _ahead(steady, times):
+        decay += DECAY * (t - before) * (noise / height) ** 2
+        before, lowest = t, min(lowest, height / (head_start + t))
+        pace = min(pace, t) if decay > 1 else pace
+        if settled:  # one time further on, so that a sudden rise in cost lies well inside
+            return t, pace, lowest
+        settled = decay > _SETTLED
     if times[-1] != deadline:
         raise ValueError(
             "cost falls so fast that it may be best never to stop. Give a deadline, "
             "or a cost that falls no faster than 1/t."
         )
     return times[-1], pace, lowest
+
+
+def _ahead(steady: Flow, times: np.ndarray) -> Iterator[tuple[float, float]]:
+    """Each time with its height. A cost need be defined only as far as these are read."""
+    for part in np.split(times, range(_EARLY, len(times), 32)):
+        try:
+            heights = steady(part).tolist()
+        except (ValueError, ArithmeticError, LookupError):
+            heights = (steady(np.array([t]))[0] for t in part)
+        yield from zip(part.tolist(), heights, strict=True)
 
 
 def _time_grid(scale: float, end: float) -> np.ndarray:

@@ -23,7 +23,7 @@ REACH = 50.0  # problems may have any log u(0) within ± this
 _FIRST, _LAST = -10.0, 52.0  # the table's range of log u; below it, y = u²/2 to 10⁻¹³
 _ROWS_PER_UNIT = 16
 _STENCIL = 10
-_BDF5 = np.array([137, -300, 300, -200, 75, -12]) / 60
+BDF5 = np.array([137, -300, 300, -200, 75, -12]) / 60  # backward differences of fifth order
 
 
 @cache
@@ -70,6 +70,14 @@ def _log_y(log_u: np.ndarray) -> np.ndarray:
     return np.where(log_u < _FIRST, 2 * log_u - math.log(2), total)
 
 
+def collocation(points: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Chebyshev points from 0 to 1, and the matrices of the first and second derivative there."""
+    nodes = chebyshev.chebpts2(points)
+    slopes = chebyshev.chebval(nodes, chebyshev.chebder(np.eye(points))).T
+    first = 2 * slopes @ np.linalg.inv(chebyshev.chebvander(nodes, points - 1))
+    return (nodes + 1) / 2, first, first @ first
+
+
 def solve_universal(last: float = _LAST, substeps: int = 8, points: int = 56) -> np.ndarray:
     """Rows of log u and log y, by Chebyshev collocation in Y / y and fifth-order steps in log u.
 
@@ -77,13 +85,10 @@ def solve_universal(last: float = _LAST, substeps: int = 8, points: int = 56) ->
     """
     from scipy.optimize import newton
 
-    nodes = chebyshev.chebpts2(points)
-    slopes = chebyshev.chebval(nodes, chebyshev.chebder(np.eye(points))).T
-    first = 2 * slopes @ np.linalg.inv(chebyshev.chebvander(nodes, points - 1))
-    place, identity = (nodes + 1) / 2, np.eye(points)
-    second, stretch = first @ first, place[:, None] * first
+    place, first, second = collocation(points)
+    identity, stretch = np.eye(points), place[:, None] * first
     step = 1 / (_ROWS_PER_UNIT * substeps)
-    weights = _BDF5 / step
+    weights = BDF5 / step
     profiles = deque([1 - place] * 5, maxlen=5)  # newest first
     logs = deque((2 * (_FIRST - k * step) - math.log(2) for k in range(5)), maxlen=5)
 

@@ -156,13 +156,13 @@ def _solve_panel(
                 system[row, own + k] += direct
                 system[row, opposite + k] += crossed
                 power *= _NODES[i]
-    _eliminate(system)
+    eliminate(system)
     for k in range(2 * TERMS):
         panels[current, SIDES + k] = system[k % size, size]
 
 
 @kernel
-def _eliminate(system: np.ndarray) -> None:
+def eliminate(system: np.ndarray) -> None:
     """Gaussian elimination with pivoting, which leaves the solution in the last column."""
     size = len(system)
     for k in range(size):

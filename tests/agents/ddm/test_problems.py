@@ -200,8 +200,35 @@ def test_a_strong_enough_prior_decides_at_once():
 def test_backward_induction_finds_the_universal_curve_for_a_constant_cost(cost, sigma0):
     induced, exact = UncertainDifference(lambda t: cost, sigma0), UncertainDifference(cost, sigma0)
     t = np.append(0, np.geomspace(1e-6, 1e6, 200))
-    assert induced.boundary(t) == pytest.approx(exact.boundary(t), rel=1e-3, abs=0)
+    assert induced.boundary(t) == pytest.approx(exact.boundary(t), rel=2e-6, abs=0)
     assert induced.value == pytest.approx(exact.value, rel=1e-6)
+
+
+def test_a_cost_with_a_jump_gives_the_boundary_of_each_level_far_from_it():
+    stepped = UncertainDifference(lambda t: np.where(t < 30, 0.05, 0.1))
+    expected = [*REFERENCE.boundary([0, 1, 5]), UncertainDifference(0.1).boundary(31)]
+    assert stepped.boundary([0, 1, 5, 31]) == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("deadline", [None, 3])
+@pytest.mark.parametrize("first", [0, 0.002, 0.3])
+def test_the_solvers_for_smooth_and_for_rough_costs_agree(first, deadline):
+    t = np.array([0.05, 0.3, 1, 2, 2.9])
+    smooth = UncertainDifference(lambda t: first + 0.2 * t, deadline=deadline)
+    rough = UncertainDifference(lambda t: first + 0.2 * t + 1e-5 * (t > 1), deadline=deadline)
+    assert smooth.boundary.curve.roughness < rough.boundary.curve.roughness
+    assert smooth.boundary(t) == pytest.approx(rough.boundary(t), rel=1e-3)
+
+
+@pytest.mark.parametrize("deadline", [None, 4])
+def test_the_likelihood_is_smooth_in_a_rising_cost(deadline):
+    def model(slope):
+        problem = UncertainDifference(lambda t: 0.05 + slope * t, deadline=deadline)
+        return problem.ddm(np.resize([-1, 0.5, 2], 900), delay=0.3)
+
+    trials = model(0.1).sample(900, seed=1)
+    heights = [model(0.1 + k * 1e-6).logpdf(trials.rt, trials.choice).sum() for k in range(8)]
+    assert abs(np.diff(heights, 3)).max() < 1e-8
 
 
 @pytest.mark.parametrize("growth", [0, 0.1])
