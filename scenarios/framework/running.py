@@ -33,8 +33,7 @@ class Request:
 
 def simulate(build: Callable[..., Simulation], request: Request) -> Outcome:
     """Run it, and save the results or the study if there is a folder."""
-    from beliefsim.simulator import sweep
-    from beliefsim.simulator.kernels.decorator import digest, file_digest
+    from beliefsim.simulator import Folder, sweep
 
     fixed, grid, seed, study = request.fixed, request.grid, request.seed, None
     points = [dict(zip(grid, levels, strict=True)) for levels in product(*grid.values())]
@@ -42,7 +41,6 @@ def simulate(build: Callable[..., Simulation], request: Request) -> Outcome:
         # A bad value should fail now and not in every run, and notes on data are taken here.
         for point in points:
             _built(build, seed=seed, **fixed, **point)
-        files = [file_digest(str(value)) for value in fixed.values() if isinstance(value, Path)]
         study = sweep(
             partial(_without_notes, build, **fixed),
             grid,
@@ -51,13 +49,15 @@ def simulate(build: Callable[..., Simulation], request: Request) -> Outcome:
             workers=request.workers,
             out=request.out,
             # The same command goes on with its runs; one with other options or data starts afresh.
-            name=digest(request.command, fixed, list(grid), seed, files),
+            name=(request.command, fixed, list(grid), seed),
         )
         seed = study.seed
     first = fixed | points[0]
     sim = _built(build, seed=seed, **first)
     outcome = Outcome(sim, sim.run(), first, study)
     if request.out and study is None:
+        if Folder(request.out).saved == "study":  # a command replaces an earlier command's study
+            Folder(request.out).clear_report()
         outcome.results.save(request.out)
     return outcome
 

@@ -72,14 +72,15 @@ class Scenario:
 
     def _run(self, /, **values: Any) -> None:
         from beliefsim.simulator import Folder
-        from beliefsim.simulator.results.results import FILES
 
         analyse = self.analyse if values.get("data") is not None else None
         out = values["out"]
         with plain_messages() as notes:
             arguments = _arguments(analyse or self.build, values, analysing=analyse is not None)
             if out:
-                Folder(out).check([_REPORT, *FILES])
+                is_study = values["vary"] or values["replications"]
+                Folder(out).check_save("study" if is_study else "results")
+                Folder(out).check([_REPORT])
             if analyse:
                 findings = analyse(**arguments)
             else:
@@ -126,10 +127,7 @@ def _arguments(
 def _write(out: Path, findings: Findings, page: bytes, simulated: bool) -> None:
     from beliefsim.simulator import Folder
 
-    folder = Folder(out)
-    if not simulated:
-        folder.replace_all({})
-    for name, table in findings.tables.items():
-        if not (simulated and name == "summary"):  # which is saved already
-            folder.write_table(f"{name}.csv", table)
-    folder.write_bytes(_REPORT, page)
+    tables = {f"{name}.csv": table for name, table in findings.tables.items()}
+    if simulated:
+        del tables["summary.csv"]  # which is saved already
+    Folder(out).write_report({**tables, _REPORT: page}, alone=not simulated)
