@@ -7,7 +7,7 @@ import types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Annotated, Any, ClassVar, Final, Union, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Final, Union, cast, get_args, get_origin
 
 import numpy as np
 
@@ -34,16 +34,21 @@ DiscountFactor = Annotated[float, BELOW_ONE]
 
 _TRUTH = Check("true or false", lambda x: (x == 0) | (x == 1))
 _ANY = Check("a number", lambda x: True)
-_OF_KIND = {float: (), int: (WHOLE,), bool: (_TRUTH,)}
+_OF_KIND: dict[object, tuple[Check, ...]] = {float: (), int: (WHOLE,), bool: (_TRUTH,)}
 
 
 @dataclass(frozen=True)
 class Field:
-    """One annotated attribute. `kind` is float, int, bool, `np.ndarray`, `SETTING` or object."""
+    """One annotated attribute. `kind` is float, int, bool, `np.ndarray`, `SETTING` or object.
+
+    >>> Field("Reader", "cost", float, checks=(POSITIVE,)).accept(-1)
+    Traceback (most recent call last):
+    ValueError: Reader.cost must be positive and finite, but is -1.
+    """
 
     owner: str
     name: str
-    kind: Any
+    kind: type | str
     default: Any = REQUIRED
     checks: tuple[Check, ...] = ()
     optional: bool = False
@@ -62,7 +67,7 @@ class Field:
         if isinstance(value, float | int) or np.ndim(value) == 0:
             for check in self._checks():
                 value = check.number(str(self), value)
-            return self.kind(value)
+            return cast(type, self.kind)(value)
         array = as_floats(str(self), value).copy()
         if array.ndim != 1:
             raise ValueError(f"{self} must be a flat array, but has shape {array.shape}.")

@@ -196,12 +196,13 @@ def _real_function(function: Any, code: Code, *values: Value) -> Value:
     if function is math.sqrt:
         code.fail_if(xs[0] < 0.0, ValueError, outside)
         return result
-    numbers = reduce(operator.and_, [~_is_nan(x) for x in xs])
-    code.fail_if(numbers & _is_nan(result), ValueError, outside)
-    infinite = reduce(operator.and_, map(_is_finite, xs)) & abs(result).equals(math.inf)
-    if function in _WITH_POLES:
-        code.fail_if(infinite & _WITH_POLES[function](xs[0]), ValueError, outside)
-    code.fail_if(infinite, OverflowError, f"math range error in {name}")
+    with code.rarely(~_is_finite(result)):
+        numbers = reduce(operator.and_, [~_is_nan(x) for x in xs])
+        code.fail_if(numbers & _is_nan(result), ValueError, outside)
+        infinite = reduce(operator.and_, map(_is_finite, xs)) & abs(result).equals(math.inf)
+        if function in _WITH_POLES:
+            code.fail_if(infinite & _WITH_POLES[function](xs[0]), ValueError, outside)
+        code.fail_if(infinite, OverflowError, f"math range error in {name}")
     return result
 
 
@@ -263,12 +264,13 @@ def _extreme(beats: Any, function: Any, code: Code, *values: Value) -> Value:
     return best
 
 
-_REAL = "acos acosh asin atanh cos cosh exp exp2 expm1 gamma lgamma log10 log1p log2 pow sin sinh"
+_REAL = (
+    *(math.sqrt, math.pow, math.exp, math.exp2, math.expm1, math.log10, math.log1p, math.log2),
+    *(math.sin, math.cos, math.tan, math.asin, math.acos, math.sinh, math.cosh),
+    *(math.acosh, math.atanh, math.gamma, math.lgamma),
+)
 _FUNCTIONS: dict[Any, Callable[..., Value]] = {
-    **{
-        getattr(math, name): partial(_real_function, getattr(math, name))
-        for name in [*_REAL.split(), "sqrt", "tan"]
-    },
+    **{f: partial(_real_function, f) for f in _REAL},
     **{f: partial(_to_integer, f) for f in (int, math.ceil, math.floor, math.trunc)},
     **{f: partial(_operate, f) for f in (abs, divmod)},
     float: lambda code, x: _float(x),
@@ -277,7 +279,6 @@ _FUNCTIONS: dict[Any, Callable[..., Value]] = {
     pow: partial(_operate, operator.pow),
     range: _range,
     round: _round,
-    math.cbrt: partial(_real_function, np.cbrt),
     math.fmod: partial(_real_function, np.fmod),
     math.gcd: _gcd,
     math.hypot: _hypot,

@@ -7,6 +7,7 @@ numba compile a function for each.
 
 import operator
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from typing import Any
 
@@ -177,6 +178,12 @@ class Code:
             return Value(self, types.boolean)
         place = self.builder.inttoptr(cgutils.intp_t(address), cgutils.voidptr_t)
         return Value(self, types.int8, self.builder.load_atomic(place, "monotonic", 1)) > 0
+
+    def rarely(self, condition: Value) -> AbstractContextManager[None]:
+        """A branch for checks, in a loop that a library call keeps from vectorising anyway."""
+        if self.builder is None:
+            return nullcontext()
+        return cgutils.if_unlikely(self.builder, condition.register)
 
     def fail_if(self, condition: Value, error: type[Exception], message: str) -> None:
         """Raise the error, now or at the end of the stage. What follows must be safe either way."""

@@ -57,6 +57,13 @@ def isqrt(n: int) -> int:
     return root - 1 if root * root > n else root
 
 
+def cbrt(x: float) -> float:
+    if x == 0 or math.isinf(x):
+        return float(x)
+    root = math.copysign(abs(x) ** (1 / 3), x)
+    return root - (root - x / root**2) / 3  # Newton's step mends the rounding of 1/3
+
+
 def modf(x: float) -> tuple[float, float]:
     fraction = math.copysign(0.0, x) if math.isinf(x) else math.fmod(x, 1.0)
     return fraction, math.copysign(x - fraction, x)
@@ -79,6 +86,7 @@ def dist(p: Sequence[float], q: Sequence[float]) -> float:
 
 
 STAND_INS: dict[object, Callable[..., Any]] = {
+    math.cbrt: cbrt,
     math.comb: comb,
     math.dist: dist,
     math.factorial: factorial,

@@ -38,13 +38,21 @@ def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
 
 @kernel(inline=True)
 def whole(x: float) -> np.uint64:
-    """A whole float in [0, 2⁵²) as an unsigned integer."""
+    """A whole float in [0, 2⁵²) as an unsigned integer.
+
+    >>> whole(3.0)
+    3
+    """
     return bits(x + 2.0**52) & _MANTISSA
 
 
 @kernel(inline=True)
 def log(x: float) -> float:
-    """The logarithm of a positive, normal float."""
+    """The logarithm of a positive, normal float.
+
+    >>> round(log(2.0), 6)
+    0.693147
+    """
     word = bits(x) + (_ONE - _ROOT_HALF)
     exponent = from_bits((word >> _SHIFT) | _TWO_52) - (2.0**52 + 1023)
     m = from_bits((word & _MANTISSA) + _ROOT_HALF)
@@ -54,7 +62,11 @@ def log(x: float) -> float:
 
 @kernel(inline=True)
 def expm1(x: float) -> float:
-    """exp(x) − 1, for x ≤ 0."""
+    """exp(x) − 1, for x ≤ 0.
+
+    >>> round(expm1(-1.0), 6)
+    -0.632121
+    """
     x = max(x, -700.0)
     rounded = fma(x, 1 / _LN2, _ROUNDER)
     k = rounded - _ROUNDER
@@ -65,6 +77,10 @@ def expm1(x: float) -> float:
 
 @kernel(inline=True)
 def cos_sin(angle: float) -> tuple[float, float]:
-    """The cosine and sine of an angle within ±π/4, to 10⁻¹¹: far finer than a random one."""
+    """The cosine and sine of an angle within ±π/4, to 10⁻¹¹: far finer than a random one.
+
+    >>> round(cos_sin(math.pi / 6)[1], 6)
+    0.5
+    """
     square = angle * angle
     return fma(square, _polynomial(_COSINE, square), 1.0), angle * _polynomial(_SINE, square)

@@ -1,4 +1,17 @@
-"""Machine operations for kernels, declared here so that importing them loads no numba."""
+"""Machine operations for kernels, declared here so that importing them loads no numba.
+
+>>> import numpy as np
+>>> from beliefsim.simulator.kernels import kernel
+>>> @kernel
+... def double_positives(address, size):
+...     numbers = as_vector(pointer(address), size)
+...     for i in range(len(numbers)):
+...         numbers[i] = pick(numbers[i] > 0, 2 * numbers[i], 0.0)
+>>> values = np.array([1.0, 2.0, -3.0])
+>>> double_positives(values.ctypes.data, 3)
+>>> values
+array([2., 4., 0.])
+"""
 
 from typing import Any
 

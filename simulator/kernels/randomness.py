@@ -25,7 +25,11 @@ _ONE = np.float64(1.0).view(Word)
 
 
 def checked_seed(seed: object) -> int:
-    """The seed as an int, or a fresh one for `None`."""
+    """The seed as an int, or a fresh one for `None`.
+
+    >>> checked_seed(np.int64(7))
+    7
+    """
     if seed is None:
         return secrets.randbits(52)  # still exact where a table stores it as a float
     if isinstance(seed, bool) or not isinstance(seed, Integral):
@@ -36,19 +40,31 @@ def checked_seed(seed: object) -> int:
 
 
 def stream_key(seed: int, *labels: str | int) -> Word:
-    """The key of the independent stream that the labels name."""
+    """The key of the independent stream that the labels name.
+
+    >>> bool(stream_key(1, "signals") == stream_key(1, "signals") != stream_key(1, "shocks"))
+    True
+    """
     text = repr((seed, *labels)).encode()
     return Word(int.from_bytes(hashlib.blake2b(text, digest_size=8).digest(), "little"))
 
 
 def generator(seed: int, *labels: str | int) -> np.random.Generator:
-    """A NumPy generator for the stream that the labels name."""
+    """A NumPy generator for the stream that the labels name.
+
+    >>> generator(1, "shocks").random() == generator(1, "shocks").random()
+    True
+    """
     return np.random.default_rng(int(stream_key(seed, *labels)))
 
 
 @kernel(inline=True)
 def philox(key: Word, first: Word, second: Word) -> tuple[Word, Word]:
-    """128 random bits. Each 64-bit word holds two of Philox's, the earlier in its low half."""
+    """128 random bits. Each 64-bit word holds two of Philox's, the earlier in its low half.
+
+    >>> hex(philox(Word(0), Word(0), Word(0))[0])
+    '0xe169c58d6627e8d5'
+    """
     k0, k1 = key & _LOW, key >> _HALF
     a, b, c, d = first, first >> _HALF, second, second >> _HALF
     for _ in range(10):
@@ -65,20 +81,32 @@ def _unit(word: Word) -> float:
 
 @kernel(inline=True)
 def uniform_pair(key: Word, first: Word, second: Word) -> tuple[float, float]:
-    """Two independent uniform draws, strictly between 0 and 1."""
+    """Two independent uniform draws, strictly between 0 and 1.
+
+    >>> 0 < uniform_pair(stream_key(1), Word(0), Word(0))[0] < 1
+    True
+    """
     x, y = philox(key, first, second)
     return _unit(x), _unit(y)
 
 
 @kernel(inline=True)
 def squared_radius(word: Word) -> float:
-    """The first half of the Box–Muller transform, from a word's top 42 bits: up to 7.7²."""
+    """The first half of the Box–Muller transform, from a word's top 42 bits: up to 7.7².
+
+    >>> round(math.sqrt(squared_radius(Word(0))), 1)
+    7.7
+    """
     return -2 * log(_unit(word & ~_ANGLE | _ANGLE_TOP))
 
 
 @kernel(inline=True)
 def turned(square: float, word: Word) -> tuple[float, float]:
-    """The second half: two independent standard normal draws, given the word's other 22 bits."""
+    """The second half: two independent standard normal draws, given the word's other 22 bits.
+
+    >>> round(math.hypot(*turned(4.0, Word(12345))), 6)
+    2.0
+    """
     # The angle covers a quarter of the circle; two bits reflect it onto the other three.
     cosine, sine = cos_sin((_unit(word >> Word(2) << Word(44)) - (0.5 - 2.0**-21)) * (math.pi / 2))
     radius, swap = math.sqrt(square), word & Word(2) != 0
@@ -88,6 +116,9 @@ def turned(square: float, word: Word) -> tuple[float, float]:
 
 @kernel(inline=True)
 def normal_pair(key: Word, first: Word, second: Word) -> tuple[float, float]:
-    """Two independent standard normal draws."""
+    """Two independent standard normal draws.
+
+    >>> first, second = normal_pair(stream_key(1), Word(0), Word(0))
+    """
     word = philox(key, first, second)[0]
     return turned(squared_radius(word), word)
