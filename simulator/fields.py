@@ -7,7 +7,7 @@ import types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Annotated, Any, ClassVar, Final, Union, cast, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Final, Union, get_args, get_origin
 
 import numpy as np
 
@@ -48,7 +48,7 @@ class Field:
 
     owner: str
     name: str
-    kind: type | str
+    kind: Any
     default: Any = REQUIRED
     checks: tuple[Check, ...] = ()
     optional: bool = False
@@ -67,7 +67,7 @@ class Field:
         if isinstance(value, float | int) or np.ndim(value) == 0:
             for check in self._checks():
                 value = check.number(str(self), value)
-            return cast(type, self.kind)(value)
+            return self.kind(value)
         array = as_floats(str(self), value).copy()
         if array.ndim != 1:
             raise ValueError(f"{self} must be a flat array, but has shape {array.shape}.")

@@ -3,7 +3,18 @@
 from .decorator import Kernel, Pointer, kernel
 from .elementary import cos_sin, expm1, log, whole
 from .interrupts import break_loops
-from .primitives import as_matrix, as_vector, bits, call, fma, from_bits, pick, pointer, shifted
+from .primitives import (
+    as_matrix,
+    as_vector,
+    bits,
+    borrowed,
+    call,
+    fma,
+    from_bits,
+    pick,
+    pointer,
+    shifted,
+)
 from .randomness import (
     Word,
     checked_seed,
@@ -25,6 +36,7 @@ __all__ = [
     "as_vector",
     "available_threads",
     "bits",
+    "borrowed",
     "break_loops",
     "call",
     "checked_seed",

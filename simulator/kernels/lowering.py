@@ -75,6 +75,16 @@ def as_matrix(start: Any, rows: int, columns: int) -> Any:
 
 
 @intrinsic
+def borrowed(typing: Any, array: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        view = context.make_array(array)(context, builder, args[0])
+        view.meminfo, view.parent = view.meminfo.type(None), view.parent.type(None)
+        return view._getvalue()
+
+    return array(array), emit
+
+
+@intrinsic
 def call(typing: Any, address: Any, cells: Any, work: Any, size: Any, shared: Any) -> Any:
     # Numba's first-class functions do the same, but take microseconds to pass in from Python,
     # which is more than a whole wake-up of a plain agent.

@@ -59,5 +59,14 @@ def as_matrix(start: Pointer, rows: int, columns: int) -> Any:
 
 
 @Primitive
+def borrowed(array: Any) -> Any:
+    """The same array with no reference count, whose upkeep is slow in a hot loop.
+
+    Something else must keep the array alive, as a caller in Python does for its arguments. An
+    array made in a kernel is freed after the last line that names it.
+    """
+
+
+@Primitive
 def call(address: int, cells: Pointer, work: Pointer, size: int, shared: Pointer) -> Any:
     """Call the compiled stage at `address`, passing on what it raises."""

@@ -9,7 +9,7 @@ import numba
 import numpy as np
 import pytest
 
-from beliefsim.simulator.kernels import as_matrix, as_vector, kernel, pointer
+from beliefsim.simulator.kernels import as_matrix, as_vector, borrowed, kernel, pointer
 
 
 @pytest.fixture(autouse=True)
@@ -110,3 +110,13 @@ def test_memory_can_be_seen_as_a_vector_or_a_matrix():
     values = np.arange(6.0)
     copy_corner(values.ctypes.data)
     assert list(values) == [3, 1, 2, 3, 4, 5]
+
+
+def test_a_borrowed_array_shares_its_memory():
+    @kernel
+    def mark(array):
+        borrowed(array)[1, 0] = 7
+
+    values = np.zeros((2, 2))
+    mark(values)
+    assert values.tolist() == [[0, 0], [7, 0]]
