@@ -3,8 +3,11 @@
 from .calibration.fitting import Calibration, calibrate, compare_processes
 from .choice_task import ChoiceTask
 from .environment import Environment
+from .files.networks import read_network
 from .files.series import read_series, times_and_values
-from .files.tables import DataWarning, Table, read_table
+from .files.source import DataWarning
+from .files.tables import Table, read_table
+from .gaussian.arma import ARMA
 from .gaussian.built_in import (
     BrownianMotion,
     FractionalBrownianMotion,
@@ -16,16 +19,23 @@ from .gaussian.built_in import (
 )
 from .gaussian.dense import DENSE_LIMIT
 from .gaussian.process import Constant, GaussianProcess, Sum
+from .jumps.built_in import ChangePoints, Jumps, Regimes
+from .jumps.process import JumpProcess, JumpSum
 from .linear.components import Component
 from .linear.statespace import StateSpace
 from .linear.variables import Variables
 from .process import Process
 from .replay import Replay
+from .vector.joint import Joint
+from .vector.systems import Autoregression, LinearSystem, VectorProcess
 
 __all__ = [
+    "ARMA",
     "DENSE_LIMIT",
+    "Autoregression",
     "BrownianMotion",
     "Calibration",
+    "ChangePoints",
     "ChoiceTask",
     "Component",
     "Constant",
@@ -33,19 +43,27 @@ __all__ = [
     "Environment",
     "FractionalBrownianMotion",
     "GaussianProcess",
+    "Joint",
+    "JumpProcess",
+    "JumpSum",
+    "Jumps",
+    "LinearSystem",
     "LinearTrend",
     "Matern",
     "OrnsteinUhlenbeck",
     "Periodic",
     "Process",
+    "Regimes",
     "Replay",
     "SquaredExponential",
     "StateSpace",
     "Sum",
     "Table",
     "Variables",
+    "VectorProcess",
     "calibrate",
     "compare_processes",
+    "read_network",
     "read_series",
     "read_table",
     "times_and_values",

@@ -6,7 +6,13 @@ from beliefsim.simulator.checks import brief
 from beliefsim.simulator.truth import BaseEnvironment, StatePath
 
 from .gaussian.process import GaussianProcess, checked_process
+from .jumps.process import JumpProcess
+from .paths.jump_path import JumpPath
 from .paths.process_path import ProcessPath
+from .paths.vector_path import JointPath, OwnPath, SystemPath
+from .process import Process, check_is_process
+from .vector.joint import Joint, Own
+from .vector.systems import VectorProcess
 
 
 class _DefaultName(str):
@@ -29,11 +35,20 @@ class Environment(BaseEnvironment):
     False
     """
 
-    process: GaussianProcess = field()  # no default, though the base class has one
+    process: Process = field()  # no default, though the base class has one
     name: str = _DEFAULT_NAME
 
     def __post_init__(self) -> None:
-        checked_process("Environment's process", self.process)
+        label, process = "Environment's process", self.process
+        check_is_process(label, process)
+        if not isinstance(process, GaussianProcess | JumpProcess | VectorProcess | Own):
+            raise TypeError(
+                f"{label} has no path: it is {brief(process)}. Subclass GaussianProcess or, for a "
+                "truth of another kind, StatePath."
+            )
+        gaussian = process.base if isinstance(process, JumpProcess) else process
+        if isinstance(gaussian, GaussianProcess):
+            checked_process(label, gaussian)
         if not isinstance(self.name, str):
             raise TypeError(f"Environment's name must be text, but is {brief(self.name)}.")
 
@@ -43,4 +58,14 @@ class Environment(BaseEnvironment):
         return str(self.name) if isinstance(self.name, _DefaultName) else None
 
     def realise(self, seed: int) -> StatePath:
-        return ProcessPath(self.process, int(seed), "environment", self.name)
+        process, seed, labels = self.process, int(seed), ("environment", self.name)
+        if isinstance(process, GaussianProcess):
+            return ProcessPath(process, seed, *labels)
+        if isinstance(process, JumpProcess):
+            return JumpPath(process, seed, *labels)
+        if isinstance(process, Joint):
+            return JointPath(process, seed, *labels)
+        if isinstance(process, Own):
+            return OwnPath(process.variables)
+        assert isinstance(process, VectorProcess)
+        return SystemPath(process.variables, seed, *labels)

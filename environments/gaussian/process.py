@@ -17,7 +17,7 @@ from ..parameters import check_parameters
 from ..process import Process, Request, check_is_process
 from . import conditioning, sampling
 from .dense import evaluate
-from .law import GaussianLaw, checked_times, no_covariance, ratio
+from .law import GaussianLaw, checked_times, no_covariance, ratio, separate
 
 # What a class knows beyond its mean and covariance, and so must forget if a subclass changes them.
 _SHORTCUTS = ("stationary", "state_space", "impulse_response", "_terms", "_variogram")
@@ -39,7 +39,7 @@ class GaussianProcess(GaussianLaw, Process):
     ...     def covariance(self, s, t):
     ...         return 1 / (1 + (s - t) ** 2)
     >>> class Spring(GaussianProcess):
-    ...     state_space = StateSpace([Component.continuous([[0, 1], [-4, -1]], shocks=[0, 2])])
+    ...     state_space = StateSpace([Component.continuous([[0, 1], [-4, -1]], [[0], [2]])])
     >>> print((Cauchy() + 2 * Spring()).covariance(3, 3).round(6))
     3.0
     """
@@ -236,9 +236,9 @@ def checked_process(name: str, process: object) -> GaussianProcess:
 
 
 def shock_rate(process: GaussianLaw) -> float:
-    """The variance of a process's shocks per unit of time: zero if it is smooth, or has no form."""
-    space = process.state_space
-    return sum(float(part.shock_rates @ part.loading) for part in space.components) if space else 0
+    """The variance of the shocks, per unit of time, to the rough terms with a state-space form."""
+    space, _ = separate(process)
+    return sum(float(part.shock_rates @ part.loading) for part in space.components)
 
 
 def _check_is_gaussian(name: str, process: object) -> GaussianProcess:

@@ -22,8 +22,12 @@ from .transitions import (
 )
 
 MOST_DIMENSIONS = 512
-_UNIT_ROOT = 1e-12  # a decay that is a smaller share of the fastest motion is taken for none
+_UNIT_ROOT = 2e-14  # a decay that is a smaller share of the fastest motion is taken for none
 _ASYMMETRY = 1e-8  # how far from symmetric and positive semi-definite a correlation may be
+
+
+class NotStationary(ValueError):
+    """A system that has no stationary law was given no start."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +37,7 @@ class Component:
     Make one with `continuous` or `discrete`, which take any matrices, or with one of the quicker
     closed forms: `markov`, `trend`, `rotation` and `matern`. `initial` is x's covariance at time 0.
 
-    >>> spring = Component.continuous(drift=[[0, 1], [-4, -1]], shocks=[0, 2], loading=[1, 0])
+    >>> spring = Component.continuous(drift=[[0, 1], [-4, -1]], shocks=[[0], [2]], loading=[1, 0])
     >>> spring.initial.round(6) + 0
     array([[0.5, 0. ],
            [0. , 2. ]])
@@ -102,7 +106,7 @@ class Component:
     ) -> Self:
         """dx = drift @ x dt + shocks @ dW. The `loading` picks the first coordinate by default.
 
-        `shocks` has a column for each shock; a flat one is a single shock. x starts from its
+        `shocks` has a row for each coordinate and a column for each shock. x starts from its
         stationary law unless `covariance0` is given. Raises ValueError if there is neither.
         """
         from scipy.linalg import matrix_balance, solve_continuous_lyapunov
@@ -232,11 +236,11 @@ def _square(name: str, values: ArrayLike) -> np.ndarray:
 
 def _shocks(values: ArrayLike, dimension: int) -> np.ndarray:
     given = FINITE.array("shocks", values)
-    matrix = given.reshape(-1, 1) if given.ndim < 2 else given
+    matrix = np.atleast_2d(given)
     if matrix.ndim > 2 or len(matrix) != dimension:
         raise ValueError(
             f"shocks must have {dimension} rows, one for each variable, and a column for each "
-            f"shock, but has the shape {given.shape}."
+            f"shock, but has the shape {given.shape}. For independent shocks, use np.diag."
         )
     return matrix.copy()
 
@@ -282,7 +286,7 @@ def _long_run_covariance(A: np.ndarray, L: np.ndarray) -> np.ndarray:
 
 
 def _not_stationary(evidence: str) -> ValueError:
-    return ValueError(
+    return NotStationary(
         f"{evidence}, so the system is explosive or has a unit root, and has no stationary law to "
         "start from. Give covariance0, its covariance at time 0."
     )

@@ -22,7 +22,7 @@ def sample_system(
     paths = Settled(space, parts, rng, n).at(times)
     for part in parts:
         if not is_settled(part):
-            add_paths(part, part.loading[None], times, rng, paths[:, :, None])
+            add_paths(part, part.loading, times, rng, paths[:, :, None])
     return paths
 
 
@@ -78,12 +78,12 @@ class Settled:
 
 def add_paths(
     part: Component,
-    loadings: np.ndarray,
+    loading: np.ndarray | None,
     times: np.ndarray,
     rng: np.random.Generator,
     paths: np.ndarray,
 ) -> None:
-    """Add loadings @ x, for a component's x, to `paths`, of shape (paths, times, variables)."""
+    """Add a component's loading @ x, or else x, to `paths`, of shape (paths, times, variables)."""
     alone = StateSpace([part])
     if part.kind == MARKOV:
         draws = rng.standard_normal((len(times), len(paths)))
@@ -91,7 +91,8 @@ def add_paths(
         _run_markov(part.rate, part.noise, part.initial.item(), start, times, draws, paths)
         return
     first = alone.covariance_at(times[0])
-    _run(alone.dynamics, part.has_closed_form, first, loadings, times, rng, paths)
+    loading = np.empty(0) if loading is None else loading
+    _run(alone.dynamics, part.has_closed_form, first, loading, times, rng, paths)
     if not part.stationary and not np.isfinite(paths[:, -1]).all():
         raise overflow(times[-1])
 
@@ -147,7 +148,7 @@ def _run(
     dynamics: np.ndarray,
     closed_form: bool,
     first: np.ndarray,
-    loadings: np.ndarray,
+    loading: np.ndarray,
     times: np.ndarray,
     rng: np.random.Generator,
     paths: np.ndarray,
@@ -181,8 +182,7 @@ def _run(
                 for j in range(d):
                     state += A[i, j] * old[j]
                 states[p, i] = state
-            for v in range(len(loadings)):
-                value = 0.0
-                for i in range(d):
-                    value += loadings[v, i] * states[p, i]
-                paths[p, k, v] += value
+                if len(loading):
+                    paths[p, k, 0] += loading[i] * state
+                else:
+                    paths[p, k, i] += state

@@ -183,3 +183,12 @@ def test_a_replay_with_no_process_tends_to_find_the_one_that_made_it(process, le
     found = [Replay(path).process for path in process.sample(range(300), n=40, seed=1)]
     assert sum(type(each) is type(process) for each in found) >= least
     assert np.mean([each.sigma for each in found]) == pytest.approx(1, abs=0.04)
+
+
+@pytest.mark.parametrize("masked", ["times", "signals", "precisions"])
+def test_a_masked_entry_makes_its_signal_missing(masked):
+    given = {"times": [0, 1, 2], "signals": [1, 2, 3], "precisions": [4, 4, 4]}
+    given[masked][1] = -999
+    given[masked] = np.ma.masked_equal(given[masked], -999)
+    expected = BrownianMotion().posterior(1.5, [0, 2], [1, 3], 4)
+    assert BrownianMotion().posterior(1.5, **given) == expected

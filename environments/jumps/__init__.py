@@ -1,0 +1,1 @@
+"""States that jump at Poisson times."""
