@@ -1,14 +1,15 @@
 """The steps of a Kalman filter, and factors of covariances, as kernels for any dimension.
 
 All work in place. `scratch` is a d × d array whose contents do not matter. Sizes up to 3 are passed
-on as constants, so that the compiler unrolls their loops.
+on as constants, so that the compiler unrolls their loops. Each step borrows its arrays, since
+counting references to them would take longer than its arithmetic.
 """
 
 import math
 
 import numpy as np
 
-from beliefsim.simulator.kernels import kernel
+from beliefsim.simulator.kernels import borrowed, kernel
 
 _LOST = 1e-14  # what is left of a variance is rounding if it is a smaller share than this
 
@@ -22,6 +23,7 @@ def predict(A: np.ndarray, Q: np.ndarray, P: np.ndarray, scratch: np.ndarray) ->
     >>> P
     array([[3.]])
     """
+    A, Q, P, scratch = borrowed(A), borrowed(Q), borrowed(P), borrowed(scratch)
     sandwich(A, P, scratch, P)
     for i in range(len(P)):
         for j in range(len(P)):
@@ -31,6 +33,7 @@ def predict(A: np.ndarray, Q: np.ndarray, P: np.ndarray, scratch: np.ndarray) ->
 @kernel(inline=True)
 def predict_mean(A: np.ndarray, mean: np.ndarray, scratch: np.ndarray) -> None:
     """The mean becomes A @ mean."""
+    A, mean, scratch = borrowed(A), borrowed(mean), borrowed(scratch)
     for i in range(len(A)):
         total = 0.0
         for j in range(len(A)):
@@ -53,6 +56,8 @@ def update(
     >>> update(P, np.ones(1), 1.0, gain, np.empty((1, 1))), P, gain
     (3.0, array([[0.75]]), array([0.75]))
     """
+    P, loading = borrowed(P), borrowed(loading)
+    gain, scratch = borrowed(gain), borrowed(scratch)
     d = len(loading)
     if d == 1:
         return _update(1, P, loading, noise, gain, scratch)
@@ -85,6 +90,7 @@ def project(
 
     This is Joseph's form of the update, in which a small noise is not lost to rounding.
     """
+    M, u, v, scratch = borrowed(M), borrowed(u), borrowed(v), borrowed(scratch)
     _multiply(len(u), M, v, scratch)
     _project(len(u), M, u, v, weight, scratch)
 
@@ -115,6 +121,7 @@ def _project(
 @kernel(inline=True)
 def sandwich(A: np.ndarray, P: np.ndarray, scratch: np.ndarray, out: np.ndarray) -> None:
     """`out` becomes A P Aᵀ, for a symmetric P, which may be `out` itself."""
+    A, P, scratch, out = borrowed(A), borrowed(P), borrowed(scratch), borrowed(out)
     d = len(A)
     if d == 1:
         _small_sandwich(1, A, P, scratch, out)
@@ -178,6 +185,7 @@ def cholesky(M: np.ndarray) -> int:
     >>> cholesky(M), M.tolist()
     (1, [[2.0, 0.0], [1.0, 0.0]])
     """
+    M = borrowed(M)
     d = len(M)
     if d == 2:
         return _cholesky(2, M)
@@ -215,6 +223,7 @@ def covariance_root(M: np.ndarray, root: np.ndarray) -> int:
     >>> covariance_root(np.array([[0.0, 0.0], [0.0, 9.0]]), root), root.tolist()
     (1, [[0.0, 0.0], [3.0, 0.0]])
     """
+    M, root = borrowed(M), borrowed(root)
     d = len(M)
     for i in range(d):
         for j in range(d):

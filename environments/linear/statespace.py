@@ -194,6 +194,8 @@ class StateSpace:
     @cached_property
     def blocks(self) -> np.ndarray:
         """The closed forms alone, as a table, for the kernels that do not yet read `dynamics`."""
+        if not all(part.has_closed_form for part in self.components):
+            raise NotImplementedError("Agents cannot yet hold a general linear system as a prior.")
         rows = self.dynamics[1 : 1 + ROW * len(self.components)].reshape(-1, ROW)
         return np.ascontiguousarray(rows[:, [0, 1, 3, 4, 5]])
 

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from beliefsim.simulator.kernels import expm1, fma, kernel
+from beliefsim.simulator.kernels import borrowed, expm1, fma, kernel
 
 from .kalman import sandwich
 
@@ -32,6 +32,7 @@ def transition(
     dynamics: np.ndarray, start: float, stop: float, A: np.ndarray, Q: np.ndarray
 ) -> None:
     """Fill the d × d arrays A and Q, from the time `start` to a `stop` that is no earlier."""
+    dynamics, A, Q = borrowed(dynamics), borrowed(A), borrowed(Q)
     count, gap = int(dynamics[0]), stop - start
     if count > 1:
         for i in range(len(A)):
@@ -64,7 +65,7 @@ def same_transition(
     dynamics: np.ndarray, start: float, stop: float, other_start: float, other_stop: float
 ) -> bool:
     """Whether two stretches of time have the same A and Q. A NaN time matches nothing."""
-    same = True
+    dynamics, same = borrowed(dynamics), True
     for component in range(int(dynamics[0])):
         row = 1 + component * ROW
         if dynamics[row + KIND] == DISCRETE:
@@ -78,7 +79,7 @@ def same_transition(
 @kernel(inline=True)
 def scalar_step(dynamics: np.ndarray, start: float, stop: float) -> tuple[float, float]:
     """A and Q of any system of one dimension, as numbers."""
-    row = 1
+    dynamics, row = borrowed(dynamics), 1
     if dynamics[row + KIND] != DISCRETE:
         return markov_step(dynamics[row + RATE], dynamics[row + NOISE], stop - start)
     matrices = int(dynamics[row + MATRICES])
@@ -114,6 +115,7 @@ def _general(
     dynamics: np.ndarray, row: int, start: float, stop: float, A: np.ndarray, Q: np.ndarray
 ) -> None:
     """Fill a general component's blocks: for a short stretch, which is then doubled as needed."""
+    dynamics, A, Q = borrowed(dynamics), borrowed(A), borrowed(Q)
     first, n = int(dynamics[row + FIRST]), int(dynamics[row + SIZE])
     at, span = int(dynamics[row + MATRICES]), dynamics[row + SPAN]
     discrete = dynamics[row + KIND] == DISCRETE
