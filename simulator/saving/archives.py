@@ -35,7 +35,7 @@ def save(
     kind: Kind,
     facts: Mapping[str, object],
     tables: Mapping[str, "pd.DataFrame"],
-    keep_added: bool = True,
+    keep_added: bool = False,
 ) -> Path:
     """Write the tables and `kind`.json, under the rules of `Folder.write_save`."""
     files: dict[str, Writer] = {}

@@ -74,7 +74,7 @@ class Folder:
             raise PermissionError(f"The folder {self.path} is read-only. Choose another.")
 
     def check_save(self, kind: Kind) -> None:
-        """Raise now if a file, or a save of the other kind, is in the way of saving this kind."""
+        """Raise now if a file is in the way of such a save, or another kind that has no report."""
         self.check([])
         self._check_replacing(_files_of(kind), self._roles(), kind)
 
@@ -121,6 +121,8 @@ class Folder:
         only the very save that they were added to is accepted.
         """
         with self._locked():
+            if kind == "results" and self.saved == "study":
+                raise self._would_lose_save()
             roles = self._roles()
             self._check_replacing(files, roles, kind)
             added = [] if keep_added else _having(roles, "added")
@@ -157,9 +159,6 @@ class Folder:
             if "report" in roles.values():
                 swap(self.path, _having(roles, "save", "report"), {}, self.private)
 
-    def replace_all(self, files: Mapping[str, Writer]) -> None:
-        self.clear()
-
     def _add(self, name: str, writer: Writer) -> Path:
         self._check_names([name], self._roles([name]), "added", "report")
         with self._drafts({name: writer}, "added") as drafts:
@@ -170,10 +169,7 @@ class Folder:
     ) -> None:
         """A save gives way only to its own kind, unless a report shows it to be a command's."""
         if self.saved not in (None, kind) and "report" not in roles.values():
-            what = "a saved study" if self.saved == "study" else "saved results"
-            raise FileExistsError(
-                f"{self.path} holds {what}, which would be lost. {self._ways_out()}"
-            )
+            raise self._would_lose_save()
         self._check_names(names, roles, "save", "report")
 
     def _check_names(
@@ -189,6 +185,10 @@ class Folder:
         return FileExistsError(
             f"{self.path / name} {why}, so it is left alone. Move it, or choose another folder."
         )
+
+    def _would_lose_save(self) -> FileExistsError:
+        what = "a saved study" if self.saved == "study" else "saved results"
+        return FileExistsError(f"{self.path} holds {what}, which would be lost. {self._ways_out()}")
 
     def _ways_out(self) -> str:
         return f"Choose another folder, or empty this one first, as {self!r}.clear() does."
@@ -231,8 +231,6 @@ class Folder:
         for name in sorted(names, key=lambda name: not name.endswith(".json")):
             if (record := self._record(name)) is not None:
                 roles[name] = cast(Role, record) or self._unrecorded_role(name)
-        if roles.get("report.html") == "added":
-            return {name: "save" if role == "save" else "report" for name, role in roles.items()}
         return roles
 
     def _unrecorded_role(self, name: str) -> Role:

@@ -154,6 +154,33 @@ def test_a_commands_single_run_gives_way_to_a_study(results, tmp_path):
     assert set(visible(tmp_path)) == {"summary.csv", "runs.csv", "study.json"}
 
 
+def test_a_commands_study_gives_way_only_when_it_is_cleared(results, tmp_path):
+    sweep(build, {}, replications=1, out=tmp_path)
+    Folder(tmp_path).write_report({"report.html": b"A study"})
+    with pytest.raises(FileExistsError, match="a saved study"):
+        results.save(tmp_path)
+    Folder(tmp_path).clear_report()
+    assert Results.load(results.save(tmp_path)).seed == 1
+
+
+@pytest.mark.parametrize("roles_recorded", [True, False], ids=["now", "in version 0.1.0"])
+def test_files_that_were_added_are_neither_removed_nor_left_stale(
+    results, tmp_path, roles_recorded
+):
+    folder = Folder(results.save(tmp_path))
+    folder.write_table("deciles.csv", results.summary)
+    if not roles_recorded:
+        for record in (folder.private / "checksums").iterdir():
+            record.write_text(record.read_text().split()[0])
+    before = visible(tmp_path)
+    with pytest.raises(FileExistsError, match=r"deciles\.csv, written with Folder"):
+        build(2).run().save(tmp_path)
+    build(1).run().save(tmp_path)  # the same script again
+    assert visible(tmp_path) == before
+    folder.clear()
+    assert Results.load(build(2).run().save(tmp_path)).seed == 2
+
+
 def test_a_sweep_goes_on_beside_the_files_that_were_added(tmp_path):
     sweep(build, {}, replications=1, out=tmp_path)
     notes = Folder(tmp_path).write_bytes("notes.txt", b"mine")
