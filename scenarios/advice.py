@@ -5,25 +5,29 @@ reasons for its defaults, are in docs/scenarios/advice.md.
 """
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 import numpy as np
 
 from beliefsim.agents import Advice, MyopicAgent
-from beliefsim.environments import Environment, OrnsteinUhlenbeck
+from beliefsim.environments import Environment, OrnsteinUhlenbeck, read_network
 from beliefsim.simulator import Simulation
 from beliefsim.simulator.checks import NON_NEGATIVE, POSITIVE, count
 
-from . import Findings, Outcome, Scenario
+from . import Findings, Outcome, Reading, Scenario, cached_by_contents, reader_options
 from .figures import advice_figures
-from .models.networks import read_edges, standard_network
+from .models.networks import standard_network
 
 if TYPE_CHECKING:
+    import networkx as nx
     import pandas as pd
 
 ALONE = "no advice"
 MEASURES = ["squared_error", "variance", "spending", "loss"]
 HALF_LIVES = (1, 2, 4, 8, 16)
+
+_SHAPE = {"network": "hubs", "dynasties": 200, "advisers": 4}
+_read_network = cached_by_contents(read_network)
 
 
 def build(
@@ -39,17 +43,27 @@ def build(
     cost: Annotated[float, "The median cost of precision, for a state of variance 1."] = 0.04,
     inequality: Annotated[float, "The standard deviation of the log of costs."] = 0.0,
     bayes: Annotated[bool, "Whether to run the rule bayes, which is the slowest."] = True,
-    data: Annotated[Path | None, "An edge list (seeker, adviser): CSV, TSV or xlsx."] = None,
+    data: Annotated[
+        Path | None, "A network: a list of ties, a matrix, GraphML, GML or Pajek."
+    ] = None,
     seeker: Annotated[str | None, "The data's column of those who ask."] = None,
     adviser: Annotated[str | None, "The data's column of those whom they hear."] = None,
     weight: Annotated[str | None, "The data's column of weights, for the rule average."] = None,
+    mutual: Annotated[bool, "Whether each of the data's ties goes both ways."] = False,
+    **reading: Unpack[Reading],
 ) -> Simulation:
-    """A group for each rule and one for no advice, with the same network, costs and luck."""
+    """A group for each rule and one for no advice, with the same network, costs and luck.
+
+    >>> list(build(seed=1, network="families", dynasties=10).groups)
+    ['no advice', 'bayes', 'naive', 'average']
+    """
     import networkx as nx
 
     world = Environment(OrnsteinUhlenbeck.from_half_life(half_life))
     sim = Simulation(world, seed, until=count("generations", generations, 1))
-    graph = _graph(sim.seed, network, dynasties, advisers, data, seeker, adviser, weight)
+    shape = {"network": network, "dynasties": dynasties, "advisers": advisers}
+    ties = {"seeker": seeker, "adviser": adviser, "weight": weight, "mutual": mutual}
+    graph = _graph(sim.seed, data, shape, ties | reader_options(data, reading))
     spread, draws = NON_NEGATIVE.number("inequality", inequality), np.random.default_rng(sim.seed)
     costs = POSITIVE.number("cost", cost) * draws.lognormal(0, spread, len(graph))
 
@@ -67,20 +81,20 @@ def build(
     return sim
 
 
-def _graph(
-    seed: int, network: Any, dynasties: Any, advisers: Any, data: Any, *columns: str | None
-) -> Any:
+def _graph(seed: int, data: Path | None, shape: dict[str, Any], ties: dict[str, Any]) -> "nx.Graph":
+    """The network in `data`, whose `ties` are read as those options say, or one of this `shape`."""
+    given = {name: value for name, value in shape.items() if value is not None}
     if data is not None:
-        if (network, dynasties, advisers) != (None,) * 3:
+        if given:
             raise ValueError("The data are the network. Leave out network, dynasties and advisers.")
-        return read_edges(data, *columns)
-    if any(columns):
-        raise ValueError("seeker, adviser and weight are columns of a file, so they need data.")
-    size, degree = 200 if dynasties is None else dynasties, 4 if advisers is None else advisers
-    return standard_network("hubs" if network is None else network, size, degree, seed)
+        return _read_network(data, **ties)
+    if any(ties.values()):
+        raise ValueError("seeker, adviser, weight and mutual describe a file, so they need data.")
+    shape = _SHAPE | given
+    return standard_network(shape["network"], shape["dynasties"], shape["advisers"], seed)
 
 
-def by_place(agents: "pd.DataFrame", graph: Any) -> "pd.DataFrame":
+def by_place(agents: "pd.DataFrame", graph: "nx.Graph") -> "pd.DataFrame":
     """Means over the dynasties with 0, 1, 2, 3, 4–5, 6–7, 8–11, … advisers."""
     heard = agents.node.map({node: len(graph[node].keys() - {node}) for node in graph})
     # The best connected twentieth share a class, since a lone hub's error would be mostly luck.
@@ -105,13 +119,17 @@ def by_speed(outcome: Outcome) -> "pd.DataFrame":
 
 
 def explain(outcome: Outcome) -> Findings:
-    options, mean = outcome.options, outcome.mean
-    shape = ("network", "dynasties", "advisers", "data", "seeker", "adviser", "weight")
-    graph = _graph(outcome.sim.seed, *(options[name] for name in shape))
+    """What each rule gains, by a dynasty's place and by the speed of change."""
+    options, mean, data = outcome.options, outcome.mean, outcome.options["data"]
+    shape = {name: options[name] for name in _SHAPE}
+    ties = {name: options[name] for name in ("seeker", "adviser", "weight", "mutual")}
+    reading = {name: options[name] for name in Reading.__annotations__}
+    graph = _graph(outcome.sim.seed, data, shape, ties | reader_options(data, reading))
     places, speeds = by_place(outcome.results.agents, graph), by_speed(outcome)
     rules = [name for name in outcome.sim.groups if name != ALONE]
-    source = Path(options["data"]).name if options["data"] else options["network"] or "hubs"
-    answer = [
+    source = Path(data).name if data else options["network"] or _SHAPE["network"]
+    answer = [graph.graph["description"]] if data else []
+    answer += [
         f"{len(graph):,} dynasties ({source}) follow a state whose half-life, in generations, "
         f"is {options['half_life']:g}. With no advice, a generation's loss is "
         f"{mean('loss', ALONE):.3g}: an error of {mean('squared_error', ALONE):.3g} and spending "

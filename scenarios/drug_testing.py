@@ -13,9 +13,9 @@ from beliefsim.simulator import Check, Poisson, Simulation
 from beliefsim.simulator.checks import count
 
 from . import Findings, Outcome, Scenario
+from .drug_replay import SPEED, Mutation, analyse
 from .figures import drug_figures
 from .models.drug_designs import DESIGNS, MEASURES
-from .models.drug_replay import SPEED, Mutation, analyse
 
 MOST_CANDIDATES = 10**7
 
@@ -39,7 +39,11 @@ def build(
         float | None, "The advantage that wald and obrien-fleming plan for.  [default: the spread]"
     ] = None,
 ) -> Simulation:
-    """A group of labs for each design, with its own sites, and all facing one pathogen."""
+    """A group of labs for each design, with its own sites, and all facing one pathogen.
+
+    >>> list(build(seed=1, labs=2).groups)
+    ['sequential', 'forgetful', 'fixed', 'wald', 'obrien-fleming']
+    """
     labs, sites = count("labs", labs, 1, 10**6), count("sites", sites, 1)
     total = labs * _SIZE.number("years", years) * _SIZE.number("candidates", candidates)
     if total > MOST_CANDIDATES:
@@ -65,6 +69,7 @@ def build(
 
 
 def explain(outcome: Outcome) -> Findings:
+    """How each design does against the sequential one."""
     options, mean, summary = outcome.options, outcome.mean, outcome.results.summary
     pending = {name: int(group["pending"].sum()) for name, group in outcome.sim.groups.items()}
     arrived = summary.wakeups["sequential"] + pending["sequential"]
@@ -93,8 +98,9 @@ def explain(outcome: Outcome) -> Findings:
         "weight to what a trial teaches about later candidates."
     )
     slowest = max(judged, key=lambda name: mean("waiting_time", name))
+    sites = "1 site" if options["sites"] == 1 else f"{options['sites']:,} sites"
     answer.append(
-        f"With {options['sites']:,} site{'s' * (options['sites'] > 1)} for each design, candidates "
+        f"With {sites} for each design, candidates "
         f"wait longest under {slowest}: {mean('waiting_time', slowest):.3g} years, against "
         f"{mean('waiting_time', 'sequential'):.3g}."
     )
@@ -105,7 +111,7 @@ def explain(outcome: Outcome) -> Findings:
 
 def _effort(outcome: Outcome, design: str) -> str:
     patients, needless = outcome.mean("patients", design), 1 - outcome.mean("trials", design)
-    skipped = f" and no new trial for {needless:.0%} of candidates" * (needless >= 0.005)
+    skipped = f" and no new trial for {needless:.0%} of candidates" if needless >= 0.005 else ""
     return f"{patients:,.{0 if patients >= 10 else 1}f} patients on average{skipped}"
 
 

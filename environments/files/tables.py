@@ -17,7 +17,6 @@ from .cells import SAMPLE, Cells, is_datum
 from .dates import are_dates, parse_dates, spread
 from .header import Layout, column_names, comment_rows, find_layout
 from .numerals import BadCell, is_missing, read_numbers
-from .source import DataWarning as DataWarning
 from .source import Source
 
 if TYPE_CHECKING:

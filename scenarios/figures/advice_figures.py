@@ -1,6 +1,6 @@
 """The figures of the advice report."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ from beliefsim.simulator import Results
 from beliefsim.simulator.plots import add_legend, colour, new_figure, plot_beliefs
 
 if TYPE_CHECKING:
+    import networkx as nx
     import pandas as pd
     from matplotlib.figure import Figure
 
@@ -20,7 +21,11 @@ _MARKS = "ABCD"  # the names go in the caption, since a plot's font lacks many s
 
 
 def figures(
-    results: Results, graph: Any, places: "pd.DataFrame", speeds: "pd.DataFrame", baseline: str
+    results: Results,
+    graph: "nx.Graph",
+    places: "pd.DataFrame",
+    speeds: "pd.DataFrame",
+    baseline: str,
 ) -> dict[str, Callable[[], "Figure"]]:
     listeners = _listeners(graph)
     named = ", ".join(f"{mark} is {node}" for mark, node in zip(_MARKS, listeners, strict=False))
@@ -89,7 +94,9 @@ def _effects(table: "pd.DataFrame", baseline: str, xlabel: str) -> "Figure":
     return figure
 
 
-def network(results: Results, graph: Any, listeners: dict[Any, int], baseline: str) -> "Figure":
+def network(
+    results: Results, graph: "nx.Graph", listeners: dict[Hashable, int], baseline: str
+) -> "Figure":
     import networkx as nx
     from matplotlib.colors import CenteredNorm
     from matplotlib.patheffects import withStroke
@@ -129,18 +136,18 @@ def network(results: Results, graph: Any, listeners: dict[Any, int], baseline: s
     return figure
 
 
-def _listeners(graph: Any) -> dict[Any, int]:
+def _listeners(graph: "nx.Graph") -> dict[Hashable, int]:
     """How many others hear each node, from the most heard down."""
     heard_by = graph.pred if graph.is_directed() else graph.adj
     counts = {node: len(heard_by[node].keys() - {node}) for node in graph}
     return dict(sorted(counts.items(), key=lambda item: -item[1]))
 
 
-def _layout(graph: Any) -> dict[Any, np.ndarray]:
+def _layout(graph: "nx.Graph") -> dict[Hashable, np.ndarray]:
     """Separate parts go side by side in rows. One spring layout would shrink each to a point."""
     import networkx as nx
 
-    places: dict[Any, np.ndarray] = {}
+    places: dict[Hashable, np.ndarray] = {}
     x = y = height = 0.0
     for part in sorted(nx.connected_components(graph), key=len, reverse=True):
         side = len(part) ** 0.5

@@ -1,6 +1,7 @@
 """The figures of the drug-testing report."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -84,7 +85,8 @@ def evidence(
     trials: "pd.DataFrame",
     pooled: "pd.DataFrame | None",
     stop: int | None,
-    names: Mapping[str, str],
+    time_name: str,
+    effect_name: str,
 ) -> "Figure":
     """Trials side by side in order, since several may share a year."""
     figure, (top, bottom) = new_figure(2, height=2.5, sharex=True, height_ratios=(3, 2))
@@ -95,7 +97,7 @@ def evidence(
     top.plot(places, trials["mean"], color=colour(0), label="belief", zorder=3)
     low, high = trials["mean"] - reach, trials["mean"] + reach
     top.fill_between(places, low, high, color=colour(0), alpha=0.2, linewidth=0)
-    top.set_ylabel(plain(names["value"]))
+    top.set_ylabel(plain(effect_name))
     sureness = trials["mean"] / trials.sd
     bottom.plot(places, sureness, "o-", color=colour(0), markerfacecolor="white", markersize=4)
     bottom.plot(places[trials.settled], sureness[trials.settled], "o", color=colour(0), ms=4)
@@ -106,8 +108,8 @@ def evidence(
         axes.axhline(0, color="black", linewidth=0.8)
         if stop is not None:
             axes.axvline(stop, color="0.3", linestyle=":", label="would have stopped")
-    ticks = places[:: -(-len(places) // (13 if trials.time.dtype.kind == "i" else 6))]
+    ticks = places[:: math.ceil(len(places) / (13 if trials.time.dtype.kind == "i" else 6))]
     bottom.set_xticks(ticks, [str(time)[:10] for time in trials.time.iloc[ticks]])
-    bottom.set(xlabel=f"trials in order of {plain(names['time'])}", ylabel="mean / sd")
+    bottom.set(xlabel=f"trials in order of {plain(time_name)}", ylabel="mean / sd")
     add_legend(figure)
     return figure

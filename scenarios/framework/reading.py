@@ -2,7 +2,7 @@
 
 import hashlib
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache, wraps
 from os import PathLike
 from pathlib import Path
@@ -35,7 +35,9 @@ class Reading(TypedDict, total=False):
     header: HeaderLine
 
 
-def reader_options(data: str | PathLike[str] | None, reading: Reading) -> dict[str, Any]:
+def reader_options(
+    data: str | PathLike[str] | None, reading: Mapping[str, object]
+) -> dict[str, Any]:
     """The keywords for `read_table`, `read_series` or `read_network`.
 
     Raises TypeError for an unknown option, and ValueError for one given without `data`.

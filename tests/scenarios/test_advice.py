@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from beliefsim.environments import DataWarning
+from beliefsim.environments import DataWarning, read_network
 from beliefsim.scenarios.advice import build, by_place
 from beliefsim.scenarios.cli import main
-from beliefsim.scenarios.models.networks import read_edges, standard_network
+from beliefsim.scenarios.models.networks import standard_network
 
 TIES = [("007", "7"), ("7", "NA"), ("=1+1", "7"), ("<script>", "$x_$"), ("$x_$", "007")]
 
@@ -80,20 +80,20 @@ def test_each_network_has_the_size_and_about_the_degree_asked_for(shape):
 )
 def test_an_edge_list_is_read_by_its_column_names_or_order(tmp_path, header, order):
     rows = [",".join(tie[::order]) for tie in TIES[::order]]
-    graph = read_edges(saved(tmp_path, "\n".join([header, *rows])), None, None, None)
+    graph = read_network(saved(tmp_path, "\n".join([header, *rows])))
     assert list(graph) == ["7", "NA", "007", "$x_$", "=1+1", "<script>"]
     assert set(graph.edges()) == set(TIES)
 
 
 @pytest.mark.parametrize("text", ["1,2\n2,3\n3,1", "Ann,Bob\nBob,Eve\nEve,Ann"])
 def test_an_edge_list_needs_no_header(tmp_path, text):
-    graph = read_edges(saved(tmp_path, text), None, None, None)
+    graph = read_network(saved(tmp_path, text))
     assert nx.is_isomorphic(graph, nx.cycle_graph(3, nx.MultiDiGraph))
 
 
 def test_half_a_tie_is_left_out_aloud(tmp_path):
     with pytest.warns(DataWarning, match="left out 1 row with no adviser"):
-        graph = read_edges(saved(tmp_path, "seeker,adviser\na,b\nc,\nb,a"), None, None, None)
+        graph = read_network(saved(tmp_path, "seeker,adviser\na,b\nc,\nb,a"))
     assert list(graph) == ["a", "b"]
 
 
@@ -117,6 +117,15 @@ def test_node_names_stay_text_in_the_tables_and_the_report(tmp_path):
     assert list(summary.group) == ["no advice", "bayes", "naive", "average"]
 
 
+def test_the_command_says_what_it_read_and_takes_the_readers_options(tmp_path):
+    data = saved(tmp_path, "mentor;mentee;weight\nAda;Ben;1.250\nAda;Cal;2.500\n")
+    words = "--data", data, "--generations", 2, "--weight", "weight"
+    assert "--decimal" in command(*words).output
+    said = "3 nodes and 2 ties. In each row, mentee hears mentor: so Ben hears Ada."
+    assert said in command(*words, "--decimal", ".").output
+    assert "4 ties: 2 mutual ties" in command(*words, "--decimal", ".", "--mutual").output
+
+
 def test_the_lawyers_gain_from_bayesian_advice_and_grow_overconfident_if_naive(data_file):
     summary = build(1, data=data_file("law_advice_edges.csv")).run().summary
     assert (summary.n == 71).all()
@@ -133,14 +142,16 @@ def test_the_lawyers_gain_from_bayesian_advice_and_grow_overconfident_if_naive(d
         ("--advisers 3", "must be even"),
         ("--network complete --dynasties 100000", "more than 5,000,000 ties"),
         ("--dynasties 10001", "--no-bayes"),
+        ("--mutual", "need data"),
+        ("--decimal ,", "needs data"),
         ("--seeker from", "need data"),
         ("--data FILE --dynasties 5", "The data are the network"),
         ("--data FILE", "Name them with --seeker and --adviser"),
-        ("--data FILE --seeker pupil --adviser pupil", "another of advisers"),
+        ("--data FILE --seeker boss --adviser boss", "another of advisers"),
     ],
 )
 def test_a_bad_option_gets_a_plain_message(tmp_path, words, message):
-    data = saved(tmp_path, "year,pupil,mentor\n1990,a,b\n1991,b,c")
+    data = saved(tmp_path, "year,boss,clerk\n1990,a,b\n1991,b,c")
     result = command(*(data if word == "FILE" else word for word in words.split()))
     assert result.exit_code == 1
     assert message in result.output

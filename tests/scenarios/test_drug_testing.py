@@ -8,10 +8,10 @@ from scipy import special, stats
 from beliefsim.agents.ddm import UncertainDifference, best_fixed_time
 from beliefsim.environments import Constant, Environment
 from beliefsim.scenarios import cli
+from beliefsim.scenarios.drug_replay import analyse
 from beliefsim.scenarios.drug_testing import build
 from beliefsim.scenarios.models import drug_designs
 from beliefsim.scenarios.models.drug_designs import DESIGNS, MEASURES, OBrienFleming
-from beliefsim.scenarios.models.drug_replay import analyse
 from beliefsim.simulator import Poisson, Simulation
 
 TRIALS = """study,year,effect,se
@@ -160,10 +160,11 @@ def test_a_replay_is_a_regression_on_the_trials_so_far(tmp_path, mutation):
 
 
 def test_a_replay_tells_the_same_story_in_dates_and_other_units(tmp_path):
-    usual = analyse(data=written(tmp_path))
+    usual = analyse(data=written(tmp_path), confidence=0.99)
     table = pd.read_csv(written(tmp_path))
     table = table.assign(year=table.year.map("{}-06-01".format), effect=table.effect * 1000)
-    other = analyse(data=written(tmp_path, table.assign(se=table.se * 1000).to_csv(index=False)))
+    scaled = written(tmp_path, table.assign(se=table.se * 1000).to_csv(index=False))
+    other = analyse(data=scaled, confidence=0.99)
     first, second = usual.tables["evidence"], other.tables["evidence"]
     np.testing.assert_allclose(second[["mean", "sd"]], first[["mean", "sd"]] * 1000, rtol=1e-3)
     assert "stopped testing in 1995, after 2 trials" in " ".join(usual.answer)
@@ -193,9 +194,51 @@ def test_streptokinase_ends_at_the_pooled_estimate(data_file, tmp_path):
     assert f"{32 - stop} trials came after" in result.output
 
 
-def test_the_effect_of_bcg_does_not_keep_still(data_file):
-    result = command("--data", data_file("bcg_trials.csv"))
-    assert "The effect does not keep still" in result.output
+def test_the_trials_of_bcg_differ_but_do_not_drift(data_file, tmp_path):
+    result = command("--data", data_file("bcg_trials.csv"), "--out", tmp_path)
+    assert "no clear sign that the effect changes" in result.output
+    assert pd.read_csv(tmp_path / "summary.csv").p_value.dropna().item() > 0.05
+
+
+def test_random_effects_are_those_of_the_restricted_likelihood(tmp_path):
+    rng = np.random.default_rng(3)
+    errors = rng.uniform(0.05, 0.3, 20)
+    values = rng.normal(-0.3, np.hypot(errors, 0.2))
+    table = pd.DataFrame({"year": 1990 + np.arange(20), "effect": values, "se": errors})
+    findings = analyse(data=written(tmp_path, table.to_csv(index=False)))
+    variance = 0.0
+    for _ in range(200):  # the textbook iteration
+        weights = 1 / (errors**2 + variance)
+        mean = np.average(values, weights=weights)
+        variance = np.average((values - mean) ** 2 - errors**2, weights=weights**2)
+        variance += 1 / weights.sum()
+    row = findings.tables["summary"].loc["random effects"]
+    expected = variance**0.5, mean, weights.sum() ** -0.5
+    assert (row.heterogeneity, row["mean"], row.sd) == pytest.approx(expected, rel=1e-3)
+    assert findings.tables["evidence"].sd.iloc[-1] == row.sd
+    assert "With random effects" in findings.answer[2]
+
+
+def test_an_effect_that_drifts_is_followed(tmp_path):
+    rows = [f"{1990 + k},{0.5 - k / 20 + (-1) ** k / 20},0.1" for k in range(20)]
+    findings = analyse(data=written(tmp_path, "\n".join(["year,effect,se", *rows])))
+    assert "The effect does not keep still" in findings.answer[1]
+    assert findings.tables["evidence"]["mean"].iloc[-1] == pytest.approx(-0.45, abs=0.1)
+
+
+@pytest.mark.parametrize("rows", ["1990,1,1", "1990,1,1\n1995,9,1", "1990,1,1\n1990,5,1\n1990,9,1"])
+def test_too_few_trials_or_years_give_no_test(tmp_path, rows):
+    findings = analyse(data=written(tmp_path, f"year,effect,se\n{rows}"))
+    assert findings.tables["summary"].p_value.isna().all()
+
+
+def test_rows_left_out_are_in_the_report(tmp_path):
+    result = command(
+        "--data", written(tmp_path, TRIALS + "fifth,2005,,\n"), "--out", tmp_path / "o"
+    )
+    note = "trials.csv: left out 1 row with no effect (line 7)."
+    assert note in result.output
+    assert note in (tmp_path / "o" / "report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import io, sparse
 
-from beliefsim.environments import DataWarning
-from beliefsim.environments.files.networks import read_network
+from beliefsim.environments import DataWarning, read_network
 
 pytestmark = pytest.mark.filterwarnings("error")
 
