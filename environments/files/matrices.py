@@ -48,25 +48,20 @@ def _names(
     if not all(is_datum(cell) or is_missing(cell) for row in entries for cell in row):
         return None
     rows = body.text([0]).to_pylist() if labels else []
-    last = above[-1:].rows()[0] if len(above) else []
-    is_header = len([name for name in last if name]) >= size and not is_comment(
-        last, body.separator
-    )
-    columns = [name for name in last if name][-size:] if is_header else []
-    if columns and not may_have_header:
+    columns = _header(above, size)
+    if columns is None or (columns and not may_have_header):
         return None
     if labels and len(set(rows)) == size:
         # R spells the column of 7 as X7, and that of Ann Lee as Ann.Lee.
         by_key = {name_key(prefix + row): row for prefix in ("X", "") for row in rows}
-        matched = [c if c in rows else by_key.get(name_key(c), "") for c in columns]
+        by_name = {row: row for row in rows}
+        matched = [by_name.get(name) or by_key.get(name_key(name), "") for name in columns]
         if set(matched) == set(rows):
             return rows, matched
 
-    # With no such proof, it may be a short list of ties, or the end of a long one.
+    # With no such proof, it may be a short list of ties.
     names = rows or columns or [str(i + 1) for i in range(size)]
-    is_list = is_header and any(stem(c) in f"{SEEKERS} {ADVISERS}".split() for c in last)
-    if not is_header and any(map(is_datum, last[1:])) and not is_comment(last, body.separator):
-        return None
+    is_list = any(stem(name) in f"{SEEKERS} {ADVISERS}".split() for name in columns[:2])
     if is_list or len(set(names)) < size or not _look_like_entries(entries):
         return None
     for given in rows, columns:
@@ -75,6 +70,17 @@ def _names(
     if rows and columns and not _counts_up([re.sub(r"\D", "", name) for name in columns]):
         return None
     return names, names
+
+
+def _header(above: Cells, size: int) -> list[str] | None:
+    """The columns' names, or none under a mere title. None if the row above is one of data."""
+    last = above[-1:].rows()[0] if len(above) else [""]
+    names = [name for name in last if name]
+    if is_comment(last, above.separator):
+        return []
+    if len(names) < size:
+        return None if any(map(is_datum, last[1:])) else []
+    return None if len(names) > size and is_datum(names[0]) else names[-size:]
 
 
 def _look_like_entries(rows: list[list[str]]) -> bool:

@@ -141,9 +141,9 @@ def _effects(table: Table, given: Columns, time: str) -> _Effects:
     if ends and (value or given.lower):
         return _from_intervals(table, time, value, ends, given)
     if not (given.value or given.error or given.variance):
-        for names in *usual.EVENTS_AND_TOTALS, *usual.EVENTS_AND_OTHERS:
-            if all(name in table for name in names):
-                return _from_counts(table, time, [table.find(name) for name in names])
+        for four in *usual.EVENTS_AND_TOTALS, *usual.EVENTS_AND_OTHERS:
+            if all(name in table for name in four):
+                return _from_counts(table, time, [table.find(name) for name in four])
     if value is None:
         raise _needs(table, "the column of effects with --value, or those of events with --counts")
     raise _needs(table, "the effects' precision with --error, --variance, or --lower and --upper")
