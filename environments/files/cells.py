@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -29,6 +30,7 @@ _ZONE = re.compile(r"(?<=:\d\d)( ?[AP]M)? [A-Z]{3,4}\b")
 
 def is_datum(cell: str) -> bool:
     """Whether a cell looks like a number or a date, in any notation."""
+    cell = cell if cell.isascii() else unicodedata.normalize("NFKC", cell)
     cell = _ZONE.sub("", cell) if ":" in cell else cell
     return _DATUM.fullmatch(cell.strip()) is not None
 

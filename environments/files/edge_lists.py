@@ -6,10 +6,10 @@ import numpy as np
 
 from beliefsim.simulator.checks import NON_NEGATIVE
 
-from .cells import Cells
+from .cells import Cells, is_datum
 from .header import Layout, find_layout
 from .source import Source
-from .tables import Table, counted
+from .tables import Table
 from .ties import ADVISERS, SEEKERS, Ties, is_role, stem
 
 # The columns in which Gephi and others say of each tie whether it is mutual.
@@ -33,7 +33,7 @@ def listed_ties(
     layout = _layout(source, cells, any(named.values()))
     table = Table(source, cells, layout)
     if not any(named.values()):
-        _refuse_matrix(table)
+        _refuse_matrix(table, cells)
     if weight == "weight" and not table.has_header and len(table.columns) > 2:
         weight = table.columns[2]
     above = [" ".join(row) for row in cells[: layout.start].rows()]
@@ -80,16 +80,19 @@ def _shape(name: str) -> tuple[bool, bool, bool]:
     return name[:1].isupper(), name[:1].isalpha(), any(map(str.isdigit, name))
 
 
-def _refuse_matrix(table: Table) -> None:
-    """A matrix that is not square would otherwise pass for ties between the nodes 0 and 1."""
+def _refuse_matrix(table: Table, cells: Cells) -> None:
+    """A matrix with a flaw would otherwise pass for ties between the nodes 0 and 1."""
     if len(table.columns) < 4 or (table.has_header and any(map(is_role, table.columns[1:]))):
         return
-    if not any(map(table.is_text, range(1, 4))) and all(
-        table.text(i).dropna().isin(["0", "1"]).all() for i in range(1, 4)
-    ):
+    rows = cells[: cells.sample_size()].rows()
+    columns = [{row[i] for row in rows[1:] if i < len(row)} for i in range(len(table.columns))]
+    is_binary = sum(column - set(table.columns) <= {"0", "1", ""} for column in columns) >= 3
+    headings = [{cell for cell in row if cell and not is_datum(cell)} for row in rows[:5]]
+    names_run_both_ways = any(len(row & column) >= 3 for row in headings for column in columns)
+    if is_binary or names_run_both_ways:
         raise ValueError(
-            f"{table.name} looks like a matrix, but its {counted(len(table), 'row')} do not match "
-            "its columns. Give it one row and one column for each node, under the same name."
+            f"{table.name} looks like a matrix, but is not a square of numbers. Give it one row "
+            "and one column for each node, with the same names at the left and on top."
         )
 
 

@@ -54,8 +54,11 @@ def find_layout(cells: Cells, header_line: bool | int | None) -> Layout:
     is_wide = width > 1
     seen = Counter(cell for row in sample for cell in set(row))
 
+    def words(row: Row) -> list[str]:
+        return [row[i] for i in numeric if i < len(row) and not is_missing(row[i])]
+
     def has_no_data(row: Row) -> bool:
-        return bool(numeric) and not any(is_datum(row[i]) for i in numeric if i < len(row))
+        return bool(numeric) and not any(map(is_datum, words(row)))
 
     def is_remark(row: Row) -> bool:
         is_lone = is_wide and not any(row[1:])
@@ -64,13 +67,15 @@ def find_layout(cells: Cells, header_line: bool | int | None) -> Layout:
 
     def is_units(row: Row) -> bool:
         """A name that comes up again is a node's, in an edge list that is mostly numbers."""
-        return has_no_data(row) and is_wide and all(seen[cell] == 1 for cell in row if cell)
+        is_new = all(seen[cell] == 1 for cell in row if cell)
+        is_named = bool(row[0]) and 0 not in numeric  # then it may only lack its numbers
+        has_units = bool(words(row)) or not is_named or bool(_UNITS.fullmatch(row[0]))
+        return is_wide and has_no_data(row) and is_new and has_units
 
     def is_footnote(row: Row) -> bool:
         """Words under the numbers, in a row that has no name or time of its own."""
-        words = [row[i] for i in numeric if i < len(row) and not is_missing(row[i])]
-        is_prose = not row[0] or any(len(cell.split()) > 2 for cell in words)
-        return is_wide and has_no_data(row) and bool(words) and is_prose
+        is_prose = not row[0] or any(len(cell.split()) > 2 for cell in words(row))
+        return is_wide and has_no_data(row) and bool(words(row)) and is_prose
 
     start = 0 if header is None else header + 1
     while start < len(sample) and (
@@ -171,15 +176,19 @@ def _header_of_data(sample: list[Row], numeric: list[int]) -> int | None:
     first = next((i for i, row in enumerate(sample) if is_data(row)), 1)
 
     def names(row: Row) -> set[str]:
-        return {c for c in row[:width] if c and not is_datum(c) and not _UNITS.fullmatch(c)}
+        cells = {cell for cell in row[:width] if not is_missing(cell) and cell.lower() != "inf"}
+        return {cell for cell in cells if not is_datum(cell) and not _UNITS.fullmatch(cell)}
 
-    def is_candidate(row: Row) -> bool:
-        is_title = width > 1 and not any(row[1:])
-        below = {cell for other in sample[first:] if other != row for cell in other}
-        return not is_title and bool(names(row) - below)
+    def new_names(row: Row) -> set[str]:
+        return names(row) - {cell for other in sample[first:] if other != row for cell in other}
 
-    candidates = [i for i in range(first) if is_candidate(sample[i])]
-    return max(candidates, key=lambda i: (len(names(sample[i])), i), default=None)
+    def merit(i: int) -> tuple[int, int, int]:
+        """A row of data with a spoilt number has names too, but they tend to come up again."""
+        return len(names(sample[i])), len(new_names(sample[i])), i
+
+    is_title = [width > 1 and not any(row[1:]) for row in sample[:first]]
+    candidates = [i for i in range(first) if not is_title[i] and new_names(sample[i])]
+    return max(candidates, key=merit, default=None)
 
 
 def _header_of_names(sample: list[Row]) -> int | None:

@@ -73,22 +73,24 @@ def cached_by_contents(
     True
     """
 
-    @lru_cache(maxsize=4)
-    def recorded(
-        checksum: bytes, path: Path, /, *arguments: Any, **keywords: Any
-    ) -> tuple[Result, list[warnings.WarningMessage]]:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", UserWarning)
-            return read(path, *arguments, **keywords), caught
-
     @wraps(read)
     def cached(path: Path, /, *arguments: Any, **keywords: Any) -> Result:
         path = Path(path).expanduser()
         with path.open("rb") as file:
             checksum = hashlib.file_digest(file, "sha256").digest()
-        result, caught = recorded(checksum, path, *arguments, **keywords)
+        result, caught = _recorded(read, checksum, path, *arguments, **keywords)
         for warning in caught:
             warnings.warn(warning.message, stacklevel=2)
         return result
 
     return cached
+
+
+@lru_cache(maxsize=4)
+def _recorded(
+    read: Callable[..., Any], checksum: bytes, path: Path, /, *arguments: Any, **keywords: Any
+) -> tuple[Any, list[warnings.WarningMessage]]:
+    """What was read, and the warnings given. The checksum only tells the cache's entries apart."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        return read(path, *arguments, **keywords), caught
