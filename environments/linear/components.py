@@ -17,6 +17,7 @@ from .transitions import (
     MATERN_32,
     MATERN_52,
     ROTATION,
+    SERIES_REACH,
     SERIES_TERMS,
     TREND,
 )
@@ -124,7 +125,7 @@ class Component:
             initial = (initial + initial.T) / 2 * np.outer(units, units)
         else:
             initial = _covariance(covariance0, len(F))
-        span = 0.25 / speed if speed else 1e100
+        span = SERIES_REACH / speed if speed else 1e100
         part = cls(CONTINUOUS, initial, h, covariance0 is None, span=span, motion=F, shocks=L)
         if len(F) > 1:
             return part

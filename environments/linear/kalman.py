@@ -11,6 +11,7 @@ import numpy as np
 
 from beliefsim.simulator.kernels import borrowed, kernel
 
+_DENSE = 12  # dimensions; below this, skipping zeros saves no time
 _LOST = 1e-14  # what is left of a variance is rounding if it is a smaller share than this
 
 
@@ -82,7 +83,7 @@ def _update(
     return max(variance, 0.0)
 
 
-@kernel(inline=True)
+@kernel
 def project(
     M: np.ndarray, u: np.ndarray, v: np.ndarray, weight: float, scratch: np.ndarray
 ) -> None:
@@ -129,7 +130,16 @@ def sandwich(A: np.ndarray, P: np.ndarray, scratch: np.ndarray, out: np.ndarray)
         _small_sandwich(2, A, P, scratch, out)
     elif d == 3:
         _small_sandwich(3, A, P, scratch, out)
-    elif d < 12:
+    else:
+        large_sandwich(A, P, scratch, out)
+
+
+@kernel
+def large_sandwich(A: np.ndarray, P: np.ndarray, scratch: np.ndarray, out: np.ndarray) -> None:
+    """`sandwich` with nothing unrolled, which is quicker to compile."""
+    A, P, scratch, out = borrowed(A), borrowed(P), borrowed(scratch), borrowed(out)
+    d = len(A)
+    if d < _DENSE:
         _small_sandwich(d, A, P, scratch, out)
     else:
         _sparse_product(A, P, scratch)
@@ -160,7 +170,7 @@ def _small_sandwich(
             out[i, j] = out[j, i] = total
 
 
-@kernel(inline=True)
+@kernel
 def _sparse_product(A: np.ndarray, B: np.ndarray, out: np.ndarray) -> None:
     """`out` becomes A @ B, a row at a time. Most entries of a large transition are zero."""
     d = len(A)

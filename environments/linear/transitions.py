@@ -1,6 +1,6 @@
 """The kernels that take a linear system from one time to another: x becomes A x + N(0, Q).
 
-They read `dynamics`, a flat array or a pointer to one. It holds the number of components, a row for
+They read `dynamics`, a flat array that holds the number of components, a row for
 each, and then the matrices of those with no closed form. See docs/methods/processes.md.
 """
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from beliefsim.simulator.kernels import borrowed, expm1, fma, kernel
 
-from .kalman import sandwich
+from .kalman import large_sandwich
 
 # The kinds of component. All but the last two have closed forms.
 MARKOV, TREND, ROTATION, MATERN_32, MATERN_52, CONTINUOUS, DISCRETE = range(7)
@@ -21,7 +21,8 @@ MARKOV, TREND, ROTATION, MATERN_32, MATERN_52, CONTINUOUS, DISCRETE = range(7)
 KIND, FIRST, SIZE, RATE, NOISE, SPAN, MATRICES = range(7)
 ROW = 7
 
-SERIES_TERMS = 14
+# A power series of this many terms is exact to rounding for ‖drift‖·gap up to the reach.
+SERIES_TERMS, SERIES_REACH = 14, 0.25
 
 _FORGOTTEN = 800.0  # exp(−800) is zero in floating point
 _GAMMA_SERIES = tuple(120 / math.factorial(5 + k) for k in reversed(range(16)))
@@ -158,7 +159,7 @@ def _double(
         odd = discrete and np.fmod(np.floor(math.ldexp(length, -digit)), 2) == 1
         for turn in range(2 if odd else 1):
             then_a, then_q = (one_a, one_q) if turn else (a, q)
-            sandwich(then_a, q, scratch, new)
+            large_sandwich(then_a, q, scratch, new)
             for i in range(n):
                 for j in range(n):
                     q[i, j], scratch[i, j] = then_q[i, j] + new[i, j], 0.0

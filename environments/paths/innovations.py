@@ -17,7 +17,7 @@ from ..linear.components import Component
 from ..linear.draws import overflow
 from ..linear.kalman import covariance_root
 from ..linear.statespace import StateSpace, ticks
-from ..linear.transitions import DISCRETE
+from ..linear.transitions import DISCRETE, SERIES_REACH
 from .intervals import (
     SCALE_DEPTH,
     THREAD_WORTH,
@@ -104,7 +104,7 @@ def _levels(component: Component, top: int) -> Levels:
     if component.kind == DISCRETE:
         bottom, widest, unit = 0, 1.0, component.span
     else:
-        level = math.floor(math.log2(min(component.span, 1))) - SCALE_DEPTH - 2
+        level = math.floor(math.log2(min(component.span / SERIES_REACH, 1))) - SCALE_DEPTH
         bottom, widest, unit = level - _FINER, 2.0**level, 1.0
     A, Q = alone.transition(0, unit * 2.0 ** np.arange(bottom, top))
     ranks, roots, splits = (

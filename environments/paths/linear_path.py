@@ -89,14 +89,20 @@ class Impulses:
     def coordinates(self, times: np.ndarray) -> np.ndarray:
         """The effect on the component's x, with a row for each time."""
         x = np.zeros((len(times), self.component.dimension))
-        latest = self._times[: self.count].searchsorted(times, "right") - 1
-        if self.component.kind == MARKOV:  # the usual case needs no kernel compiled
-            hit = np.flatnonzero(latest >= 0)
-            gaps = times[hit] - self._times[latest[hit]]
-            x[hit, 0] = self._sums[latest[hit], 0] * np.exp(-self.component.rate * gaps)
+        if self.component.kind == MARKOV:
+            self.add_values(times, x.reshape(-1))
         else:
-            _carry(self._dynamics, self._times, self._sums, latest, times, x)
+            _carry(self._dynamics, self._times[: self.count], self._sums, times, x)
         return x
+
+    def add_values(self, times: np.ndarray, values: np.ndarray) -> None:
+        """Add the effect on θ to `values`, in one order whatever the number of times."""
+        if self.component.kind == MARKOV:
+            _fade(self.component.rate, self._times[: self.count], self._sums, times, values)
+            return
+        x, loading = self.coordinates(times), self.component.loading
+        for i in np.flatnonzero(loading):
+            values += loading[i] * x[:, i]
 
 
 class LinearShocks:
@@ -118,14 +124,30 @@ class LinearShocks:
         for k, impulses in self._impulses.items():
             x[:, self.space.spans[k]] += impulses.coordinates(times)
 
-    def at(self, times: np.ndarray) -> np.ndarray:
-        """The effect on θ, added up in one order whatever the number of times."""
-        values = np.zeros(len(times))
+    def add_to_values(self, times: np.ndarray, values: np.ndarray) -> None:
         for impulses in self._impulses.values():
-            x, loading = impulses.coordinates(times), impulses.component.loading
-            for i in np.flatnonzero(loading):
-                values += loading[i] * x[:, i]
-        return values
+            impulses.add_values(times, values)
+
+
+@kernel(inline=True)
+def _latest(starts: np.ndarray, time: float) -> int:
+    """The number of the last of the sorted `starts` that is not after `time`, or −1."""
+    k, span = -1, len(starts) + 1
+    while span > 1:
+        k += span // 2 if starts[k + span // 2] <= time else 0
+        span -= span // 2
+    return k
+
+
+@kernel
+def _fade(
+    decay: float, starts: np.ndarray, states: np.ndarray, times: np.ndarray, values: np.ndarray
+) -> None:
+    """Add what is left at each time of a diffusion's latest state."""
+    for q in range(len(times)):
+        k = _latest(starts, times[q])
+        if k >= 0:
+            values[q] += states[k, 0] * (math.exp(decay * (starts[k] - times[q])) if decay else 1)
 
 
 @kernel
@@ -133,16 +155,15 @@ def _carry(
     dynamics: np.ndarray,
     starts: np.ndarray,
     states: np.ndarray,
-    latest: np.ndarray,
     times: np.ndarray,
     x: np.ndarray,
 ) -> None:
-    """Carry the state numbered `latest`, if there is one, from its start to each time."""
+    """Carry the latest state of any component, if there is one, from its start to each time."""
     d = x.shape[1]
     A, Q, scratch, state = np.empty((d, d)), np.empty((d, d)), np.empty((1, d)), np.empty(d)
     start = stop = math.nan
     for q in range(len(times)):
-        k = latest[q]
+        k = _latest(starts, times[q])
         if k >= 0:
             if not same_transition(dynamics, starts[k], times[q], start, stop):
                 start, stop = starts[k], times[q]

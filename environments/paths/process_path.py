@@ -77,7 +77,7 @@ class ShockablePath(StatePath):
         if self._first_shock == math.inf:
             return values
         if self._linear_shocks:
-            values += self._linear_shocks.at(times)
+            self._linear_shocks.add_to_values(times, values)
             return values
         starts, sizes = self._other_shocks
         for band in bands(len(times), len(starts)):
