@@ -1,15 +1,16 @@
 """Exact paths of a linear system at sorted times, drawn one transition after another."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from beliefsim.simulator.kernels import kernel
+from beliefsim.simulator.kernels import borrowed, kernel
 
 from .components import Component
 from .kalman import cholesky, covariance_root
-from .statespace import StateSpace, unbundled
-from .transitions import MARKOV, ROTATION, TREND, markov_step, phase, same_transition, transition
+from .statespace import StateSpace, ticks, unbundled
+from .transitions import DISCRETE, MARKOV, ROTATION, TREND, markov_step, phase, transition
 
 _STRETCH = 512
 
@@ -84,15 +85,18 @@ def add_paths(
     paths: np.ndarray,
 ) -> None:
     """Add a component's loading @ x, or else x, to `paths`, of shape (paths, times, variables)."""
-    alone = StateSpace([part])
     if part.kind == MARKOV:
         draws = rng.standard_normal((len(times), len(paths)))
         start = 0.0 if part.stationary else times[0]
         _run_markov(part.rate, part.noise, part.initial.item(), start, times, draws, paths)
         return
-    first = alone.covariance_at(times[0])
+    clock = times
+    if part.kind == DISCRETE:  # counted in steps, equal gaps have equal transitions
+        clock, part = ticks(times, part.span), replace(part, span=1.0)
+    alone = StateSpace([part])
+    first = alone.covariance_at(clock[0])
     loading = np.empty(0) if loading is None else loading
-    _run(alone.dynamics, part.has_closed_form, first, loading, times, rng, paths)
+    _run(alone.dynamics, part.has_closed_form, first, loading, clock, rng, paths)
     if not part.stationary and not np.isfinite(paths[:, -1]).all():
         raise overflow(times[-1])
 
@@ -155,34 +159,65 @@ def _run(
 ) -> None:
     """The same for any other component, whose covariance at the first time is `first`."""
     d = len(first)
-    A, Q, pivoted = np.zeros((d, d)), first.copy(), np.empty((d, d))
-    root = Q if closed_form else pivoted
-    states, draws, old = np.zeros((len(paths), d)), np.empty(d), np.empty(d)
-    rank, start, stop = d, math.nan, math.nan
-    for k in range(len(times)):
-        if k == 0 or not same_transition(dynamics, times[k - 1], times[k], start, stop):
-            if k:
-                start, stop = times[k - 1], times[k]
-                transition(dynamics, start, stop, A, Q)
-            if closed_form:
-                cholesky(Q)
-            else:
-                rank = covariance_root(Q, pivoted)
-                if not abs(Q[0, 0]) < math.inf:
-                    A[0, 0] = math.nan
+    A, Q = np.zeros((d, d)), first.copy()
+    root = Q if closed_form else np.empty((d, d))
+    states, work = np.zeros((len(paths), d)), np.empty((2, d))
+    start = 0
+    while start < len(times):
+        # The times from `start` to `stop` have one transition.
+        stop = start + 1
+        if start:
+            gap = times[start] - times[start - 1]
+            transition(dynamics, 0.0, gap, A, Q)
+            while stop < len(times) and times[stop] - times[stop - 1] == gap:
+                stop += 1
+        if closed_form:
+            cholesky(Q)
+            rank = d
+        else:
+            rank = covariance_root(Q, root)
+        for i in range(d):
+            if not Q[i, i] < math.inf:  # an overflow, which the caller finds in the paths
+                A[i, i] = math.nan
+        if d == 2:
+            _advance(2, A, root, rank, loading, rng, states, work, paths, start, stop)
+        elif d == 3:
+            _advance(3, A, root, rank, loading, rng, states, work, paths, start, stop)
+        else:
+            _advance(d, A, root, rank, loading, rng, states, work, paths, start, stop)
+        start = stop
+
+
+@kernel(inline=True)
+def _advance(
+    d: int,
+    A: np.ndarray,
+    root: np.ndarray,
+    rank: int,
+    loading: np.ndarray,
+    rng: np.random.Generator,
+    states: np.ndarray,
+    work: np.ndarray,
+    paths: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """Take every path through the times from `start` to `stop`. A constant `d` is unrolled."""
+    A, root, loading = borrowed(A), borrowed(root), borrowed(loading)
+    states, work, paths = borrowed(states), borrowed(work), borrowed(paths)
+    for k in range(start, stop):
         for p in range(len(paths)):
-            for j in range(rank):
-                draws[j] = rng.standard_normal()
+            for j in range(d):
+                work[0, j], work[1, j] = states[p, j], rng.standard_normal() if j < rank else 0.0
+            value = 0.0
             for i in range(d):
-                old[i] = states[p, i]
-            for i in range(d):
-                state = 0.0
-                for j in range(rank):
-                    state += root[i, j] * draws[j]
+                shock = carried = 0.0
                 for j in range(d):
-                    state += A[i, j] * old[j]
-                states[p, i] = state
+                    shock += root[i, j] * work[1, j]
+                    carried += A[i, j] * work[0, j]
+                states[p, i] = shock + carried
                 if len(loading):
-                    paths[p, k, 0] += loading[i] * state
+                    value += loading[i] * (shock + carried)
                 else:
-                    paths[p, k, i] += state
+                    paths[p, k, i] += shock + carried
+            paths[p, k, 0] += value
