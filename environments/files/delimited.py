@@ -48,11 +48,19 @@ def split_text(name: str, text: str, decimal: str | None) -> Cells:
         separator = _separator(name, lines, decimal)
         if separator == " ":
             text = "\n".join(" ".join(line.split()) for line in io.StringIO(text, None))
-        elif '"' in text and ' "' in text:
-            # Arrow knows a quote only at the very start of a cell.
-            text = re.sub(rf'(^|[\r\n{separator}]) +"', r'\1"', text)
         widths = Counter(map(len, _split_lines(_first_lines(text), separator)))
-        return _split(text, separator, widths.most_common(1)[0][0])
+        usual_width = widths.most_common(1)[0][0]
+        cells = _split(text, separator, usual_width)
+        if '"' in text:
+            if _holds(cells, '"') and ' "' in text:
+                # Arrow knows a quote only at the very start of a cell.
+                text = re.sub(rf'(^|[\r\n{separator}]) +"', r'\1"', text)
+                cells = _split(text, separator, usual_width)
+            if _holds(cells, "\r\n"):
+                # A stray quote also makes a cell of several lines, by swallowing the rows below.
+                reader = csv.reader(io.StringIO(text, None), delimiter=separator, strict=True)
+                cells.lines[1:] = [reader.line_num + 1 for _ in reader][:-1]
+        return cells.without_empty_rows()
     except csv.Error as error:
         raise ValueError(
             f"{name} can't be split into cells ({error}). Look for a quote that is not closed."
@@ -91,18 +99,13 @@ def _split(text: str, separator: str, usual_width: int) -> Cells:
     starts[widths == usual_width] = np.arange(len(table), dtype=np.int32)
     parts = [part for table in tables for column in table.columns for part in column.chunks]
     texts = pa.concat_arrays([*parts, pa.array([""])])
-    cells = Cells(texts, starts, strides, widths, np.arange(1, size + 1), separator)
-
-    if '"' in text and _has_line_break(texts):
-        # A cell has several lines. A stray quote also makes one, by swallowing the rows below it.
-        reader = csv.reader(io.StringIO(text, None), delimiter=separator, strict=True)
-        cells.lines[1:] = [reader.line_num + 1 for _ in reader][:-1]
-    return cells.without_empty_rows()
+    return Cells(texts, starts, strides, widths, np.arange(1, size + 1), separator)
 
 
-def _has_line_break(texts: pa.Array) -> bool:
-    characters = texts.buffers()[-1].to_pybytes()
-    return b"\n" in characters or b"\r" in characters
+def _holds(cells: Cells, characters: str) -> bool:
+    """Whether any cell has one of these ASCII characters."""
+    codes = np.frombuffer(cells.texts.buffers()[-1], np.uint8)
+    return any((codes == ord(character)).any() for character in characters)
 
 
 def _parse(

@@ -75,6 +75,7 @@ FORMS = {
     "bars": TRIALS.replace(",", " | "),
     "decimal commas": EUROPEAN,
     "decimal commas, quoted": '"' + EUROPEAN.replace(";", '","').replace("\n", '"\n"')[:-1],
+    "padded quotes": TRIALS.replace("1742", '  "1,742"').replace("NA", ' "NA"'),
     "thousands commas": TRIALS.replace("1742", '"1,742"').replace("17187", '"17,187"'),
     "thousands points": EUROPEAN.replace("1742", "1.742").replace("17187", "17.187"),
     "thousands spaces": EUROPEAN.replace("1742", "1\u00a0742").replace("17187", "17\u202f187"),
