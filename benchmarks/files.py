@@ -56,6 +56,6 @@ def drift(n=100):
 
 
 def rows():
-    yield Row("Read 10⁶ trials, quoted as R writes them", "pandas.read_csv", 1, quoted)
+    yield Row("Read 10⁶ trials, quoted as R writes them", "pandas.read_csv", 1 / 3, quoted)
     yield Row("Read a matrix of 2,000 nodes", "pandas and networkx", 1 / 3, matrix)
     yield Row("Replay 100 trials, and test for drift", "1 s", 1, drift)
