@@ -19,7 +19,7 @@ from beliefsim.simulator.checks import POSITIVE
 from . import Findings, Reading, reader_options
 from .figures import drug_figures
 from .models.drug_drift import Estimates, Variation
-from .models.drug_trials import Columns, Trials, read_trials
+from .models.drug_trials import CONFIDENCE, Columns, Trials, read_trials
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,7 +32,6 @@ Mutation = Annotated[
 SPEED = Check("from 0 to 1e20", lambda x: 0 <= x <= 1e20)
 
 _WIDE = 100  # the prior's standard deviation, as a multiple of the largest |value| + error
-_CONFIDENCE = Check("above 0.5 and below 1", lambda x: 0.5 < x < 1)
 _SIGNIFICANT = 0.05
 _CAPTION = (
     "Each trial with its 95 % interval, and the lab's belief after it with a 95 % band. Below, "
@@ -95,7 +94,7 @@ def analyse(
         raise ValueError("There is nothing to replay without data.")
     if confidence is not None and trial_cost is not None:
         raise ValueError("confidence and trial_cost are two rules for stopping. Give one of them.")
-    confidence = 0.999 if confidence is None else _CONFIDENCE.number("confidence", confidence)
+    confidence = 0.999 if confidence is None else CONFIDENCE.number("confidence", confidence)
     trial_cost = None if trial_cost is None else POSITIVE.number("trial_cost", trial_cost)
     asked = None
     if mutation is not None or heterogeneity is not None:

@@ -31,6 +31,17 @@ class Lab(Learner):
 
     Its `cost` is per patient. A patient's outcome has standard deviation 1, and half of the
     patients get the candidate. A design is a subclass that writes `plan`, and may write `adopts`.
+
+    >>> class Hasty(Lab):
+    ...     def plan(self, mean, variance):
+    ...         return Looks([10 / self.recruitment])
+    >>> from beliefsim.environments import Constant, Environment
+    >>> from beliefsim.simulator import Simulation
+    >>> sim = Simulation(Environment(Constant()), seed=1)
+    >>> sites = simpy.Resource(sim.clock)
+    >>> labs = sim.add(Hasty(cost=1e-4, sites=sites, recruitment=100, effect=0.2))
+    >>> round(float(sim.run(3).summary.patients.iloc[0]))
+    10
     """
 
     sites: simpy.Resource
@@ -41,7 +52,9 @@ class Lab(Learner):
     measures = (*MEASURES, "trials")
     net_benefit = patients = wrong_adoptions = wrong_rejections = waiting_time = trials = 0.0
 
-    def plan(self, mean: float, variance: float) -> Any:
+    def plan(
+        self, mean: float, variance: float
+    ) -> UncertainDifference | CertainDifference | Looks | None:
         """The rule by which to stop a trial, given the lab's belief; or `None` for no trial."""
         raise NotImplementedError
 

@@ -19,12 +19,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MOST_TRIALS = 20_000
+CONFIDENCE = Check("above 0.5 and below 1", lambda x: 0.5 < x < 1)
 
 _ERROR = Check("positive (from 1e-20 to 1e20)", lambda x: (x >= 1e-20) & (x <= 1e20))
 _VARIANCE = Check("positive (from 1e-40 to 1e40)", lambda x: (x >= 1e-40) & (x <= 1e40))
 _VALUE = Check("from -1e20 to 1e20", lambda x: abs(x) <= 1e20)
 _COUNT = Check("a count", lambda x: (x >= 0) & (x <= 1e15) & (x % 1 == 0))
-_COVERAGE = Check("above 0.5 and below 1", lambda x: 0.5 < x < 1)
 
 
 @dataclass(frozen=True)
@@ -193,7 +193,7 @@ def _from_intervals(
     stated = re.search(usual.LEVEL, ends[0])
     coverage = int(stated[0]) / 100 if stated else 0.95
     if given.coverage is not None:
-        coverage = _COVERAGE.number("coverage", given.coverage)
+        coverage = CONFIDENCE.number("coverage", given.coverage)
     rows = rows.assign(error=(rows.high - rows.low) / (2 * ndtri((1 + coverage) / 2)))
     table.require(ends[-1], _ERROR.holds(rows.error), "from 1e-20 to 1e20 above the lower end")
     name = f"{'log ' if ratio else ''}{value or 'estimate'}"
