@@ -76,8 +76,10 @@ class Bounds:
         return found
 
     def values(self, point: np.ndarray) -> np.ndarray:
-        """The parameters at a point, as an array."""
-        return np.array(list(self.parameters(point).values()))
+        """The same as an array. The point may have further axes in front."""
+        values, log = self.low + point * (self.high - self.low), self._logarithmic
+        values[..., log] = self.low[log] * (self.high[log] / self.low[log]) ** point[..., log]
+        return np.clip(values, self.low, self.high)
 
     def point(self, values: np.ndarray) -> np.ndarray:
         """The point that stands for these values. They may have further axes in front."""

@@ -107,10 +107,29 @@ def by_simplex(height: Height, start: np.ndarray, steps: np.ndarray, tolerance: 
     return Peak(-float(found.fun), place(found.x), bool(found.success))
 
 
+def between(height: Height, low: float, high: float, tolerance: float) -> Peak:
+    """The top of a function of one coordinate, by Brent's method."""
+    from scipy.optimize import minimize_scalar
+
+    def loss(x: float) -> float:
+        return min(-height(np.array([x])), 1e300)
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        found = minimize_scalar(loss, bounds=(low, high), options={"xatol": tolerance})
+    top = -float(found.fun) if found.fun < 1e300 else -math.inf
+    return Peak(top, np.array([found.x]), bool(found.success))
+
+
 def by_residuals(
-    residuals: Callable[[np.ndarray], np.ndarray], start: np.ndarray, step: float
+    residuals: Callable[[np.ndarray], np.ndarray],
+    start: np.ndarray,
+    step: float,
+    tolerance: float = 1e-5,
 ) -> Peak:
-    """Climb −½ Σ residuals² by Gauss–Newton steps, with slopes taken over `step`."""
+    """Climb −½ Σ residuals² by Gauss–Newton steps, with slopes taken over `step`.
+
+    The climb ends when a step gains less than `tolerance`, as a share of the sum.
+    """
     from scipy.optimize import least_squares
 
     # SciPy's steps are relative, so the cube is moved to [1, 2], away from zero.
@@ -121,7 +140,7 @@ def by_residuals(
         method="dogbox",
         diff_step=step / 1.5,
         xtol=step / 100,
-        ftol=1e-5,
+        ftol=tolerance,
         max_nfev=50,
     )
     return Peak(-float(found.cost), found.x - 1, bool(found.success))

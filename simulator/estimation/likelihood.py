@@ -1,17 +1,19 @@
 """Maximum likelihood from a log-density and bounds."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..checks import brief
+from ..checks import brief, choices
+from .bounds import Bounds
 from .climbing import Peak
-from .densities import Likelihood, LogDensity
+from .densities import Likelihood, LogDensity, confounded
 from .fit import Fit
+from .pooling import Pooled
 from .profiles import Ridge, interval_end
 from .search import Maximum, maximise
 from .watching import watching
@@ -25,15 +27,21 @@ def maximum_likelihood(
     data: "pd.DataFrame",
     bounds: Mapping[str, tuple[float, float]],
     *,
+    by: Hashable | None = None,
+    shared: Iterable[str] = (),
     start: Mapping[str, float] | None = None,
 ) -> Fit:
     """The parameters within `bounds` under which the rows of `data` are likeliest.
 
     `log_density(rows, **parameters)` returns a log-density for each row. Parameters for which it
-    raises ValueError are passed over. The search needs no `start`, and draws nothing at random.
+    raises ValueError are passed over. The search needs no `start`, and gives one answer every time.
 
-    Raises ValueError for bad bounds, a log-density that is NaN or of the wrong length, or a row
-    that no parameters make possible. Gives a `FitWarning` if the fit has `notes`.
+    With `by`, the column of subjects, it is called for one subject at a time, and the subjects are
+    partly pooled: each parameter that is not `shared` is normal across them, independently, on the
+    logit scale of its bounds.
+
+    Raises ValueError for bad bounds, an unknown column, a log-density that is NaN or of the wrong
+    length, or a row that no parameters make possible. Gives a `FitWarning` if the fit has `notes`.
 
     >>> import pandas as pd
     >>> data = pd.DataFrame({"wait": [0.5, 1.0, 4.5]})
@@ -48,24 +56,54 @@ def maximum_likelihood(
         raise TypeError(f"data must be a pandas DataFrame, but is {brief(data)}.")
     if not len(data):
         raise ValueError("data has no rows.")
-    likelihood = Likelihood(log_density, data)
-    found = maximise(likelihood, bounds, start=start, rows=len(data))
+    if not callable(log_density):
+        raise TypeError(f"log_density must be a function, but is {brief(log_density)}.")
+    box, varies = Bounds(bounds), np.ones(len(bounds), dtype=bool)
+    for name in [shared] if isinstance(shared, str) else shared:
+        varies[box.index("shared", name)] = False
+    if by is not None:
+        index, tables = _subjects(data, by)
+        likelihoods = [Likelihood(log_density, rows, box) for rows in tables]
+        fit = Pooled(likelihoods, box, varies).fit(index, start)
+    elif varies.all():
+        fit = _unpooled(Likelihood(log_density, data, box), box, start)
+    else:
+        raise ValueError("shared names what all subjects share, so it needs by, their column.")
+    fit.warn()
+    return fit
+
+
+def _subjects(data: "pd.DataFrame", by: Hashable) -> tuple["pd.Index", list["pd.DataFrame"]]:
+    """The subjects in sorted order, and the rows of each in the order given."""
+    import pandas as pd
+
+    if not isinstance(by, Hashable) or by not in data.columns:
+        raise ValueError(f"by must be a column of data, not {brief(by)}. {choices(by, data)}")
+    if (blank := data[by].isna()).any():
+        raise ValueError(f"Row {blank.idxmax()} has no {by}. Drop it, or give it one.")
+    groups = list(data.groupby(data[by], sort=True, observed=True))
+    if len(groups) < 2:
+        raise ValueError(f"Pooling needs two subjects, but {by} has one value. Leave out by.")
+    return pd.Index([name for name, _ in groups], name=by), [rows for _, rows in groups]
+
+
+def _unpooled(likelihood: Likelihood, box: Bounds, start: Mapping[str, float] | None) -> Fit:
+    found = maximise(likelihood, box.ranges, start=start, rows=likelihood.size)
     log_likelihood = likelihood.exactly(found.parameters)
     assert found.curvature is not None
-    box, slopes = found.bounds, found.bounds.slopes(found.point)
-    fit = Fit(
+    slopes = box.slopes(found.point)
+    unidentified = found.curvature.flat | confounded([likelihood], box, found.point)
+    return Fit(
         parameters=found.parameters,
         bounds=box.ranges,
         matrix=found.curvature.covariance * np.outer(slopes, slopes),
         converged=found.converged,
         at_bounds=found.at_bounds,
-        unidentified=tuple(itertools.compress(box.names, found.curvature.flat)),
+        unidentified=tuple(itertools.compress(box.names, unidentified)),
         log_likelihood=log_likelihood,
-        n_rows=len(data),
+        n_rows=likelihood.size,
         profile=_Profile(likelihood, found),
     )
-    fit.warn()
-    return fit
 
 
 @dataclass(frozen=True)

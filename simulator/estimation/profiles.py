@@ -7,7 +7,6 @@ import numpy as np
 
 from .climbing import Height, Peak, by_gradient, highest, jitter
 
-_CLOSE = 2e-3  # in standard errors
 _MOST_STEPS = 30
 
 
@@ -49,11 +48,17 @@ class Ridge:
 
 
 def interval_end(
-    fall: Callable[[float], float], centre: float, bound: float, error: float, reach: float
+    fall: Callable[[float], float],
+    centre: float,
+    bound: float,
+    error: float,
+    reach: float,
+    close: float = 2e-3,
 ) -> float:
     """The value between `centre` and `bound` at which a profile has fallen by `reach`² / 2.
 
-    `error` is a guess at the standard error. The result is the bound if it never falls so far.
+    `error` is a guess at the standard error, and the result is good to `close` of one. It is the
+    bound if the profile never falls so far.
     """
     room = abs(bound - centre)
     if not room:
@@ -63,7 +68,8 @@ def interval_end(
     distance = min(reach * error, room) if error > 0 else room / 20
     for step in range(_MOST_STEPS):
         root = math.sqrt(2 * max(fall(centre + math.copysign(distance, bound - centre)), 0))
-        if abs(root - reach) < _CLOSE:
+        if abs(root - reach) < close:
+            distance = min(distance * reach / max(root, close), room)
             break
         if root > reach:
             outside = distance, root

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .bounds import Bounds, Ranges, on_bound
-from .climbing import Height, Peak, by_gradient, by_residuals, by_simplex, highest, jitter
+from .climbing import Height, Peak, between, by_gradient, by_residuals, by_simplex, highest, jitter
 from .curvature import Curvature, curvature
 from .watching import Report, watching
 
@@ -202,8 +202,17 @@ def _from_grid(height: Height, box: Bounds, given: list[np.ndarray]) -> Peak:
     if not starts:
         return Peak(-math.inf, points[0], False)
     steps = np.array([axis.step for axis in box.axes]) / (box.high - box.low)
-    best = highest([by_simplex(height, start, steps, 0.02) for start in starts])
-    return by_simplex(height, best.point, 0.05 * steps, 2e-4)
+    if len(box) == 1 and not given and not box.axes[0].scattered:
+        edges = np.concatenate([[0.0], points.ravel(), [1.0]])
+        places = [1 + int(abs(points - start).argmin()) for start in starts]
+        peaks = [between(height, edges[k - 1], edges[k + 1], 1e-5 * steps[0]) for k in places]
+        return highest([*peaks, Peak(heights.max(), points[heights.argmax()])])
+    tolerance = 0.05 if len(starts) > 1 else 0.2  # several peaks must be told apart
+    best = highest([by_simplex(height, start, steps, tolerance) for start in starts])
+    # Gradients finish in far fewer trials, but lose their way in the least jitter.
+    if jitter(height, best.point) < 1e-11 * max(abs(best.height), 100):
+        return by_gradient(height, best.point, np.diag(steps**-2.0), tolerance=1e-11)
+    return by_simplex(height, best.point, 0.1 * steps, 1e-4)
 
 
 def _survey(height: Height, size: int, count: int) -> list[np.ndarray]:

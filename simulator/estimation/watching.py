@@ -1,14 +1,11 @@
 """A search's progress on a terminal."""
 
-import sys
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from .. import progress
-
-_PATIENCE = 1.0  # seconds before anything is shown
-_LAYOUT = "fitting: {n:,} trials in {elapsed}{postfix}"
+from ..pool import progress_bar
 
 #: Counts a trial, and takes the best log-likelihood so far.
 Report = Callable[[float], None]
@@ -22,15 +19,16 @@ def watching() -> Iterator[Report]:
     if report := _open.get():
         yield report
         return
-    if not (progress.show_bars and sys.stderr is not None and sys.stderr.isatty()):
-        yield lambda best: None
-        return
-    from tqdm import tqdm
-
-    with tqdm(bar_format=_LAYOUT, delay=_PATIENCE, leave=False, miniters=1) as bar:
+    with progress_bar(None, unit=" trials") as bar:
+        shown = None
 
         def show(best: float) -> None:
-            bar.set_postfix_str(f"best {best:,.2f}", refresh=False)
+            nonlocal shown
+            if bar.disable:
+                return
+            if best != shown and math.isfinite(best):
+                bar.set_postfix_str(f"best {best:,.2f}", refresh=False)
+                shown = best
             bar.update()
 
         token = _open.set(show)

@@ -1,0 +1,191 @@
+"""Partial pooling: the population under which all the subjects' rows are likeliest."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from .bounds import Bounds, on_bound
+from .densities import Likelihood, confounded
+from .fit import Fit
+from .marginal import MOST_LOGIT, Marginal, Prior
+from .population import Population
+from .profiles import interval_end
+from .search import maximise
+from .subjects import Subject
+from .watching import Report, watching
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_PILOT = 6  # how many subjects, taken as one, say where to begin
+_MOST_ROUNDS = 40
+_SETTLED = 0.005  # a round that promises a smaller gain in log-likelihood is the last
+_VAGUE = 3.0  # a median whose logit has a larger standard error is not pinned down
+
+
+class _Solution(NamedTuple):
+    height: float
+    prior: Prior
+    marginal: Marginal
+    converged: bool
+
+
+class Pooled:
+    """The subjects' likelihoods, and which parameters vary among them."""
+
+    def __init__(self, likelihoods: list[Likelihood], box: Bounds, varies: np.ndarray) -> None:
+        self.likelihoods, self.box, self.varies = likelihoods, box, varies
+        self.subjects = [
+            Subject(partial(self._heights, each), each.size, number, varies)
+            for number, each in enumerate(likelihoods)
+        ]
+        self._report: Report | None = None
+        self._best = -math.inf
+
+    def fit(self, index: "pd.Index", start: Mapping[str, float] | None) -> Fit:
+        """The fit, with `index` naming the subjects."""
+        import pandas as pd
+
+        box, varies = self.box, self.varies
+        with watching():
+            point = self._pilot(start)
+            silent = confounded(self.likelihoods, box, point)
+            first = Prior(self._coordinates(point), np.where(varies & ~silent, 1.0, 0.0))
+            found = self._solve(first, None)
+            prior, marginal = found.prior, found.marginal
+            modes = [each.mode(prior, marginal.site(k)) for k, each in enumerate(self.subjects)]
+        subjects = pd.DataFrame(self._values(np.array(modes)), index, box.names)
+        for likelihood, mode in zip(self.likelihoods, subjects.to_dict("records"), strict=True):
+            likelihood.exactly(mode)
+
+        covariance, flat = marginal.covariance(prior)
+        errors = np.sqrt(np.diag(covariance))
+        vague = varies & (flat | (errors > _VAGUE) | (errors == 0))
+        at_bounds = np.where(varies, vague & (abs(prior.mean) > 3), on_bound(prior.mean))
+        medians = self._values(prior.mean)
+        slopes = np.where(
+            varies,
+            (medians - box.low) * (box.high - medians) / (box.high - box.low),
+            box.slopes(box.point(medians)),
+        )
+        parameters = dict(zip(box.names, medians.tolist(), strict=True))
+        spreads = dict(zip(box.names, np.sqrt(prior.variance).tolist(), strict=True))
+        return Fit(
+            parameters=parameters,
+            bounds=box.ranges,
+            matrix=covariance * np.outer(slopes, slopes),
+            converged=found.converged,
+            at_bounds=tuple(itertools.compress(box.names, at_bounds)),
+            unidentified=tuple(itertools.compress(box.names, silent | (flat | vague) & ~at_bounds)),
+            log_likelihood=found.height,
+            n_rows=sum(each.size for each in self.likelihoods),
+            profile=partial(self._interval, found, errors),
+            subjects=subjects,
+            populations={
+                name: Population(parameters[name], spreads[name], *box.ranges[name])
+                for name in itertools.compress(box.names, varies)
+            },
+        )
+
+    def _pilot(self, start: Mapping[str, float] | None) -> np.ndarray:
+        """A point that suits a few of the subjects together."""
+        if start is not None and len(start) == len(self.box):
+            return self.box.start(start)
+        few = self.likelihoods[:: math.ceil(len(self.likelihoods) / _PILOT)]
+
+        def together(**parameters: float) -> float:
+            return sum(each(**parameters) for each in few)
+
+        found = maximise(together, self.box.ranges, start=start, rows=sum(f.size for f in few))
+        if found.height == -math.inf:
+            for each in few:
+                each.exactly(found.parameters)
+        return found.point
+
+    def _solve(
+        self, prior: Prior, last: Marginal | None, held: tuple[int, float] | None = None
+    ) -> _Solution:
+        """Alternate between the subjects' sites under a prior, and the best prior for them."""
+        rough, retreats = last is None, 0
+        comparable = False  # whether `last` is a step of this search, with as many nodes
+        for number in range(_MOST_ROUNDS):
+            marginal = self._marginal(prior, last, rough)
+            slack = 1 + 0.2 * math.sqrt(len(self.subjects))  # for the integrals' own errors
+            if last and comparable and marginal.height < last.height - slack and retreats < 4:
+                prior, retreats = last.prior.towards(prior, 0.4), retreats + 1
+                continue
+            height, best = marginal.best(held)
+            gain, self._best = height - marginal.height, marginal.height
+            # Nodes move with the prior, which can keep up a small swing. Late rounds damp it.
+            late = number >= 12
+            if not rough and gain < _SETTLED * (10 if late else 1):
+                return _Solution(height, best, marginal, True)
+            last, retreats, comparable = marginal, 0, True
+            prior = prior.towards(best, 0.5 if late else 1.0)
+            if rough and (gain < 1 or number >= 10):
+                rough = comparable = False
+        return _Solution(marginal.height, marginal.prior, marginal, False)
+
+    def _marginal(self, prior: Prior, last: Marginal | None, rough: bool) -> Marginal:
+        with watching() as self._report:
+            sites = [
+                subject.site(prior, last.site(k) if last else None, rough)
+                for k, subject in enumerate(self.subjects)
+            ]
+        self._report = None
+        return Marginal(sites, prior, self.varies)
+
+    def _interval(
+        self, found: _Solution, errors: np.ndarray, name: str, level: float
+    ) -> tuple[float, float]:
+        from scipy.special import ndtri, stdtrit
+
+        k, count = self.box.names.index(name), len(self.subjects)
+        centre, reach = found.prior.mean[k], ndtri((1 + level) / 2)
+        faces = (-MOST_LOGIT, MOST_LOGIT) if self.varies[k] else (0.0, 1.0)
+        if self.varies[k]:
+            # With this fall, balanced normal data get Student's interval, however few the subjects.
+            t = stdtrit(count - 1, (1 + level) / 2)
+            reach = math.sqrt(count * math.log1p(t**2 / (count - 1)))
+        # The sites hold good while a median moves by a part of its spread. Else they are made anew.
+        quick = self.varies[k] and 0 < errors[k] < min(found.marginal.scale[k] / 2, 0.25)
+
+        def fall(value: float) -> float:
+            height, prior = found.marginal.best(held=(k, value))
+            if not quick:
+                height = self._solve(prior, found.marginal, held=(k, value)).height
+            return found.height - height
+
+        means = np.array([found.prior.mean] * 2)
+        with watching():
+            close = 2e-3 if quick else 0.04
+            means[:, k] = [interval_end(fall, centre, f, errors[k], reach, close) for f in faces]
+        low, high = np.where(means[:, k] == faces, self.box.ranges[name], self._values(means)[:, k])
+        return float(low), float(high)
+
+    def _heights(self, likelihood: Likelihood, coordinates: np.ndarray) -> np.ndarray:
+        heights = []
+        for values in self._values(coordinates).tolist():
+            heights.append(likelihood(**dict(zip(self.box.names, values, strict=True))))
+            if self._report:
+                self._report(self._best)
+        return np.array(heights)
+
+    def _values(self, coordinates: np.ndarray) -> np.ndarray:
+        """The parameters for each row of coordinates."""
+        box = self.box
+        # Far out, a logit would round to the bound itself, where a model is often undefined.
+        shares = 1 / (1 + np.exp(-np.clip(coordinates, -25, 25)))
+        varying = box.low + (box.high - box.low) * shares
+        return np.where(self.varies, varying, box.values(np.clip(coordinates, 0, 1)))
+
+    def _coordinates(self, point: np.ndarray) -> np.ndarray:
+        """Starting coordinates, clear of the bounds, near which logits hardly matter."""
+        box = self.box
+        shares = (box.values(np.clip(point, 0.02, 0.98)) - box.low) / (box.high - box.low)
+        logits = np.clip(np.log(shares / (1 - shares)), 1 - MOST_LOGIT, MOST_LOGIT - 1)
+        return np.where(self.varies, logits, point)

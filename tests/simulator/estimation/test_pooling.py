@@ -1,0 +1,145 @@
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.optimize import brentq, minimize
+from scipy.special import expit, logit, logsumexp
+
+from beliefsim.agents import MyopicAgent
+from beliefsim.agents.ddm import DDM
+from beliefsim.environments import BrownianMotion, Environment
+from beliefsim.simulator import Simulation
+from beliefsim.simulator.estimation import FitWarning, Population, maximum_likelihood
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+# So wide that the logit is linear, and the model is the textbook's random effect.
+WIDE = {"mean": (-1000, 1000), "sd": (0.1, 10)}
+
+
+def normal(rows, mean, sd):
+    return -(((rows.y.to_numpy() - mean) / sd) ** 2) / 2 - math.log(sd * math.sqrt(2 * math.pi))
+
+
+def panel(spread, m=20, n=6):
+    rng = np.random.default_rng(1)
+    y = 3 + spread * rng.normal(size=(m, 1)) + 2 * rng.normal(size=(m, n))
+    names = np.repeat([f"s{k:02}" for k in range(m)], n)
+    return y, pd.DataFrame({"who": names, "y": y.ravel()}).sample(frac=1, random_state=1)
+
+
+def test_normal_data_get_the_closed_forms():
+    y, data = panel(1.5)
+    (m, n), means = y.shape, y.mean(axis=1)
+    within, between = y.var(axis=1, ddof=1).mean(), means.var()
+    found = maximum_likelihood(normal, data, WIDE, by="who", shared=["sd"])
+
+    assert found.parameters == pytest.approx({"mean": y.mean(), "sd": within**0.5}, rel=1e-3)
+    errors = {"mean": (between / m) ** 0.5, "sd": (within / (2 * m * (n - 1))) ** 0.5}
+    assert found.standard_errors == pytest.approx(errors, rel=0.02)
+    deviance = m * (n * math.log(2 * math.pi * math.e * within) + math.log(n * between / within))
+    assert found.aic == pytest.approx(deviance + 6, abs=0.02)
+    spread = (between - within / n) ** 0.5
+    quantiles = found.population("mean").ppf([0.1, 0.9])
+    assert quantiles == pytest.approx(stats.norm(y.mean(), spread).ppf([0.1, 0.9]), abs=0.01)
+    assert found.subjects.index.tolist() == sorted(set(data.who))
+    shrunk = y.mean() + (means - y.mean()) * spread**2 / between
+    np.testing.assert_allclose(found.subjects["mean"], shrunk, atol=0.01)
+
+    fall = stats.chi2.ppf(0.95, 1) / (m * (n - 1))
+    ratios = [brentq(lambda r: 2 * math.log(r) + r**-2 - 1 - fall, 1, end) for end in (0.1, 9)]
+    student = stats.t.interval(0.95, m - 1, y.mean(), stats.sem(means))
+    expected = [student, np.multiply(within**0.5, ratios)]
+    np.testing.assert_allclose(found.intervals(), expected, rtol=3e-3)
+
+
+@pytest.mark.parametrize("shared", [["sd"], ["mean", "sd"]])
+def test_subjects_who_are_alike_are_pooled_whole(shared):
+    y, data = panel(0)
+    data["y"] -= 0.5 * (data.groupby("who").y.transform("mean") - y.mean())
+    found = maximum_likelihood(normal, data, WIDE, by="who", shared=shared)
+    whole = maximum_likelihood(normal, data, WIDE)
+    assert found.parameters == pytest.approx(whole.parameters, rel=1e-3)
+    assert found.log_likelihood == pytest.approx(whole.log_likelihood, abs=1e-3)
+    assert found.population("mean").rvs(3) == pytest.approx([y.mean()] * 3, rel=1e-3)
+
+
+def test_a_few_coin_flips_each_agree_with_fine_quadrature():
+    """Laplace's method is known to be biased here."""
+    rng = np.random.default_rng(2)
+    heads = rng.random((60, 4)) < expit(rng.normal(0.5, 1.5, (60, 1)))
+    data = pd.DataFrame({"who": np.arange(60).repeat(4), "head_": heads.ravel()})
+    nodes, weights = np.polynomial.hermite_e.hermegauss(80)
+
+    def loss(x):
+        z, k = x[0] + x[1] * nodes, heads.sum(axis=1, keepdims=True)
+        logs = k * z - 4 * np.logaddexp(0, z)
+        return -logsumexp(logs, b=weights / weights.sum(), axis=1).sum()
+
+    peer = minimize(loss, [0, 1])
+    found = maximum_likelihood(
+        lambda rows, p: np.log(np.where(rows.head_, p, 1 - p)), data, {"p": (0, 1)}, by="who"
+    )
+    errors = np.sqrt(np.diag(peer.hess_inv))
+    assert (abs([logit(found.parameters["p"]), found.spreads["p"]] - peer.x) < 0.1 * errors).all()
+    assert found.log_likelihood == pytest.approx(-peer.fun, abs=0.05 * 60**0.5)
+
+
+def choices(rows, boundary, drift, delay):
+    return DDM(boundary, drift=drift, delay=delay).logpdf(
+        rows.rt.to_numpy(), rows.choice.to_numpy()
+    )
+
+
+def test_three_trials_or_one_kind_of_choice_do_not_stop_a_fit():
+    rng = np.random.default_rng(3)
+    boundaries, parts = rng.uniform(0.7, 1.5, 10), []
+    for k, boundary in enumerate(boundaries):
+        model = DDM(boundary, drift=rng.normal(0.8, 0.3), delay=rng.normal(0.3, 0.04))
+        parts.append(model.sample(150, seed=k).assign(who=k))
+    parts[0], parts[1] = parts[0][:3], parts[1].query("choice == 1")
+    bounds = {"boundary": (0.3, 3), "drift": (-4, 4), "delay": (0, 1)}
+    found = maximum_likelihood(choices, pd.concat(parts), bounds, by="who")
+    for name, value in {"boundary": np.median(boundaries), "drift": 0.8, "delay": 0.3}.items():
+        assert found.parameters[name] == pytest.approx(value, abs=3 * found.standard_errors[name])
+    np.testing.assert_allclose(found.subjects.boundary[2:], boundaries[2:], rtol=0.2)
+
+
+@pytest.mark.parametrize("shared", [["sd"], ["mean", "sd"]])
+def test_a_pooled_estimate_on_a_bound_says_so(shared):
+    with pytest.warns(FitWarning, match="mean ended on its upper bound"):
+        found = maximum_likelihood(
+            normal, panel(0)[1], WIDE | {"mean": (-5, 0)}, by="who", shared=shared
+        )
+    low, high = found.intervals().loc["mean"]
+    assert -0.5 < low < high == 0
+
+
+def test_a_population_is_logit_normal_and_can_fill_a_field():
+    population = Population(median=1, spread=0.7, low=0.5, high=3)
+    sim = Simulation(Environment(BrownianMotion()), seed=1)
+    costs = sim.add(MyopicAgent(cost=population), n=2000)["cost"]
+    assert stats.kstest(logit((costs - 0.5) / 2.5), "norm", (logit(0.2), 0.7)).pvalue > 0.001
+    assert population.cdf(population.ppf([0.1, 0.5])) == pytest.approx([0.1, 0.5])
+
+
+def test_learning_rates_are_the_published_ones(data_file):
+    trials = pd.read_csv(data_file("piray2024_predictions.csv"))
+    trials["move"] = trials.groupby(["subject", "block"]).prediction.shift(-1) - trials.prediction
+    trials = trials.assign(surprise=trials.signal - trials.prediction).dropna()
+
+    def rate(block):
+        return np.polyfit(block.surprise, block.move, 1)[0]
+
+    def regression(rows, gain, bias, sd):
+        return stats.norm.logpdf(rows.move, bias + gain * rows.surprise, sd)
+
+    rates = trials.groupby(["noise_variance", "step_variance", "subject"]).apply(rate)
+    means = rates.groupby(level=[0, 1]).mean()
+    assert means.tolist() == pytest.approx([0.70115, 0.74977, 0.64432, 0.68719], abs=1e-5)
+    block = trials.query("subject == subject.min() and noise_variance == 16 and step_variance == 4")
+    bounds = {"gain": (-1, 2), "bias": (-20, 20), "sd": (0.1, 50)}
+    found = maximum_likelihood(regression, block, bounds)
+    assert found.parameters["gain"] == pytest.approx(rates.iloc[0], abs=1e-4)
