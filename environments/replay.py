@@ -1,89 +1,103 @@
 """An environment whose state is a recorded series."""
 
+import math
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
+from beliefsim.simulator.checks import brief
 from beliefsim.simulator.kernels import expm1, in_parts, kernel
 from beliefsim.simulator.truth import BaseEnvironment, StatePath
 
 from .calibration.fitting import calibrate
-from .files.series import times_and_values
+from .calibration.likelihood import FURTHEST_START
 from .gaussian.built_in import BrownianMotion, OrnsteinUhlenbeck
 from .gaussian.conditioning import Contradiction, Evidence, Regression, conditioned
-from .gaussian.dense import check_size, variances
+from .gaussian.dense import check_size, evaluate, variances
 from .gaussian.process import GaussianProcess, checked_process
 from .linear.smoother import Smoother
 from .paths.process_path import ProcessPath, ShockablePath
+from .units import Series, timed_rows
 
 _THREAD_WORTH = 20_000
 _SLACK = 1e-12  # times made by subtraction may fall this share short of the decimals they stand for
 
 
 class Replay(BaseEnvironment):
-    """A series as the state itself. Time 0 is its first row, and dates count in days.
+    """A series as the state itself. Time 0 is its first row.
 
-    Rows that share a time are averaged. `process` is the agents' default prior, and between rows
-    the state is a path of it that passes through them all. Left out, it is Brownian motion or an
-    Ornstein–Uhlenbeck process, whichever fits better by AIC. `times` and `values` hold the rows,
-    and `end` the last time, which is the longest horizon of a run.
+    Rows that share a time are averaged. `times` and `values` hold the rows, and `end` the last
+    time, which is the longest horizon of a run.
+
+    Args:
+        process: The agents' default prior. Between rows, the state is a path of it that passes
+            through them all. Left out, it is Brownian motion or an Ornstein–Uhlenbeck process,
+            whichever fits better by AIC.
+        unit: The unit in which dates are counted, from "second" to "year". By default, days.
+        hold: Whether the state keeps each row's value until the next, in place of that path.
+        name: Replays with different names fill in their gaps independently.
+
+    >>> import pandas as pd
+    >>> growth = pd.Series([2.0, 3, 1, 2, 4], pd.period_range("2020Q1", periods=5, freq="Q"))
+    >>> replay = Replay(growth, unit="quarter", hold=True)
+    >>> replay.end, replay.realise(seed=1).at_one(1.9)
+    (4.0, 3.0)
     """
 
     process: GaussianProcess
 
-    def __init__(self, series: Any, process: GaussianProcess | None = None) -> None:
-        times, values = times_and_values(series)
+    def __init__(
+        self,
+        series: Series,
+        process: GaussianProcess | None = None,
+        *,
+        unit: str | None = None,
+        hold: bool = False,
+        name: str | None = None,
+    ) -> None:
+        if not isinstance(hold, bool | np.bool_):
+            raise TypeError(f"hold must be True or False, but is {brief(hold)}.")
+        if not isinstance(name, str | None):
+            raise TypeError(f"Replay's name must be text, but is {brief(name)}.")
+        self.unit, self.hold, self.name = unit, bool(hold), name
+        times, values = timed_rows(series, unit)
         self.times, places = np.unique(times, return_inverse=True)
         self.values = np.bincount(places, values) / np.bincount(places)
         self.end = float(self.times[-1])
         if process is None:
-            kinds = BrownianMotion, OrnsteinUhlenbeck
-            fits = [calibrate(kind, series, noise=False) for kind in kinds]
-            process = min(fits, key=lambda fit: fit.aic).process
+            process = _default_process(series, unit, self.values[0])
         self.process = checked_process("Replay's process", process)
-        if self.process.state_space is None:
+        if self.process.state_space is None and not hold:
             check_size(self.process, len(self.times), "Use a shorter series")
 
+    @property
+    def stream(self) -> str | None:
+        """The draws that it shares with every other replay that has no name."""
+        return "replay" if self.name is None and not self.hold else None
+
     def realise(self, seed: int) -> StatePath:
-        return ReplayPath(self, int(seed))
+        return HeldPath(self) if self.hold else BridgedPath(self, int(seed))
 
     def __repr__(self) -> str:
         return f"Replay({len(self.times):,} rows over {self.end:g}, process={self.process})"
 
 
-class ReplayPath(ShockablePath):
-    """The rows, and between them a free path plus the forecast of what it misses the rows by.
+def _default_process(series: Series, unit: str | None, first: float) -> GaussianProcess:
+    walk = calibrate(BrownianMotion, series, noise=False, unit=unit)
+    reverting = calibrate(OrnsteinUhlenbeck, series, noise=False, unit=unit)
+    # A drift can pass for an approach to a level as far away as a fit allows. That is no prior.
+    process = reverting.process
+    distance = abs(first - process.mean(0.0)) / math.sqrt(process.covariance(0.0, 0.0))
+    is_better = reverting.aic < walk.aic and distance < 0.99 * FURTHEST_START
+    return process if is_better else walk.process
 
-    That sum is an exact draw from the process given the rows (Matheron's rule).
-    """
 
-    def __init__(self, replay: Replay, seed: int) -> None:
+class _RowsPath(ShockablePath):
+    """A path that is known up to its last row."""
+
+    def __init__(self, replay: Replay) -> None:
         super().__init__(replay.process)
         self.times, self.values, self.end = replay.times, replay.values, replay.end
-        self._free = ProcessPath(replay.process, seed, "replay")
-        space = replay.process.state_space
-        self._is_markov = bool(space and space.dimension == 1 and space.diffusion and self.end)
-
-    def unshocked(self, times: np.ndarray, threads: int) -> np.ndarray:
-        if (latest := times.max(initial=0)) > self.end:
-            self._check_within(latest, "The state is not known at")
-            times = np.minimum(times, self.end)
-        if self._is_markov:
-            first, last = self.times.searchsorted([times.min(initial=self.end), latest])
-            near = slice(max(min(first, len(self.times) - 1) - 1, 0), max(last, first, 1) + 1)
-            values, (at_rows, decay) = self._free.at(times, threads), self._markov_misses
-            tables = self.times[near], self.values[near], at_rows[near], decay
-            job = lambda lo, hi: _pin(*tables, times[lo:hi], values[lo:hi])  # noqa: E731
-            in_parts(job, len(times), threads if len(times) > _THREAD_WORTH else 1)
-            return values
-        rows = np.searchsorted(self.times, times)
-        values, between = self.values[rows], self.times[rows] != times
-        if between.any():
-            offset, misses = self._misses
-            times = times[between]
-            values[between] = self._free.at(times, threads) + offset + misses.means(times, threads)
-        return values
 
     def unshocked_one(self, time: float) -> float:
         return self.unshocked(np.array([time]), 1).item()
@@ -99,15 +113,85 @@ class ReplayPath(ShockablePath):
                 f"{self.end:.13g}, counting its first row as 0. Stop at Replay.end or before."
             )
 
+    def _within(self, times: np.ndarray) -> np.ndarray:
+        if (latest := times.max(initial=0)) <= self.end:
+            return times
+        self._check_within(latest, "The state is not known at")
+        return np.minimum(times, self.end)
+
+
+class HeldPath(_RowsPath):
+    """Each row, until the next."""
+
+    def __init__(self, replay: Replay) -> None:
+        super().__init__(replay)
+        self.capacity = None  # nothing is drawn, whatever the process
+
+    def unshocked(self, times: np.ndarray, threads: int) -> np.ndarray:
+        return self.values[self.times.searchsorted(self._within(times) * (1 + _SLACK), "right") - 1]
+
+
+class BridgedPath(_RowsPath):
+    """The rows, and between them a free path plus the forecast of what it misses the rows by.
+
+    That sum is an exact draw from the process given the rows (Matheron's rule).
+    """
+
+    def __init__(self, replay: Replay, seed: int) -> None:
+        super().__init__(replay)
+        labels = [] if replay.name is None else [replay.name]
+        self._free = ProcessPath(replay.process, seed, "replay", *labels)
+        space = replay.process.state_space
+        self._is_markov = bool(space and space.is_diffusion and space.diffusion and self.end)
+
+    def unshocked(self, times: np.ndarray, threads: int) -> np.ndarray:
+        times = self._within(times)
+        if self._is_markov:
+            first, last = self.times.searchsorted(
+                [times.min(initial=self.end), times.max(initial=0)]
+            )
+            near = slice(max(min(first, len(self.times) - 1) - 1, 0), max(last, first, 1) + 1)
+            values, (at_rows, decay) = self._free.at(times, threads), self._markov_misses
+            tables = self.times[near], self.values[near], at_rows[near], decay
+
+            def job(lo: int, hi: int) -> None:
+                _pin(*tables, times[lo:hi], values[lo:hi])
+
+            in_parts(job, len(times), threads if len(times) > _THREAD_WORTH else 1)
+            return values
+        rows = np.searchsorted(self.times, times)
+        values, between = self.values[rows], self.times[rows] != times
+        if between.any():
+            offset, misses = self._misses
+            times = times[between]
+            values[between] = self._free.at(times, threads) + offset + misses.means(times, threads)
+        return values
+
+    def expected_unshocked(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self.capacity is None:
+            return super().expected_unshocked(times)
+        # Reading a path that is drawn in time order would change it, so this uses the rows alone.
+        times = self._within(times)
+        offset, given_rows = self._given_rows
+        means, errors = given_rows.moments(times)
+        return evaluate(self.process, "mean", times) + offset + means, errors
+
     @cached_property
     def _markov_misses(self) -> tuple[np.ndarray, float]:
-        space: Any = self.process.state_space
+        space = self.process.state_space
+        assert space is not None
         return self.values - self._free.at(self.times), space.decay
 
     @cached_property
     def _misses(self) -> tuple[float, Smoother | Regression]:
-        """What the free path must be shifted by, as a constant and a forecast."""
-        misses = self.values - self._free.at(self.times)
+        return self._correction(self.values - self._free.at(self.times))
+
+    @cached_property
+    def _given_rows(self) -> tuple[float, Smoother | Regression]:
+        return self._correction(self.values - evaluate(self.process, "mean", self.times))
+
+    def _correction(self, misses: np.ndarray) -> tuple[float, Smoother | Regression]:
+        """What a path that misses the rows must be shifted by, as a constant and a forecast."""
         # A prior that is sure of the start need not be right about it.
         offset = 0.0 if variances(self.process, self.times[:1]).any() else misses.item(0)
         try:

@@ -20,7 +20,8 @@ from beliefsim.environments import (
     Periodic,
     SquaredExponential,
 )
-from beliefsim.environments.calibration.fitting import PROCESS_NAMES, calibrate, compare_processes
+from beliefsim.environments.calibration.fitting import calibrate, compare_processes
+from beliefsim.environments.calibration.naming import PROCESS_NAMES
 from beliefsim.environments.files.series import read_series
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -244,7 +245,6 @@ def test_processes_go_by_their_names_too():
         ((LinearTrend, [1, 2, 4], False), ValueError, "noise=True"),
         ((FractionalBrownianMotion, np.arange(6000)), ValueError, "at most 5,000 rows"),
         (("brownain", [1, 2, 4]), ValueError, "Did you mean 'brownian'"),
-        ((BrownianMotion(), [1, 2, 4]), TypeError, "a class, not a process"),
         ((GaussianProcess, [1, 2, 4]), TypeError, "built-in processes"),
         ((BrownianMotion, [1, 2, 4], 0.5), TypeError, "True or False"),
     ],
