@@ -6,32 +6,20 @@ for its defaults, are in docs/scenarios/news.md.
 
 import math
 from collections.abc import Mapping
-from dataclasses import fields, replace
-from functools import lru_cache
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
-
-import numpy as np
+from typing import Annotated, Any, Unpack
 
 from beliefsim.agents import BudgetAgent, ForwardLookingAgent, MyopicAgent
-from beliefsim.environments import (
-    Environment,
-    Matern,
-    OrnsteinUhlenbeck,
-    Replay,
-    compare_processes,
-    read_series,
-    times_and_values,
-)
-from beliefsim.simulator import At, Poisson, Simulation
+from beliefsim.simulator import At, Check, Poisson, Simulation
 from beliefsim.simulator.checks import BELOW_ONE, FINITE, NON_NEGATIVE, POSITIVE, count
 
-from . import DayFirst, DecimalMark, Findings, Outcome, Scenario, Sheet
+from . import Findings, Outcome, Reading, Scenario, reader_options
 from .figures import news_figures
+from .models import news_topics
 
 KINDS = ("myopic", "forward-looking", "budget", "mistaken")
 _MOST_CHECKS = 1e10  # about ten minutes on two cores
-_READING = ("time", "value", "day_first", "decimal", "sheet", "process")
 
 
 def build(
@@ -55,137 +43,114 @@ def build(
     data: Annotated[Path | None, "A real series to be the topic: CSV, TSV or xlsx."] = None,
     time: Annotated[str | None, "The data's column of times."] = None,
     value: Annotated[str | None, "The data's column of values."] = None,
-    day_first: DayFirst = None,
-    decimal: DecimalMark = None,
-    sheet: Sheet = None,
-    process: Annotated[str | None, "brownian, ou, matern32 or matern52.  [default: best]"] = None,
+    process: Annotated[
+        str | None, "brownian, ou, matern32, matern52, or a sum with +.  [default: the best]"
+    ] = None,
+    unit: Annotated[str | None, "What counts as a day in dated data, such as quarter."] = None,
+    **reading: Unpack[Reading],
 ) -> Simulation:
-    """Four kinds of reader, with the same costs, checks and luck, following one topic."""
+    """Four kinds of reader, with the same costs, checks and luck, following one topic.
+
+    >>> list(build(seed=1, readers=40, days=5).run().summary.index)
+    ['myopic', 'forward-looking', 'budget', 'mistaken']
+    """
     from scipy.stats import lognorm
 
-    environment: Environment | Replay
-    reading = dict(zip(_READING, (time, value, day_first, decimal, sheet, process), strict=True))
-    if data is None:
-        for name in (name for name, given in reading.items() if given is not None):
-            raise ValueError(f"{name} describes a file, so it needs data.")
-        topic = OrnsteinUhlenbeck.from_half_life(4.0 if half_life is None else half_life)
-        environment, scale, last_day = Environment(topic), 1.0, 60.0
-    elif half_life is not None:
-        raise ValueError("With data, the half-life is calibrated. Leave out half_life.")
-    else:
-        series, fits = _calibrated(data, reading)
-        topic, (times, values) = fits.process.iloc[0], times_and_values(series)
-        environment, scale, last_day = Replay(series, topic), float(values.std()), float(times[-1])
-    days = last_day if days is None else POSITIVE.number("days", days)
+    about_data = {"time": time, "value": value, "process": process, "unit": unit}
+    topic = news_topics.topic_of(half_life, data, **about_data, **reader_options(data, reading))
+    days = topic.days if days is None else days
+    _require(POSITIVE, days=days, checks=checks, cost=cost, mistake=mistake, markup=markup)
+    _require(NON_NEGATIVE, inequality=inequality, budget=budget)
+    _require(BELOW_ONE, patience=patience)
+    _require(FINITE, story=story)
+    _check_size(count("readers", readers, least=len(KINDS)), checks, days)
 
-    # Spending is a variance, and precision is one over a variance.
-    median = POSITIVE.number("cost", cost) * scale**4
-    spread = NON_NEGATIVE.number("inequality", inequality)
-    costs: Any = lognorm(spread, scale=median) if spread else median
-    kinds = (
+    median = cost * topic.scale**4  # spending is a variance, and precision is one over a variance
+    costs = lognorm(inequality, scale=median) if inequality else median
+    kinds = [
         MyopicAgent(cost=costs),
-        ForwardLookingAgent(cost=costs, discount_factor=BELOW_ONE.number("patience", patience)),
-        BudgetAgent(cost=costs, budget=NON_NEGATIVE.number("budget", budget) * scale**2),
-        MyopicAgent(cost=costs, prior=_slower(topic, POSITIVE.number("mistake", mistake))),
-    )
-    # A long series in small units of time gets a coarser timeline, not an endless one.
-    sim = Simulation(environment, seed, until=days, record_every=math.ceil(days / 10_000))
-    readers, schedule = (
-        count("readers", readers, len(KINDS)),
-        Poisson(POSITIVE.number("checks", checks)),
-    )
-    if readers * checks * days > _MOST_CHECKS:
-        raise ValueError(
-            f"{readers:,} readers would check {readers * checks * days:.3g} times in {days:g} "
-            f"units of time, and the limit is {_MOST_CHECKS:g}. Lower checks, which is per unit of "
-            "the data's time, or readers or days."
-        )
+        ForwardLookingAgent(cost=costs, discount_factor=patience),
+        BudgetAgent(cost=costs, budget=budget * topic.scale**2),
+        MyopicAgent(cost=costs, prior=news_topics.slower(topic.prior, mistake)),
+    ]
+    sim = Simulation(topic.environment, seed, until=days, record_every=math.ceil(days / 10_000))
     for k, (name, agent) in enumerate(zip(KINDS, kinds, strict=True)):
-        share = (readers + len(KINDS) - 1 - k) // len(KINDS)
-        sim.add(agent, n=share, name=name, schedule=schedule, stream="readers")
-
-    def break_news() -> dict[str, str]:
-        if data is None:
-            sim.shock(story)
-        for group in sim.groups.values():
-            group.wake()
-        return {"event": "alert"}
-
-    def raise_costs() -> dict[str, str]:
-        for group in sim.groups.values():
-            group["cost"] *= markup
-        return {"event": "paywall"}
-
-    FINITE.number("story", story)
+        share = math.ceil((readers - k) / len(KINDS))
+        sim.add(agent, n=share, name=name, schedule=Poisson(checks), stream="readers")
     if paywall is not None:
-        POSITIVE.number("markup", markup)
-        sim.on(At([_day("paywall", paywall, days)]), raise_costs)
-    if alert is not None:
-        alert = _day("alert", alert, days)
-    elif data is None:
-        alert = days / 2
-    else:
-        alert = times[1 + np.argmax(np.where(times[1:] < days, np.diff(values), -np.inf))]
-    sim.on(At([alert]), break_news)
+        sim.on(_day("paywall", paywall, days), partial(raise_costs, sim, markup))
+    alert = topic.alert(days) if alert is None else alert
+    sim.on(_day("alert", alert, days), partial(break_news, sim, story if data is None else 0))
     return sim
 
 
-def _day(name: str, day: float, days: float) -> float:
+def break_news(sim: Simulation, story: float) -> dict[str, str]:
+    """The topic jumps by `story`, and everyone gets an extra check."""
+    if story:
+        sim.shock(story)
+    for group in sim.groups.values():
+        group.wake()
+    return {"event": "alert"}
+
+
+def raise_costs(sim: Simulation, markup: float) -> dict[str, str]:
+    """A paywall multiplies everyone's cost."""
+    for group in sim.groups.values():
+        group["cost"] *= markup
+    return {"event": "paywall"}
+
+
+def _require(check: Check, **numbers: float) -> None:
+    for name, number in numbers.items():
+        check.number(name, number)
+
+
+def _check_size(readers: int, checks: float, days: float) -> None:
+    if (total := readers * checks * days) > _MOST_CHECKS:
+        raise ValueError(
+            f"{readers:,} readers would check {total:.3g} times in {days:g} units of time, and "
+            f"the limit is {_MOST_CHECKS:g}. Lower checks, which is per unit of the data's time, "
+            "or readers or days."
+        )
+
+
+def _day(name: str, day: float, days: float) -> At:
     if not 0 <= day < days:
         raise ValueError(f"{name} must be a day from 0 to before {days:g}, but is {day}.")
-    return day
+    return At([day])
 
 
-def _slower(process: Any, factor: float) -> Any:
-    """The same process with its time stretched."""
-    if isinstance(process, Matern):
-        return replace(process, length=process.length * factor)
-    return replace(process, sigma=process.sigma / math.sqrt(factor))
-
-
-def _calibrated(data: Path, options: Mapping[str, Any]) -> Any:
-    """The series, and the processes fitted to it: the one that readers believe first."""
-    contents = hash(Path(data).read_bytes())
-    return _read_and_fit(data, contents, *(options[name] for name in _READING))
-
-
-@lru_cache(maxsize=4)  # replications share the work
-def _read_and_fit(data: Path, _: int, *reading: Any) -> Any:
-    time, value, day_first, decimal, sheet, process = reading
-    series = read_series(data, time, value, dayfirst=day_first, decimal=decimal, sheet=sheet)
-    fits = compare_processes(series, noise=False)
-    if process is not None:
-        chosen = compare_processes(series, noise=False, processes=process)
-        same = fits.process.map(repr) == repr(chosen.process.iloc[0])
-        if not same.any():
-            raise ValueError(f"process must be one of {', '.join(fits.index)}, but is {process!r}.")
-        fits = fits.iloc[np.argsort(~same.to_numpy(), kind="stable")]
-    return series, fits
-
-
-def _rounded(process: Any) -> str:
-    return ", ".join(f"{f.name} {getattr(process, f.name):.4g}" for f in fields(process))
+def _topic(options: Mapping[str, Any]) -> news_topics.Topic:
+    """The topic of a finished run. A series' fits come from the cache."""
+    about_data = {name: options[name] for name in ("time", "value", "process", "unit")}
+    reading: Any = {name: options.get(name) for name in Reading.__annotations__}
+    about_data |= reader_options(options["data"], reading)
+    return news_topics.topic_of(options["half_life"], options["data"], **about_data)
 
 
 def explain(outcome: Outcome) -> Findings:
-    options, mean, topic = outcome.options, outcome.mean, outcome.sim.groups["myopic"].prior
+    """Who stays best informed, and at what price."""
+    options, mean, topic = outcome.options, outcome.mean, _topic(outcome.options)
     best = min(KINDS, key=lambda kind: mean("tracking_error", kind))
     worst = max(KINDS, key=lambda kind: mean("tracking_error", kind))
-    tables, each = {}, "a day"
+    tables, each = {}, f"a {topic.unit or 'unit of time'}"
     if options["data"] is None:
-        opening = f"The topic has a {topic.half_life:.3g}-day half-life."
+        opening = [f"The topic has a {news_topics.half_life(topic.prior):.3g}-day half-life."]
     else:
-        series, fits = _calibrated(options["data"], options)
-        tables["processes"] = fits[["aic", "delta_aic"]].assign(fit=fits.process.map(_rounded))
-        each = each if series.index.dtype.kind == "M" else "a unit of time"
-        why = "the best by AIC" if options["process"] is None else "as asked"
-        opening = (
-            f"The topic is {len(series):,} rows of {Path(options['data']).name}, and readers "
-            f"model it as {fits.index[0]}, {why}."
-        )
+        fits = tables["processes"] = news_topics.table(topic)
+        why = "the best by AIC"
+        if options["process"] is not None:
+            why = "as asked"
+        elif fits.delta_aic.iloc[0] > 0:
+            why = "since nothing fits clearly better"
+        opening = [
+            f"The topic is {topic.rows:,} rows of {Path(options['data']).name}, and readers "
+            f"model it as {fits.index[0]}, {why}.",
+            *news_topics.description(topic),
+        ]
     never = ", ".join(f"{mean('never_bought', kind):.1%} of {kind}" for kind in KINDS)
     answer = [
-        opening,
+        *opening,
         f"The {best} readers stay best informed: their tracking error is "
         f"{mean('tracking_error', best):.3g}, for {mean('spending_rate', best):.3g} {each}. The "
         f"{worst} readers do worst, by {outcome.difference('tracking_error', worst, best)}, and "
@@ -201,7 +166,12 @@ def explain(outcome: Outcome) -> Findings:
         before, after = ((s.precision * s.wakeups).sum() / max(s.wakeups.sum(), 1) for s in sides)
         change = f"from {before:.3g} to {after:.3g}" if options["paywall"] else f"to {after:.3g}"
         answer.append(f"On one path, the paywall moves myopic attention per check {change}.")
-    return Findings(answer, news_figures.figures(outcome, build), tables, printed=tuple(tables))
+    return Findings(
+        answer,
+        news_figures.figures(outcome, build, topic.unit or "time"),
+        tables,
+        printed=tuple(tables),
+    )
 
 
 SCENARIO = Scenario(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from beliefsim.simulator.plots import (
     plot_measure,
 )
 
-from ..framework.scenario import Outcome
+from .. import Outcome
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,13 +24,14 @@ _WINDOW = 120  # intervals of the timeline in which beliefs can still be told ap
 
 
 def figures(
-    outcome: Outcome, build: Callable[..., Simulation]
+    outcome: Outcome, build: Callable[..., Simulation], unit: str
 ) -> dict[str, Callable[[], "Figure"]]:
+    """The report's figures, by caption. `unit` labels the axes of time."""
     drawn: dict[str, Callable[[], Figure]] = {
         "The topic, and each kind of reader's mean belief with a band of one standard deviation "
-        "across readers.": partial(beliefs, outcome.results),
+        "across readers.": partial(beliefs, outcome.results, unit),
         "The precision bought at a check, and how far beliefs are from the truth.": partial(
-            attention, outcome.results
+            attention, outcome.results, unit
         ),
         "Readers in order of their cost of attention, in 25 equal classes.": partial(
             spread, outcome.results
@@ -45,7 +46,7 @@ def figures(
     return drawn
 
 
-def beliefs(results: Results) -> "Figure":
+def beliefs(results: Results, unit: str) -> "Figure":
     timeline, times = results.timeline, results.timeline.time.unique()
     long = len(times) > _WINDOW
     figure, axes = new_figure(1 + long, height=2.4 if long else 3.2)
@@ -59,17 +60,17 @@ def beliefs(results: Results) -> "Figure":
         axes[0].set_ylabel("state")
         timeline = timeline[timeline.time.between(*shown)]
     plot_beliefs(axes[-1], timeline)
-    _mark_events(axes[-1:], results)
+    _mark_events(axes[-1:], results, unit)
     add_legend(figure)
     return figure
 
 
-def attention(results: Results) -> "Figure":
+def attention(results: Results, unit: str) -> "Figure":
     figure, axes = new_figure(2, height=2.1, sharex=True)
     for each, measure in zip(axes, ("precision", "tracking_error"), strict=True):
         plot_measure(each, results.timeline, measure)
         each.set_ylim(bottom=0)
-    _mark_events(axes, results)
+    _mark_events(axes, results, unit)
     add_legend(figure)
     return figure
 
@@ -115,8 +116,8 @@ def myopic_attention(costs: np.ndarray, half_life: float, checks: float) -> floa
     return float(np.mean(1 / target - 1 / (1 - (1 - target) * 0.25 ** (gaps / half_life))))
 
 
-def _mark_events(axes: Any, results: Results) -> None:
-    axes[-1].set_xlabel("day")
+def _mark_events(axes: np.ndarray, results: Results, unit: str) -> None:
+    axes[-1].set_xlabel(unit)
     for each in axes:
         low, high = each.get_xlim()
         for k, row in enumerate(results.records.itertuples()):

@@ -7,6 +7,7 @@ from scipy import stats
 from beliefsim.environments import OrnsteinUhlenbeck
 from beliefsim.scenarios import cli
 from beliefsim.scenarios.figures.news_figures import myopic_attention
+from beliefsim.scenarios.models import news_topics
 from beliefsim.scenarios.news import KINDS, build
 
 
@@ -67,3 +68,42 @@ def test_real_page_views_are_calibrated_and_replayed(data_file, tmp_path):
     rows = pd.read_csv(data, parse_dates=["ds"]).sort_values("ds")[:-1]
     state = pd.read_csv(tmp_path / "timeline.csv").groupby("time").state.first()
     np.testing.assert_allclose(state[(rows.ds - rows.ds.min()).dt.days], rows.y)
+
+
+def topic_for(path, values, **options):
+    days = pd.date_range("2020-01-01", periods=len(values))
+    pd.DataFrame({"day": days, "views": values}).to_csv(path, index=False)
+    return news_topics.topic_of(None, path, **options)
+
+
+@pytest.mark.parametrize("process", [None, "ou"])
+@pytest.mark.parametrize("drift", [0.5, -3])
+def test_readers_of_a_drifting_walk_start_at_the_data_and_keep_reading(tmp_path, drift, process):
+    values = 100 + (drift + np.random.default_rng(1).normal(size=200)).cumsum()
+    prior = topic_for(tmp_path / "a.csv", values, process=process).prior
+    assert abs(prior.mean(0) - values[0]) < 2 * prior.covariance(0, 0) ** 0.5
+    assert prior.mean(1) - prior.mean(0) == pytest.approx(drift, abs=4 / 200**0.5)
+    results = build(1, readers=400, data=tmp_path / "a.csv", process=process).run()
+    assert results.summary.never_bought["myopic"] < 0.25
+    assert results.timeline.query("group == 'myopic' and time > 100").precision.min() > 0
+
+
+def test_polls_are_a_slow_wave_under_noise(tmp_path):
+    rng = np.random.default_rng(1)
+    polls = 45 + 5 * np.sin(np.arange(120) / 25) + 3 * rng.normal(size=120)
+    topic = topic_for(tmp_path / "a.csv", polls.round())
+    fit = news_topics.table(topic).iloc[0]
+    assert fit.half_life > 20 and fit.fast_half_life < 0.5
+    assert topic.prior.terms[1].sigma0 == pytest.approx(3, abs=4 * 3 / 240**0.5)
+
+
+def test_a_plain_walk_is_seldom_given_a_cycle_a_trend_or_noise(tmp_path):
+    walks = np.random.default_rng(2).normal(size=(8, 100)).cumsum(axis=1)
+    names = [next(iter(topic_for(tmp_path / "a.csv", walk).fits)) for walk in walks]
+    assert names.count("brownian") >= 6
+
+
+@pytest.mark.parametrize("values", [np.arange(30.0), 1.1 ** np.arange(60), [1, 3], [2, 1, 5]])
+def test_lines_growth_and_short_series_still_get_readers(tmp_path, values):
+    topic_for(tmp_path / "a.csv", values)
+    assert build(1, readers=400, data=tmp_path / "a.csv").run().summary.never_bought.min() < 0.5
