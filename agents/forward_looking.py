@@ -30,6 +30,13 @@ class ForwardLookingAgent(Learner):
             wake-up. They are those of the agent at the cluster's centre.
         slopes: How the logarithm of each of those changes with each feature of an agent.
         clusters, offsets: Each agent's cluster, and its features less those of the centre.
+
+    >>> from beliefsim.environments import BrownianMotion, Environment
+    >>> from beliefsim.simulator import Simulation
+    >>> sim = Simulation(Environment(BrownianMotion()), seed=1)
+    >>> group = sim.add(ForwardLookingAgent(cost=0.25, discount_factor=[0, 0.9]), n=2)
+    >>> group["target"].round(3).tolist()
+    [0.5, 0.476]
     """
 
     compiled = True

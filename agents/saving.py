@@ -22,6 +22,13 @@ class SavingAgent(Learner):
         saves_for, buys_for: The wake-ups in the two parts of its cycle. Planning fills them.
         phase: The wake-ups that it has had in the present cycle.
         income: All that it has been given. What it has not `spent` of this is its savings.
+
+    >>> from beliefsim.environments import BrownianMotion, Environment
+    >>> from beliefsim.simulator import Simulation
+    >>> sim = Simulation(Environment(BrownianMotion()), seed=1)
+    >>> saver = sim.add(SavingAgent(cost=1, budget=1, outside_option=0.75))[0]
+    >>> saver.saves_for, saver.buys_for
+    (13, 18)
     """
 
     compiled = True

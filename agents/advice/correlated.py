@@ -6,10 +6,12 @@ docs/methods/advice.md derives it.
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from beliefsim.environments import StateSpace
+from beliefsim.environments.linear.transitions import scalar_step
 from beliefsim.simulator.checks import check_memory
 from beliefsim.simulator.kernels import in_parts, kernel
 
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 NODE_LIMIT = 10_000
-WORK_LIMIT = 1e12  # the sum over circles of their sizes cubed
+WORK_LIMIT = 1e12  # the sum over neighbourhoods of their sizes cubed
 #: An estimate is left out if the others predict it to within this share of its error variance.
 REDUNDANT = 1e-10
 
@@ -28,7 +30,7 @@ _TILE = 32
 _THREAD_WORTHY = 2_000_000  # multiplications
 
 
-class Circles:
+class Neighbourhoods:
     """The distinct sets of agents that are heard. Those who hear the same set share one solve."""
 
     def __init__(self, network: csr_array) -> None:
@@ -52,42 +54,50 @@ class Circles:
             )
 
 
+Circles = Neighbourhoods
+
+
 class Bayes:
     """The covariance of one group's errors about the state at `time`, and the rule that uses it."""
 
-    def __init__(self, circles: Circles, threads: int) -> None:
-        self.circles, self.threads, self.time = circles, threads, 0.0
+    def __init__(self, neighbourhoods: Neighbourhoods, threads: int) -> None:
+        self.neighbourhoods, self.threads, self.time = neighbourhoods, threads, 0.0
         self._pooled = np.empty((0, 0))
 
-    def start(self, form: Any) -> None:
+    def start(self, space: StateSpace) -> None:
         """All hold the prior, whose state-space form this is, and so make the same error."""
-        size, distinct = len(self.circles.of_agent), self.circles.members.shape[0]
+        size, distinct = len(self.neighbourhoods.of_agent), self.neighbourhoods.members.shape[0]
         check_memory("The rule 'bayes'", 8 * (size**2 + distinct**2), _WAY_OUT)
-        self.form, self.covariance = form, np.full((size, size), form.initial.item())
+        self.space, self.covariance = space, np.full((size, size), space.initial.item())
 
     def forecast(self, time: float) -> None:
         """Move on to a later time. Everyone misses the same shocks."""
-        slope, shocks = (matrix.item() for matrix in self.form.step(time - self.time))
+        slope, shocks = scalar_step(self.space.dynamics, self.time, float(time))
         if slope != 1:
             self.covariance *= slope * slope
         self.covariance += shocks
-        self.time = time
+        self.time = float(time)
 
     def observe(self, precisions: np.ndarray, public: bool = False) -> None:
         """Each agent takes in a signal: with noise of its own, or all with the same noise."""
         _observe(self.covariance, precisions, public)
 
     def pool(self, network: csr_array, means: np.ndarray, variances: np.ndarray) -> Pools:
-        circles = self.circles if network is self.circles.network else Circles(network)
-        members, covariance, of_agent = circles.members, self.covariance, circles.of_agent
+        """Each agent's best combination of the estimates that it hears, and its variance."""
+        neighbourhoods = self.neighbourhoods
+        if network is not neighbourhoods.network:
+            neighbourhoods = Neighbourhoods(network)
+        members, of_agent = neighbourhoods.members, neighbourhoods.of_agent
+        covariance = self.covariance
         starts, heard = unsigned(members.indptr), unsigned(members.indices)
         count, weights = members.shape[0], np.empty(members.nnz)
         if len(self._pooled) != count:
             self._pooled = np.empty((count, count))
         pooled = self._pooled
-        threads = self.threads if circles.work + members.nnz * len(means) > _THREAD_WORTHY else 1
+        work = neighbourhoods.work + members.nnz * len(means)
+        threads = self.threads if work > _THREAD_WORTHY else 1
 
-        # The threads take turns, since graphs often list their largest circles together.
+        # The threads take turns, since graphs often list their largest neighbourhoods together.
         def solve(turn: int, _: int) -> None:
             _best_weights(covariance, starts, heard, weights, turn, threads)
 
@@ -141,8 +151,8 @@ def _best_weights(
     first: int,
     stride: int,
 ) -> None:
-    for circle in range(first, len(starts) - 1, stride):
-        start, stop = starts[circle], starts[circle + 1]
+    for neighbourhood in range(first, len(starts) - 1, stride):
+        start, stop = starts[neighbourhood], starts[neighbourhood + 1]
         _regress(covariance, heard[start:stop], weights[start:stop])
 
 
@@ -150,7 +160,9 @@ def _best_weights(
 def _regress(C: np.ndarray, heard: np.ndarray, weights: np.ndarray) -> None:
     """Regress the best estimate's error on its gaps to the others, by pivoted Cholesky.
 
-    The best one has no gap, so its row of the factor holds the right-hand side.
+    The best one has no gap, so its row of the factor holds the right-hand side. This is not
+    `covariance_root`, since the gaps' covariance is never formed, and an estimate is redundant
+    relative to its own variance rather than to its gap's.
     """
     size, best = len(heard), 0
     for j in range(size):
@@ -215,15 +227,15 @@ def _covariance_of_pools(
                     row[j] += weight * source[j]
             for j in range(size):
                 tile[j, k] = row[j]
-        for circle in range(left, count):
+        for neighbourhood in range(left, count):
             for k in range(_TILE):
                 sums[k] = 0.0
-            for edge in range(starts[circle], starts[circle + 1]):
+            for edge in range(starts[neighbourhood], starts[neighbourhood + 1]):
                 weight, source = weights[edge], tile[heard[edge]]
                 for k in range(len(source)):
                     sums[k] += weight * source[k]
-            for k in range(min(width, circle - left + 1)):
-                pooled[circle, left + k] = pooled[left + k, circle] = sums[k]
+            for k in range(min(width, neighbourhood - left + 1)):
+                pooled[neighbourhood, left + k] = pooled[left + k, neighbourhood] = sums[k]
 
 
 @kernel

@@ -45,7 +45,7 @@ def best_cycles(group: Group, rows: np.ndarray) -> np.ndarray:
         outlook, ends = outlook_of(group, rows[i]), times.shape[1] < size
         if isinstance(outlook, StateOutlook) and not ends:
             # In the long run, whatever has no shocks is known, and the start is forgotten.
-            outlook = StateOutlook(outlook.form, 0 * outlook.covariance, group.sim.now)
+            outlook = StateOutlook(outlook.space, 0 * outlook.covariance, group.sim.now)
         return _Saver(outlook.trials(times), len(times), allowances[i], options[i], ends)
 
     @cache

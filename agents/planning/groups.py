@@ -18,7 +18,7 @@ from .optimum import EXACT, Planner
 from .outlooks import forgets, next_wakeup, outlook_of
 from .steady import steady_worths
 from .targets import poisson_worths, regular_worths
-from .wakeups import rates, window_end
+from .wakeups import rates, repeats, window_end
 
 _ROUGH = 1e-3  # the error allowed in a worth that others are interpolated from
 _TOLERANCE = 0.008  # of the check on interpolated log worths; a variance errs by half as much
@@ -58,7 +58,7 @@ def planner_for(group: LearnerGroup) -> GroupPlanner:
     space, schedule = group.prior.state_space, group.schedule
     if forgets(group) or schedule is None:
         return SteadyWorths(group)
-    if space is not None and space.dimension == 1 and not isinstance(schedule, At):
+    if space is not None and space.dimension == 1 and repeats(space, schedule):
         return Targets(group, space)
     return Windows(group, schedule) if isinstance(schedule, Timetable) else SteadyWorths(group)
 

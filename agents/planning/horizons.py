@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import ArrayLike
 
+from beliefsim.environments.linear.kalman import cholesky
 from beliefsim.simulator.kernels import kernel
 
 from .riccati import bought, filter_forwards, newton_step, value_backwards
@@ -49,7 +50,9 @@ class Recursive(Horizon):
     def filtered(self, worths: np.ndarray, precisions: np.ndarray) -> tuple[np.ndarray, ...]:
         """u and `kept` of `filter_forwards`, and the last covariance."""
         u, kept, P = np.empty(self.A.shape[:2]), np.empty(self.size), self.P.copy()
-        filter_forwards(self.A, self.Q, P, worths, precisions, u, kept)
+        filter_forwards(
+            self.A, self.Q, P, worths, precisions, u, kept, np.empty((len(P) + 2, len(P)))
+        )
         return u, kept, P
 
     def _variances(self, worths: np.ndarray, precisions: np.ndarray) -> np.ndarray:
@@ -215,29 +218,29 @@ def _recall(
     precisions: np.ndarray,
     variances: np.ndarray,
 ) -> None:
-    """L is the Cholesky factor of the signals held, newest first, and then of the present state."""
-    held, noise = np.empty(slots + 1, np.int64), np.empty(slots + 1)
-    L, count, factored = np.empty((slots + 1, slots + 1)), 0, 0
+    """The matrix has a row for each remembered signal, and then for each coming wake-up."""
+    held, noise = np.empty(slots + 1, np.int64), np.empty(slots + 1)  # newest first
+    storage, count = np.empty((slots + 1) ** 2), 0
     for i in range(len(C)):
-        held[count], noise[count], j = i, 0.0, i - len(remembered)
-        left = choosing = 0.0
-        for a in range(factored, count + 1):
-            left = choosing = C[held[a], held[a]]
-            for b in range(a):
-                total = C[held[a], held[b]]
-                for k in range(b):
-                    total -= L[a, k] * L[b, k]
-                L[a, b] = total / L[b, b] if L[b, b] > 0 else 0.0
-                left = max(left - L[a, b] * L[a, b], 0.0)
-                choosing = left if b < slots - 1 else choosing
-            L[a, a] = np.sqrt(left + noise[a])
-        precision = remembered[i] if j < 0 else bought(choosing, worths[j], precisions[j])
-        if j >= 0:
-            precisions[j] = precision
-            variances[j] = choosing / (1 + precision * choosing) if precision else left
-        factored = count
+        if i < len(remembered):
+            precision = remembered[i]
+        else:
+            # Factor the covariance of the signals held and, last, of the present state.
+            held[count], noise[count] = i, 0.0
+            L = storage[: (count + 1) ** 2].reshape(count + 1, count + 1)
+            for a in range(count + 1):
+                for b in range(a + 1):
+                    L[a, b] = C[held[a], held[b]]
+                L[a, a] += noise[a]
+            cholesky(L)
+            variance = L[count, count] ** 2
+            # A new signal would push the oldest out of a full memory.
+            choosing = variance + L[count, count - 1] ** 2 if count == slots else variance
+            j = i - len(remembered)
+            precision = precisions[j] = bought(choosing, worths[j], precisions[j])
+            variances[j] = choosing / (1 + precision * choosing) if precision else variance
         if precision:
-            count, factored = min(count + 1, slots), 0
+            count = min(count + 1, slots)
             for a in range(count - 1, 0, -1):
                 held[a], noise[a] = held[a - 1], noise[a - 1]
             held[0], noise[0] = i, 1 / precision

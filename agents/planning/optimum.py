@@ -36,8 +36,8 @@ class Planner:
         self.timetable, self.recursive, self._effort = timetable, outlook.recursive, outlook.effort
         #: The prior's form, if it has one dimension, in which worths are found with no search.
         self.scalar: StateSpace | None = None
-        if isinstance(outlook, StateOutlook) and outlook.form.dimension == 1:
-            self.scalar = outlook.form
+        if isinstance(outlook, StateOutlook) and outlook.space.dimension == 1:
+            self.scalar = outlook.space
         self.reach = _FIRST_REACH  # how many wake-ups past a window it has had to look at
         self._starts: dict[int, np.ndarray] = {}
         self.share(1)

@@ -36,10 +36,17 @@ def optimal_plan(
             or the covariance is not positive semi-definite; or past `DENSE_LIMIT` times, for a
             process with no state-space form.
         ArithmeticError: If the prior variance so dwarfs √cost that rounding hides the optimum.
+
+    >>> from beliefsim.environments import BrownianMotion
+    >>> optimal_plan(BrownianMotion(), times=[0, 1, 2], cost=0.25, discount_factor=0.9).round(3)
+       time  precision  variance
+    0   0.0      1.101     0.476
+    1   1.0      1.423     0.476
+    2   2.0      1.323     0.500
     """
     import pandas as pd
 
-    form = checked_process("process", process).state_space
+    space = checked_process("process", process).state_space
     cost = POSITIVE.number("cost", cost)
     factor = BELOW_ONE.number("discount_factor", discount_factor)
     times = NON_NEGATIVE.array("times", times)
@@ -47,7 +54,7 @@ def optimal_plan(
         raise ValueError(f"times must be a flat list, but have shape {times.shape}.")
     timetable, outlook, unit = At(times), prior_outlook(process), math.sqrt(cost)
     times = timetable.times
-    if form is None:
+    if space is None:
         check_size(process, len(times), "Plan for fewer times")
 
     planner, first = Planner(timetable, outlook), 0

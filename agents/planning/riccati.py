@@ -7,38 +7,14 @@ import math
 
 import numpy as np
 
-from beliefsim.environments.linear.statespace import transition
-from beliefsim.simulator.kernels import kernel
+from beliefsim.environments.linear.kalman import predict, sandwich, update
+from beliefsim.simulator.kernels import borrowed, kernel
 
 
 @kernel(inline=True)
 def bought(variance: float, worth: float, least: float) -> float:
     """The precision that reaches the target at a cost of 1, or `least` if that is more."""
     return max(math.sqrt(worth) - 1 / variance, least) if variance > 0 else least
-
-
-@kernel(inline=True)
-def _sandwich(F: np.ndarray, X: np.ndarray, FX: np.ndarray, out: np.ndarray) -> None:
-    """out = F X Fᵀ for a symmetric X, which may be `out` itself. FX is scratch."""
-    d = len(F)
-    for a in range(d):
-        for b in range(d):
-            total = 0.0
-            for k in range(d):
-                total += F[a, k] * X[b, k]
-            FX[a, b] = total
-    for a in range(d):
-        for b in range(a + 1):
-            total = 0.0
-            for k in range(d):
-                total += FX[a, k] * F[b, k]
-            out[a, b] = out[b, a] = total
-
-
-@kernel
-def transitions(blocks: np.ndarray, gaps: np.ndarray, A: np.ndarray, Q: np.ndarray) -> None:
-    for j in range(len(gaps)):
-        transition(blocks, gaps[j], A[j], Q[j])
 
 
 @kernel
@@ -50,26 +26,27 @@ def filter_forwards(
     precisions: np.ndarray,
     u: np.ndarray,
     kept: np.ndarray,
+    scratch: np.ndarray,
 ) -> None:
     """Take the covariance P through all wake-ups, raising `precisions` to what the worths call for.
 
     It fills u with P's first row after each signal, and `kept` with the share of variance left.
+    `scratch` has two rows more than P.
     """
     d = len(P)
-    scratch = np.empty((d, d))
+    A, Q, P, scratch = borrowed(A), borrowed(Q), borrowed(P), borrowed(scratch)
+    gain, loading = scratch[d], scratch[d + 1]
+    for a in range(d):
+        loading[a] = 1.0 if a == 0 else 0.0
     for j in range(len(A)):
-        _sandwich(A[j], P, scratch, P)
-        variance = max(P[0, 0] + Q[j, 0, 0], 0.0)
+        predict(A[j], Q[j], P, scratch)
+        variance = P[0, 0] = max(P[0, 0], 0.0)
         p = precisions[j] = bought(variance, worths[j], precisions[j])
-        share = kept[j] = 1 / (1 + p * variance) if variance > 0 else 1.0
-        gain = 1 / (variance + 1 / p) if variance > 0 else 0.0
-        for a in range(1, d):
-            u[j, a] = P[a, 0] + Q[j, a, 0]
-            for b in range(1, a + 1):
-                P[a, b] = P[b, a] = P[a, b] + Q[j, a, b] - gain * u[j, a] * u[j, b]
-        u[j, 0] = variance
+        kept[j] = 1 / (1 + p * variance) if variance > 0 else 1.0
         for a in range(d):
-            P[a, 0] = P[0, a] = u[j, a] = share * u[j, a]
+            u[j, a] = kept[j] * P[a, 0]
+        if p > 0:
+            update(P, loading, 1 / p, gain, scratch)
 
 
 @kernel
@@ -102,7 +79,7 @@ def value_backwards(
                 adjoint[j, a, b] = later[a, b]
                 later[a, b] *= discounts[j]
         marginal[j] = total
-        _sandwich(transposed, later, scratch, later)
+        sandwich(transposed, later, scratch, later)
 
 
 @kernel(inline=True)
@@ -161,7 +138,7 @@ def newton_step(
             for b in range(m):
                 S[a, b] = discounts[j] * (S[a, b] - gains[j, a] * cross[b])
         _packed(F[j], rows, columns, T)
-        _sandwich(T, S, scratch, S)
+        sandwich(T, S, scratch, S)
         for a in range(m):
             total = 0.0
             for b in range(m):

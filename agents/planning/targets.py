@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from beliefsim.environments import StateSpace
-from beliefsim.environments.linear.statespace import markov_step
+from beliefsim.environments.linear.transitions import markov_step, scalar_step
 from beliefsim.simulator.kernels import in_parts, kernel
 
 # The trapezoid rule in log x, for means over an exponential x of mean 1.
@@ -18,19 +18,20 @@ _SETTLED = 1e-8  # Newton's method squares the error, so the step after this one
 
 
 def regular_worths(
-    form: StateSpace, interval: float, costs: np.ndarray, factors: np.ndarray
+    space: StateSpace, interval: float, costs: np.ndarray, factors: np.ndarray
 ) -> np.ndarray:
-    """Each agent's worth on endless, evenly spaced wake-ups."""
+    """Each agent's worth on endless wake-ups that all have the same transition."""
     worths = np.empty(len(costs))
-    _regular(*markov_step(form.decay, form.diffusion, interval), interval, costs, factors, worths)
+    A, Q = space.step(interval)
+    _regular(A.item(), Q.item(), interval, costs, factors, worths)
     return worths
 
 
 def poisson_worths(
-    form: StateSpace, costs: np.ndarray, factors: np.ndarray, rates: np.ndarray, threads: int
+    space: StateSpace, costs: np.ndarray, factors: np.ndarray, rates: np.ndarray, threads: int
 ) -> np.ndarray:
-    """Each agent's worth on Poisson wake-ups."""
-    worths, decay, diffusion = np.empty(len(costs)), form.decay, form.diffusion
+    """Each agent's worth on Poisson wake-ups, for a diffusion."""
+    worths, decay, diffusion = np.empty(len(costs)), space.decay, space.diffusion
 
     def solve(start: int, stop: int) -> None:
         part = slice(start, stop)
@@ -40,11 +41,11 @@ def poisson_worths(
     return worths
 
 
-def finite_worths(form: StateSpace, times: np.ndarray, cost: float, factor: float) -> np.ndarray:
+def finite_worths(space: StateSpace, times: np.ndarray, cost: float, factor: float) -> np.ndarray:
     """One agent's worth at each of these sorted times."""
     worths = np.ones(len(times))
     if len(times):
-        _finite(form.decay, form.diffusion, np.diff(times), cost, factor, worths)
+        _finite(space.dynamics, times, cost, factor, worths)
     return worths
 
 
@@ -91,7 +92,7 @@ def _regular(
     for i in range(len(costs)):
         if i == 0 or factors[i] != factors[i - 1]:
             discount = factors[i] ** interval * kept
-        never_again = 1 / (1 - discount)
+        never_again = 1 / (1 - discount) if discount < 1 else math.inf
         worths[i] = min(_worth(costs[i], 1.0, discount, kept, added), never_again)
 
 
@@ -130,9 +131,8 @@ def _poisson(
 
 @kernel
 def _finite(
-    decay: float,
-    diffusion: float,
-    gaps: np.ndarray,
+    dynamics: np.ndarray,
+    times: np.ndarray,
     cost: float,
     factor: float,
     worths: np.ndarray,
@@ -141,13 +141,13 @@ def _finite(
 
     A stretch that ends in no purchase absorbs the one after, which is then never seen again.
     """
-    last = len(gaps)
+    last = len(times) - 1
     ends, stretches = np.empty(last + 1, np.int64), np.empty((last + 1, 4))
     ends[last], stretches[last] = -1, (1.0, 0.0, 1.0, 0.0)
     for j in range(last - 1, -1, -1):
-        root, added = markov_step(decay, diffusion, gaps[j])
+        root, added = scalar_step(dynamics, times[j], times[j + 1])
         end, idle, kept = j + 1, 1.0, root * root
-        discount = factor ** gaps[j] * kept if factor else 0.0
+        discount = factor ** (times[j + 1] - times[j]) * kept if factor else 0.0
         while True:
             worths[j] = _worth(cost, idle, discount, kept, added)
             if not discount:

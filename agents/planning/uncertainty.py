@@ -10,7 +10,6 @@ from beliefsim.environments.gaussian.dense import covariances, square_root
 
 from ..beliefs.histories import Histories
 from .horizons import Dense, Forgetful, Horizon, Recursive, Trials
-from .riccati import transitions
 
 #: Past this many dimensions, a Newton step is cheaper on the states' covariance matrix.
 MOST_DIMENSIONS = 8
@@ -43,21 +42,23 @@ class Outlook(ABC):
 class StateOutlook(Outlook):
     """The covariance of a state-space prior's coordinates, as of a time."""
 
-    form: StateSpace
+    space: StateSpace
     covariance: np.ndarray
     since: float
 
     def __post_init__(self) -> None:
-        d = self.form.dimension
+        d = self.space.dimension
         self.recursive, self.effort = d <= MOST_DIMENSIONS, 1 + (d * (d + 1) // 2) ** 3 // 150
 
     def horizon(self, times: np.ndarray, unit: float = 1.0) -> Horizon:
         if self.recursive:
             return self._recursion(times, unit)
-        matrix, with_past = np.empty((len(times),) * 2), np.empty((self.form.dimension, len(times)))
-        P, loading = self.covariance, self.form.loading
-        for j, gap in enumerate(np.diff(times, prepend=self.since)):
-            A, Q = self.form.step(gap)
+        matrix, with_past = (
+            np.empty((len(times),) * 2),
+            np.empty((self.space.dimension, len(times))),
+        )
+        P, loading = self.covariance, self.space.loading
+        for j, (A, Q) in enumerate(zip(*self._transitions(times), strict=True)):
             P = A @ P @ A.T + Q
             with_past[:, :j], with_past[:, j] = A @ with_past[:, :j], P @ loading
             matrix[j, : j + 1] = matrix[: j + 1, j] = loading @ with_past[:, : j + 1]
@@ -76,19 +77,24 @@ class StateOutlook(Outlook):
         times, precisions = times[precisions > 0], precisions[precisions > 0]
         *_, P = self._recursion(times, 1.0).filtered(np.zeros(len(times)), precisions)
         back = self._bases()[1]
-        return StateOutlook(self.form, back @ P @ back.T, times.max(initial=self.since))
+        return StateOutlook(self.space, back @ P @ back.T, times.max(initial=self.since))
 
     def _bases(self) -> tuple[np.ndarray, np.ndarray]:
         """The change of coordinates that makes the state the first, and its inverse."""
-        identity = np.eye(self.form.dimension)
-        forth = np.vstack([self.form.loading, identity[1:]])
-        return forth, 2 * identity - forth
+        loading, identity = self.space.loading, np.eye(self.space.dimension)
+        if not loading.any():
+            return 0 * identity, 0 * identity
+        forth = np.vstack([loading, np.delete(identity, np.abs(loading).argmax(), axis=0)])
+        return forth, np.linalg.inv(forth)
+
+    def _transitions(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A and Q on the way to each time. Each row of times starts from the present belief."""
+        starts = np.insert(times, 0, self.since, axis=-1)[..., :-1]
+        return self.space.transition(starts.ravel(), times.ravel())
 
     def _recursion(self, times: np.ndarray, unit: float) -> Recursive:
-        form, P = self.form, self.covariance
-        A, Q = np.empty((2, times.size, *P.shape))
-        transitions(form.blocks, np.diff(times, prepend=self.since).ravel(), A, Q)
-        if len(form.blocks) > 1:
+        (A, Q), P = self._transitions(times), self.covariance
+        if self.space.loading[0] != 1 or self.space.loading[1:].any():
             forth, back = self._bases()
             A, Q, P = forth @ A @ back, forth @ Q @ forth.T, forth @ P @ forth.T
         return Recursive(A, Q / unit, P / unit)
@@ -135,6 +141,6 @@ class MemoryOutlook(Outlook):
 
 def prior_outlook(prior: GaussianProcess) -> Outlook:
     """The outlook of a learner that has had no signal."""
-    if form := prior.state_space:
-        return StateOutlook(form, form.initial, 0.0)
+    if space := prior.state_space:
+        return StateOutlook(space, space.initial, 0.0)
     return HistoryOutlook(Histories(prior, 1), 0)

@@ -5,9 +5,11 @@ from functools import cache
 
 import numpy as np
 
-from beliefsim.simulator import Group
+from beliefsim.environments import StateSpace
+from beliefsim.environments.linear.transitions import DISCRETE
+from beliefsim.simulator import Every, Group
 from beliefsim.simulator.kernels import generator
-from beliefsim.simulator.schedules import Timetable
+from beliefsim.simulator.schedules import Schedule, Timetable
 
 from .outlooks import next_wakeup
 
@@ -27,6 +29,14 @@ def rates(group: Group) -> np.ndarray:
     (times,) = sample_schedules(group, 0.0, 32, 1)
     span = times[-1] - times[0] if len(times) else 0.0
     return np.full(len(group), (len(times) - 1) / span if span else 1.0)
+
+
+def repeats(space: StateSpace, schedule: Schedule) -> bool:
+    """Whether the state's way to the next wake-up has the same law after each of them."""
+    if not isinstance(schedule, Every):
+        return schedule.endless and space.is_diffusion
+    steps = [schedule.interval / part.span for part in space.components if part.kind == DISCRETE]
+    return all(math.isclose(count, round(count), rel_tol=1e-13) for count in steps)
 
 
 def window_end(timetable: Timetable, first: int, size: int) -> int:

@@ -10,6 +10,7 @@ from scipy.optimize import brentq, minimize
 from beliefsim.agents import ForwardLookingAgent, MyopicAgent, optimal_plan
 from beliefsim.environments import (
     BrownianMotion,
+    Component,
     Constant,
     Environment,
     FractionalBrownianMotion,
@@ -19,6 +20,7 @@ from beliefsim.environments import (
     OrnsteinUhlenbeck,
     Periodic,
     SquaredExponential,
+    StateSpace,
 )
 from beliefsim.simulator import At, Simulation
 
@@ -189,6 +191,34 @@ def test_a_general_solver_finds_the_same_plan(process):
 )
 def test_no_change_of_a_precision_improves_a_plan(process, gaps, cost, factor):
     assert_optimal(process, optimal_plan(process, np.cumsum(gaps), cost, factor), cost, factor)
+
+
+class Stepping(GaussianProcess):
+    """A user's own process, which keeps still between steps."""
+
+    def __init__(self, *components):
+        self.space = StateSpace(components)
+
+    @property
+    def state_space(self):
+        return self.space
+
+
+OWN_PROCESSES = {
+    "AR(1)": Stepping(Component.discrete(0.8, 1)),
+    "explosive": Stepping(Component.discrete(-1.1, 1, covariance0=1)),
+    "white": Stepping(Component.discrete(0, 1)),
+    "mixed": Stepping(
+        Component.discrete([[0.5, 0.3], [1, 0]], [[1], [0]], loading=[0, -2], step=0.7),
+        Component.continuous([[0, 1], [-4, -1]], [[0], [2]], loading=[0.5, 0.1]),
+    ),
+    "ten lags": Stepping(Component.discrete(np.eye(10, k=-1), np.eye(10, 1), np.ones(10))),
+}
+
+
+@pytest.mark.parametrize("process", OWN_PROCESSES.values(), ids=OWN_PROCESSES)
+def test_a_users_own_state_space_process_is_planned_optimally(process):
+    assert_optimal(process, optimal_plan(process, np.arange(20) * 0.4, 0.5, 0.9), 0.5, 0.9)
 
 
 def test_a_smooth_state_is_planned_on_a_grid_that_is_singular_to_rounding():
