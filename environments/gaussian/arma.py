@@ -46,7 +46,7 @@ class ARMA(GaussianProcess):
                 )
             object.__setattr__(self, name, tuple(weights.tolist()))
         try:
-            self.mean(0)  # builds the system
+            _ = self._system
         except NotStationary:
             raise ValueError(
                 f"{type(self).__name__}.ar must be stationary, but {list(self.ar)} is explosive or "

@@ -108,6 +108,9 @@ class GaussianProcess(GaussianLaw, Process):
     def __sub__(self, other: "GaussianProcess | float") -> "GaussianProcess":
         return self + -other
 
+    def __rsub__(self, other: float) -> "GaussianProcess":
+        return -self + other
+
     def __truediv__(self, divisor: float) -> "GaussianProcess":
         return self * (1 / divisor)
 

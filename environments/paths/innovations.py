@@ -6,8 +6,8 @@ the intervals between powers of two. See docs/methods/processes.md.
 """
 
 import math
-from functools import lru_cache
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -28,7 +28,7 @@ from .intervals import (
 )
 
 _FINER = 40  # levels below the widest leaf, for times near 0
-_GROWTH = 16  # levels are worked out this many at a time
+_GROWTH = 12  # levels to work out beyond those needed
 
 
 class Levels(NamedTuple):
@@ -42,6 +42,10 @@ class Levels(NamedTuple):
     splits: np.ndarray  # from z and fresh draws to the z of the two halves
 
 
+# All the paths of a component share its levels, which are large and take time to work out.
+_LEVELS: WeakKeyDictionary[Component, Levels] = WeakKeyDictionary()
+
+
 class InnovationTree:
     """One path of a component. A discrete one's tree counts steps rather than time."""
 
@@ -51,7 +55,7 @@ class InnovationTree:
         root = np.empty((d, d))
         covariance_root(component.initial, root)
         self.origin = root @ rng.standard_normal(d)
-        self._starts: dict[int, np.ndarray] = {}
+        self._starts = self.origin[None]
 
     def at_one(self, time: float) -> float:
         return self.at(np.array([time])).item()
@@ -80,14 +84,11 @@ class InnovationTree:
         elif (times[1:] < times[:-1]).any():
             times, places = np.unique(times, return_inverse=True)
 
-        top = _GROWTH * (math.frexp(latest)[1] // _GROWTH + 1) if latest > 1 else _GROWTH
-        levels = _levels(self.component, top)
-        if top not in self._starts:
-            self._starts[top] = _root_starts(levels, self.key, self.origin)
-        starts, values = (
-            self._starts[top],
-            np.empty((len(times), len(loadings) or len(self.origin))),
-        )
+        levels = _levels(self.component, latest)
+        starts = self._starts
+        if len(starts) <= len(levels.ranks):
+            starts = self._starts = _root_starts(levels, self.key, self.origin)
+        values = np.empty((len(times), len(loadings) or len(self.origin)))
 
         def job(lo: int, hi: int) -> None:
             _descend(*levels, starts, self.key, loadings, times[lo:hi], values[lo:hi])
@@ -98,8 +99,16 @@ class InnovationTree:
         return values if places is None else values[places]
 
 
-@lru_cache(maxsize=32)
-def _levels(component: Component, top: int) -> Levels:
+def _levels(component: Component, latest: float) -> Levels:
+    """Levels that reach the time `latest`. Adding more leaves the lower ones as they were."""
+    top = max(math.frexp(latest)[1], 1)
+    levels = _LEVELS.get(component)
+    if levels is None or levels.bottom + len(levels.ranks) < top:
+        levels = _LEVELS[component] = _new_levels(component, top + _GROWTH)
+    return levels
+
+
+def _new_levels(component: Component, top: int) -> Levels:
     d, alone = component.dimension, StateSpace([component])
     if component.kind == DISCRETE:
         bottom, widest, unit = 0, 1.0, component.span

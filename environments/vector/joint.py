@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,6 +42,14 @@ class Own(Process):
 
     def sample(self, times: ArrayLike, n: int = 1, seed: int | None = None) -> np.ndarray:
         return self.process.sample(times, n, seed)
+
+    def __add__(self, other: object) -> NoReturn:
+        raise TypeError(
+            f"{self} cannot be a term of a sum. Write Own(a + b) or, for a shared part beside each "
+            "agent's own, Joint(shared=a, own=Own(b)) with a target that weighs both."
+        )
+
+    __radd__ = __add__
 
     def __repr__(self) -> str:
         return f"Own({self.process})"
