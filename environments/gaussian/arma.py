@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from beliefsim.simulator.checks import FINITE
 
-from ..linear.components import MOST_DIMENSIONS, Component, NotStationary
+from ..linear.components import Component
+from ..linear.matrices import MOST_DIMENSIONS, NotStationary
 from ..linear.statespace import StateSpace
 from ..parameters import check_parameters
 from .process import GaussianProcess
@@ -50,7 +51,8 @@ class ARMA(GaussianProcess):
         except NotStationary:
             raise ValueError(
                 f"{type(self).__name__}.ar must be stationary, but {list(self.ar)} is explosive or "
-                "has a unit root. For such a state, use Autoregression with a covariance0."
+                "has a unit root, to rounding. For such a state, use Autoregression with a "
+                "covariance0."
             ) from None
 
     def covariance(self, s: ArrayLike, t: ArrayLike) -> np.ndarray:

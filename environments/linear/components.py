@@ -8,8 +8,20 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from beliefsim.simulator.checks import FINITE, NON_NEGATIVE, POSITIVE
+from beliefsim.simulator.checks import NON_NEGATIVE, POSITIVE
 
+from .matrices import (
+    Triangular,
+    continuous_long_run,
+    covariance_matrix,
+    discrete_long_run,
+    first_coordinate,
+    loading_vector,
+    shock_matrix,
+    speed_of,
+    square_matrix,
+    triangular_form,
+)
 from .transitions import (
     CONTINUOUS,
     DISCRETE,
@@ -21,14 +33,6 @@ from .transitions import (
     SERIES_TERMS,
     TREND,
 )
-
-MOST_DIMENSIONS = 512
-_UNIT_ROOT = 2e-14  # a decay that is a smaller share of the fastest motion is taken for none
-_ASYMMETRY = 1e-8  # how far from symmetric and positive semi-definite a correlation may be
-
-
-class NotStationary(ValueError):
-    """A system that has no stationary law was given no start."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +61,8 @@ class Component:
     #: With no closed form: the drift or the transition, and the matrix that multiplies the shocks.
     motion: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
     shocks: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
+    #: The form in which to square a discrete transition, if not as it is.
+    triangular: Triangular | None = None
 
     @classmethod
     def markov(cls, variance: float, decay: float = 0.0, diffusion: float = 0.0) -> Self:
@@ -65,14 +71,14 @@ class Component:
         decay = NON_NEGATIVE.number("A component's decay", decay)
         diffusion = NON_NEGATIVE.number("A component's diffusion", diffusion)
         steady = math.isclose(2 * decay * variance, diffusion, rel_tol=1e-14)
-        return cls(MARKOV, np.array([[variance]]), _first(1), steady, decay, diffusion)
+        return cls(MARKOV, np.array([[variance]]), first_coordinate(1), steady, decay, diffusion)
 
     @classmethod
     def trend(cls, variance: float, slope_variance: float, diffusion: float = 0.0) -> Self:
         """A random walk, and the unknown, constant slope that it drifts at."""
         start = NON_NEGATIVE.array("A component's variances", [variance, slope_variance])
         diffusion = NON_NEGATIVE.number("A component's diffusion", diffusion)
-        return cls(TREND, np.diag(start), _first(2), False, noise=diffusion)
+        return cls(TREND, np.diag(start), first_coordinate(2), False, noise=diffusion)
 
     @classmethod
     def rotation(cls, variance: float, period: float, turns: int = 1) -> Self:
@@ -81,7 +87,9 @@ class Component:
         period = POSITIVE.number("A component's period", period)
         if not POSITIVE.number("A component's turns", turns).is_integer():
             raise ValueError(f"A component's turns must be a whole number, but is {turns}.")
-        return cls(ROTATION, variance * np.eye(2), _first(2), True, float(turns), span=period)
+        return cls(
+            ROTATION, variance * np.eye(2), first_coordinate(2), True, float(turns), span=period
+        )
 
     @classmethod
     def matern(cls, nu: float, variance: float, rate: float) -> Self:
@@ -91,10 +99,10 @@ class Component:
         if nu == 0.5:
             return cls.markov(variance, rate, 2 * rate * variance)
         if nu == 1.5:
-            return cls(MATERN_32, variance * np.eye(2), _first(2), True, rate, variance)
+            return cls(MATERN_32, variance * np.eye(2), first_coordinate(2), True, rate, variance)
         if nu == 2.5:
             initial = np.array([[3, 0, -1], [0, 1, 0], [-1, 0, 3]]) / 3 * variance
-            return cls(MATERN_52, initial, _first(3), True, rate, variance)
+            return cls(MATERN_52, initial, first_coordinate(3), True, rate, variance)
         raise ValueError(f"A component's nu must be 0.5, 1.5 or 2.5, but is {nu}.")
 
     @classmethod
@@ -110,22 +118,13 @@ class Component:
         `shocks` has a row for each coordinate and a column for each shock. x starts from its
         stationary law unless `covariance0` is given. Raises ValueError if there is neither.
         """
-        from scipy.linalg import matrix_balance, solve_continuous_lyapunov
-
-        F = _square("drift", drift)
-        L, h = _shocks(shocks, len(F)), _loading(loading, len(F))
-        balanced, (units, _) = matrix_balance(F, permute=False, separate=True)
-        speed = max(np.linalg.norm(balanced, 1), np.linalg.norm(balanced, np.inf))
+        F = square_matrix("drift", drift)
+        L, h = shock_matrix(shocks, len(F)), loading_vector(loading, len(F))
         if covariance0 is None:
-            growth = np.linalg.eigvals(balanced).real.max()
-            if growth >= -_UNIT_ROOT * speed:
-                raise _not_stationary(f"drift has an eigenvalue of real part {growth + 0:.6g}")
-            scaled = L / units[:, None]
-            initial = solve_continuous_lyapunov(balanced, -scaled @ scaled.T)
-            initial = (initial + initial.T) / 2 * np.outer(units, units)
+            initial = continuous_long_run(F, L)
         else:
-            initial = _covariance(covariance0, len(F))
-        span = SERIES_REACH / speed if speed else 1e100
+            initial = covariance_matrix(covariance0, len(F))
+        span = SERIES_REACH / max(speed_of(F), 1e-100)
         part = cls(CONTINUOUS, initial, h, covariance0 is None, span=span, motion=F, shocks=L)
         if len(F) > 1:
             return part
@@ -146,18 +145,15 @@ class Component:
 
         u is standard normal. The other arguments are as for `continuous`.
         """
-        A = _square("transition", transition)
-        L, h = _shocks(shocks, len(A)), _loading(loading, len(A))
+        A = square_matrix("transition", transition)
+        L, h = shock_matrix(shocks, len(A)), loading_vector(loading, len(A))
+        step, triangular = POSITIVE.number("step", step), triangular_form(A, L)
         if covariance0 is None:
-            growth = np.abs(np.linalg.eigvals(A)).max()
-            if growth >= 1 - _UNIT_ROOT:
-                raise _not_stationary(f"transition has an eigenvalue of size {growth:.6g}")
-            initial = _long_run_covariance(A, L)
+            initial = discrete_long_run(A, L, triangular)
         else:
-            initial = _covariance(covariance0, len(A))
-        step = POSITIVE.number("step", step)
+            initial = covariance_matrix(covariance0, len(A))
         part = cls(DISCRETE, initial, h, covariance0 is None, span=step, motion=A, shocks=L)
-        return part if len(A) > 1 else part._folded()
+        return replace(part, triangular=triangular) if len(A) > 1 else part._folded()
 
     @property
     def dimension(self) -> int:
@@ -189,12 +185,21 @@ class Component:
 
     @cached_property
     def matrices(self) -> np.ndarray:
-        """For each entry, the terms of its power series in A and Q; or their one step."""
+        """For each entry, the terms of its power series in A and Q, or their values for one step.
+
+        A triangular form follows: its own A and Q, and then its basis and the inverse.
+        """
         if self.has_closed_form:
             return np.empty(0)
         A, Q = self.motion, self.shocks @ self.shocks.T
         if self.kind == DISCRETE:
-            return np.stack([A, Q], axis=-1).ravel()
+            pairs = [(A, Q)]
+            if form := self.triangular:
+                pairs += [
+                    (form.transition, form.shocks @ form.shocks.T),
+                    (form.basis, form.inverse),
+                ]
+            return np.moveaxis(np.array(pairs), 1, -1).ravel()
         F = self.motion * self.span
         A, Q, terms = F, Q * self.span, []
         for power in range(2, SERIES_TERMS + 2):
@@ -206,88 +211,15 @@ class Component:
         """The component whose x is `factor` times as large."""
         if factor == 1:
             return self
-        square = factor**2
+        square, form = factor**2, self.triangular
         return replace(
             self,
             initial=square * self.initial,
             noise=square * self.noise,
             shocks=factor * self.shocks,
+            triangular=form._replace(shocks=factor * form.shocks) if form else None,
         )
 
     def _folded(self) -> Self:
         """In one dimension, the same component with the state itself as its coordinate."""
-        return replace(self.scaled(self.loading.item()), loading=_first(1))
-
-
-def _first(dimension: int) -> np.ndarray:
-    loading = np.zeros(dimension)
-    loading[0] = 1
-    return loading
-
-
-def _square(name: str, values: ArrayLike) -> np.ndarray:
-    given = FINITE.array(name, values)
-    matrix = np.array(given, ndmin=2, order="C")
-    if matrix.ndim > 2 or len(matrix) != matrix.shape[1] or not matrix.size:
-        raise ValueError(f"{name} must be a square matrix, but has the shape {given.shape}.")
-    if len(matrix) > MOST_DIMENSIONS:
-        raise ValueError(f"{name} may have {MOST_DIMENSIONS} rows at most, but has {len(matrix)}.")
-    return matrix
-
-
-def _shocks(values: ArrayLike, dimension: int) -> np.ndarray:
-    given = FINITE.array("shocks", values)
-    matrix = np.atleast_2d(given)
-    if matrix.ndim > 2 or len(matrix) != dimension:
-        raise ValueError(
-            f"shocks must have {dimension} rows, one for each variable, and a column for each "
-            f"shock, but has the shape {given.shape}. For independent shocks, use np.diag."
-        )
-    return matrix.copy()
-
-
-def _loading(values: ArrayLike | None, dimension: int) -> np.ndarray:
-    if values is None:
-        return _first(dimension)
-    loading = np.array(FINITE.array("loading", values), ndmin=1)
-    if loading.shape != (dimension,):
-        raise ValueError(f"loading must have the shape ({dimension},), but has {loading.shape}.")
-    return loading
-
-
-def _covariance(values: ArrayLike, dimension: int) -> np.ndarray:
-    matrix = _square("covariance0", values)
-    if len(matrix) != dimension:
-        raise ValueError(
-            f"covariance0 must have the shape {(dimension, dimension)}, but has {np.shape(values)}."
-        )
-    sd = np.sqrt(np.abs(matrix.diagonal()))
-    known, sd = sd == 0, np.where(sd == 0, 1.0, sd)
-    correlation = matrix / sd / sd[:, None]
-    if np.abs(correlation - correlation.T).max() > _ASYMMETRY:
-        raise ValueError("covariance0 must be symmetric, but differs from its transpose.")
-    if matrix[known].any() or np.linalg.eigvalsh(correlation)[0] < -_ASYMMETRY:
-        raise ValueError(
-            "covariance0 must be positive semi-definite, but gives some combination of the "
-            "variables a negative variance."
-        )
-    return (matrix + matrix.T) / 2
-
-
-def _long_run_covariance(A: np.ndarray, L: np.ndarray) -> np.ndarray:
-    """Σ Aᵏ L Lᵀ Aᵏᵀ, by doubling. Unlike a Lyapunov solver's answer, it is never indefinite."""
-    covariance = L @ L.T
-    with np.errstate(over="ignore", invalid="ignore"):
-        for _ in range(64):
-            longer = covariance + A @ covariance @ A.T
-            if np.array_equal(longer, covariance) and np.isfinite(longer).all():
-                return (covariance + covariance.T) / 2
-            covariance, A = longer, A @ A
-    raise _not_stationary("transition has an eigenvalue of size 1, to rounding")
-
-
-def _not_stationary(evidence: str) -> ValueError:
-    return NotStationary(
-        f"{evidence}, so the system is explosive or has a unit root, and has no stationary law to "
-        "start from. Give covariance0, its covariance at time 0."
-    )
+        return replace(self.scaled(self.loading.item()), loading=first_coordinate(1))

@@ -80,6 +80,7 @@ class StateSpace:
         first, matrices = 0, 1 + ROW * len(self.components)
         for part in self.components:
             rows += [part.kind, first, part.dimension, part.rate, part.noise, part.span, matrices]
+            rows.append(part.triangular is not None)
             first, matrices = first + part.dimension, matrices + len(part.matrices)
         return np.concatenate([rows, *(part.matrices for part in self.components)])
 

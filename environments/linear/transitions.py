@@ -17,9 +17,10 @@ MARKOV, TREND, ROTATION, MATERN_32, MATERN_52, CONTINUOUS, DISCRETE = range(7)
 
 # A component's row. FIRST is its first coordinate, and MATRICES is where its matrices start. NOISE
 # is a diffusion, or a Matérn process's variance. SPAN is a rotation's period, the time between
-# discrete steps, or the longest gap that a continuous component's power series covers.
-KIND, FIRST, SIZE, RATE, NOISE, SPAN, MATRICES = range(7)
-ROW = 7
+# discrete steps, or the longest gap that a continuous component's power series covers. TRIANGULAR
+# says that a discrete one's transition is squared in another basis.
+KIND, FIRST, SIZE, RATE, NOISE, SPAN, MATRICES, TRIANGULAR = range(8)
+ROW = 8
 
 # A power series of this many terms is exact to rounding for ‖drift‖·gap up to the reach.
 SERIES_TERMS, SERIES_REACH = 14, 0.25
@@ -124,6 +125,8 @@ def _general(
     doublings = 0
     if length > 1:
         doublings = math.frexp(min(length, 1e308))[1] - (1 if discrete else 0)
+    triangular = doublings > 0 and dynamics[row + TRIANGULAR] != 0
+    at += 2 * n * n if triangular else 0
     short = 1.0 if discrete and length > 1 else math.ldexp(min(length, 1e308), -doublings)
     # One step is a series of one term. A's diagonal is left without its 1 in continuous time.
     for i in range(n):
@@ -138,6 +141,28 @@ def _general(
     elif not discrete or length == 0:
         for i in range(first, first + n):
             A[i, i] += 1
+    if triangular:
+        _change_basis(dynamics, at + 2 * n * n, A, Q, first, n)
+
+
+@kernel
+def _change_basis(
+    dynamics: np.ndarray, at: int, A: np.ndarray, Q: np.ndarray, first: int, n: int
+) -> None:
+    """The blocks become V A V⁻¹ and V Q Vᵀ. V and V⁻¹ alternate in `dynamics`, from `at`."""
+    half = np.zeros((2, n, n))
+    for i in range(n):
+        for j in range(n):
+            for k in range(n):
+                half[0, i, j] += dynamics[at + 2 * (i * n + k)] * A[first + k, first + j]
+                half[1, i, j] += dynamics[at + 2 * (i * n + k)] * Q[first + k, first + j]
+    for i in range(n):
+        for j in range(n):
+            a = q = 0.0
+            for k in range(n):
+                a += half[0, i, k] * dynamics[at + 2 * (k * n + j) + 1]
+                q += half[1, max(i, j), k] * dynamics[at + 2 * (min(i, j) * n + k)]
+            A[first + i, first + j], Q[first + i, first + j] = a, q
 
 
 @kernel

@@ -6,6 +6,7 @@ the intervals between powers of two. See docs/methods/processes.md.
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -47,7 +48,10 @@ _LEVELS: WeakKeyDictionary[Component, Levels] = WeakKeyDictionary()
 
 
 class InnovationTree:
-    """One path of a component. A discrete one's tree counts steps rather than time."""
+    """One path of a component. A discrete one's tree counts steps rather than time.
+
+    If the component has a triangular form, the tree works in that form's coordinates.
+    """
 
     def __init__(self, component: Component, rng: np.random.Generator) -> None:
         self.component, d = component, component.dimension
@@ -55,16 +59,21 @@ class InnovationTree:
         root = np.empty((d, d))
         covariance_root(component.initial, root)
         self.origin = root @ rng.standard_normal(d)
+        self._value_weights, self._coordinate_weights = component.loading[None], np.empty((0, d))
+        if form := component.triangular:
+            self.origin = form.inverse @ self.origin
+            self._value_weights = self._value_weights @ form.basis
+            self._coordinate_weights = np.ascontiguousarray(form.basis)
         self._starts = self.origin[None]
 
     def at_one(self, time: float) -> float:
         return self.at(np.array([time])).item()
 
     def at(self, times: np.ndarray, threads: int = 1) -> np.ndarray:
-        return self._read(self.component.loading[None], times, threads)[:, 0]
+        return self._read(self._value_weights, times, threads)[:, 0]
 
     def coordinates(self, times: np.ndarray, threads: int = 1) -> np.ndarray:
-        return self._read(np.empty((0, len(self.origin))), times, threads)
+        return self._read(self._coordinate_weights, times, threads)
 
     def _read(self, loadings: np.ndarray, times: np.ndarray, threads: int) -> np.ndarray:
         """A row for each time, of loadings @ x or, with no loadings, of x itself."""
@@ -109,6 +118,8 @@ def _levels(component: Component, latest: float) -> Levels:
 
 
 def _new_levels(component: Component, top: int) -> Levels:
+    if form := component.triangular:
+        component = replace(component, motion=form.transition, shocks=form.shocks, triangular=None)
     d, alone = component.dimension, StateSpace([component])
     if component.kind == DISCRETE:
         bottom, widest, unit = 0, 1.0, component.span

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 from statsmodels.tsa.arima_process import ArmaProcess
 
 from beliefsim.environments import ARMA, BrownianMotion, Environment
@@ -22,6 +23,21 @@ def test_one_long_path_has_independent_shocks_of_the_right_size(start):
     for values in Environment(process).realise(1).at(times), process.sample(times, seed=1)[0]:
         shocks = np.convolve(values - 7, [1, -1.5, 0.9, -0.1], "valid").reshape(-1, 8) / 2
         assert np.abs(shocks.T @ shocks / 5000 - np.eye(8)).max() < 5 * np.sqrt(2 / 5000)
+
+
+@pytest.mark.parametrize("roots", [[0.99] * 4, [0.9] * 6, [0.999] * 2], ids=str)
+def test_clustered_roots_near_one_are_not_lost_to_rounding(roots):
+    polynomial = np.poly(roots)
+    process, responses = 2 * ARMA(-polynomial[1:]), lfilter([2], polynomial, np.eye(1, 40_000)[0])
+    for lag in 0, 77:
+        expected = responses[lag:] @ responses[: len(responses) - lag]
+        assert process.covariance(0, lag) == pytest.approx(expected, rel=1e-6)
+    Q = process.state_space.transition(0, 77)[1]
+    assert Q[0, 0] == pytest.approx(responses[:77] @ responses[:77], rel=1e-6)
+    values = Environment(process).realise(1).at(1e6 + np.arange(20_000))
+    shocks = np.convolve(values, polynomial, "valid") / 2
+    assert shocks.std() == pytest.approx(1, abs=0.025)
+    assert np.abs(shocks).max() < 6
 
 
 def test_it_keeps_still_between_steps():
@@ -59,6 +75,7 @@ def test_a_shock_to_a_sum_is_shared_by_the_variance_of_the_terms_shocks():
         ({"ar": [2, -1]}, "unit root"),
         ({"ar": [3, -3, 1]}, "unit root"),
         ({"ar": [0.7, 0.3]}, "unit root"),
+        ({"ar": -np.poly([0.9] * 9)[1:]}, "to rounding"),
         ({"ma": [np.nan]}, "ARMA.ma"),
         ({"ar": [[0.1], [0.2]]}, "flat list"),
         ({"step": 0}, "ARMA.step"),
