@@ -14,7 +14,6 @@ from ..linear.components import Component
 from ..linear.statespace import StateSpace, summed
 from ..parameters import SCALE, check_parameters
 from .law import distance, fractional_covariance
-from .process import Constant as Constant
 from .process import GaussianProcess
 
 MOST_HARMONICS = 100

@@ -170,7 +170,8 @@ def _balanced(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The matrix in the units that make its rows and columns alike in size, and those units."""
     from scipy.linalg import matrix_balance
 
-    balanced, (units, _) = matrix_balance(matrix, permute=False, separate=True)
+    with np.errstate(invalid="ignore"):  # SciPy casts the units to integers, and then drops those
+        balanced, (units, _) = matrix_balance(matrix, permute=False, separate=True)
     return balanced, units
 
 
