@@ -29,7 +29,7 @@ class FitWarning(UserWarning):
 class Profile(Protocol):
     """Finds a parameter's interval from the likelihood itself."""
 
-    def __call__(self, name: str, level: float) -> tuple[float, float]: ...
+    def __call__(self, name: str, level: float, precision: float, /) -> tuple[float, float]: ...
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -129,20 +129,21 @@ class Fit:
         if notes := self.notes:
             warnings.warn(" ".join(notes), FitWarning, stacklevel=stacklevel + 1)
 
-    def intervals(self, level: float = 0.95) -> "pd.DataFrame":
+    def intervals(self, level: float = 0.95, precision: float = 0.002) -> "pd.DataFrame":
         """A table of `low` and `high` by name, within the bounds.
 
-        For a likelihood they come from its profile, which is computed now. Otherwise they are so
-        many standard errors each way.
+        For a likelihood they come from its profile, which is computed now. The ends are good to
+        `precision` of a standard error, and a coarser one is quicker.
         """
         import pandas as pd
 
         level = _LEVEL.number("level", level)
+        precision = _LEVEL.number("precision", precision)
         interval = self.profile or self._normal_interval
-        ends = [interval(name, level) for name in self.parameters]
+        ends = [interval(name, level, precision) for name in self.parameters]
         return pd.DataFrame(ends, pd.Index(self.parameters, name="parameter"), ["low", "high"])
 
-    def _normal_interval(self, name: str, level: float) -> tuple[float, float]:
+    def _normal_interval(self, name: str, level: float, precision: float) -> tuple[float, float]:
         value, (low, high) = self.parameters[name], self.bounds[name]
         k = list(self.parameters).index(name)
         error = math.sqrt(np.diag(self.matrix)[k])

@@ -111,11 +111,11 @@ class _Profile:
     likelihood: Likelihood
     found: Maximum
 
-    def __call__(self, name: str, level: float) -> tuple[float, float]:
+    def __call__(self, name: str, level: float, precision: float) -> tuple[float, float]:
         with watching():
-            return self._end(name, level, 0.0), self._end(name, level, 1.0)
+            return self._end(name, level, precision, 0.0), self._end(name, level, precision, 1.0)
 
-    def _end(self, name: str, level: float, face: float) -> float:
+    def _end(self, name: str, level: float, precision: float, face: float) -> float:
         found, box = self.found, self.found.bounds
         assert found.curvature is not None
         k, covariance = box.names.index(name), found.curvature.covariance
@@ -128,10 +128,11 @@ class _Profile:
         )
         point = found.point.copy()
         point[k] = interval_end(
-            lambda value: found.height - ridge(value).height,
+            lambda value: found.height - ridge(value, max(1e-4, 4 * precision**2)).height,
             centre=point[k],
             bound=face,
             error=np.sqrt(covariance[k, k]),
             reach=NormalDist().inv_cdf((1 + level) / 2),
+            close=precision,
         )
         return box.parameters(point)[name]

@@ -140,7 +140,7 @@ class Pooled:
         return Marginal(sites, prior, self.varies)
 
     def _interval(
-        self, found: _Solution, errors: np.ndarray, name: str, level: float
+        self, found: _Solution, errors: np.ndarray, name: str, level: float, precision: float
     ) -> tuple[float, float]:
         from scipy.special import ndtri, stdtrit
 
@@ -162,7 +162,7 @@ class Pooled:
 
         means = np.array([found.prior.mean] * 2)
         with watching():
-            close = 2e-3 if quick else 0.04
+            close = precision if quick else max(precision, 0.04)
             means[:, k] = [interval_end(fall, centre, f, errors[k], reach, close) for f in faces]
         low, high = np.where(means[:, k] == faces, self.box.ranges[name], self._values(means)[:, k])
         return float(low), float(high)

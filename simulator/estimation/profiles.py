@@ -25,8 +25,8 @@ class Ridge:
         self.direction = covariance[k] / (covariance[k, k] or 1.0)
         self.known = [peak]
 
-    def __call__(self, value: float) -> Peak:
-        """The best point that has this value."""
+    def __call__(self, value: float, tolerance: float) -> Peak:
+        """The best point that has this value, to within `tolerance` in height."""
         k = self.k
         nearest = min(self.known, key=lambda peak: abs(peak.point[k] - value)).point
         guesses = [nearest.copy(), np.clip(nearest + (value - nearest[k]) * self.direction, 0, 1)]
@@ -41,7 +41,7 @@ class Ridge:
             return self.height(whole(rest))
 
         if self.others.any():
-            found = by_gradient(held, found.point[self.others], self.information, self.noise, 1e-4)
+            found = by_gradient(held, found.point[self.others], self.information, self.noise, tolerance)
             found = found._replace(point=whole(found.point))
         self.known.append(found)
         return found
@@ -53,7 +53,7 @@ def interval_end(
     bound: float,
     error: float,
     reach: float,
-    close: float = 2e-3,
+    close: float,
 ) -> float:
     """The value between `centre` and `bound` at which a profile has fallen by `reach`² / 2.
 

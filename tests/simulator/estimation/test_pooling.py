@@ -125,6 +125,47 @@ def test_a_population_is_logit_normal_and_can_fill_a_field():
     assert population.cdf(population.ppf([0.1, 0.5])) == pytest.approx([0.1, 0.5])
 
 
+def test_the_snack_choices_agree_with_a_markov_chain(data_file, sweeps=1500):
+    trials = pd.read_csv(data_file("krajbich2010_trials.csv"))
+    trials = trials.assign(gap=trials.left_rating - trials.right_rating, left=trials.choice == "left")
+    bounds = {"boundary": (0.3, 4), "gain": (0, 2), "delay": (0, 2)}
+    low, high = np.transpose(list(bounds.values()))
+
+    def log_density(rows, boundary, gain, delay):
+        drift = gain * rows.gap.to_numpy()
+        model = DDM(boundary, drift=drift, delay=delay, lapse=0.02, lapse_window=25)
+        return model.logpdf(rows.rt.to_numpy(), rows.left.to_numpy())
+
+    def heights(z):
+        return np.bincount(who, log_density(trials, *(low + (high - low) * expit(z))[who].T))
+
+    # Metropolis steps for the subjects, and Gibbs steps under flat priors on mu and log tau.
+    rng, who, m = np.random.default_rng(1), trials.subject.to_numpy() - 1, 39
+    z, mu, tau = np.full((m, 3), -1.5), np.zeros(3), np.ones(3)
+    here, draws = heights(z), []
+    for _ in range(sweeps):
+        for k in range(3):
+            new = z.copy()
+            new[:, k] += rng.normal(size=m) * [0.2, 0.35, 0.15][k]
+            there = heights(new)
+            prior = (((z - mu) ** 2 - (new - mu) ** 2) / tau**2).sum(axis=1) / 2
+            moves = rng.exponential(size=m) > here - there - prior
+            z[moves], here[moves] = new[moves], there[moves]
+        tau = np.sqrt(m * z.var(axis=0) / rng.chisquare(m - 1, 3))
+        mu = rng.normal(z.mean(axis=0), tau / m**0.5)
+        draws.append([*(low + (high - low) * expit(mu)), *tau])
+    draws = np.array(draws[200:])
+
+    found = maximum_likelihood(log_density, trials, bounds, by="subject")
+    estimates = [*found.parameters.values(), *found.spreads.values()]
+    misses = (estimates - np.median(draws, axis=0)) / draws.std(axis=0)
+    print(misses, list(found.standard_errors.values()) / draws.std(axis=0)[:3])
+    assert abs(misses[:3]).max() < 0.25
+    # The peak of a spread's likelihood is a fifth of a deviation below its posterior median.
+    assert abs(misses[3:] + 0.2).max() < 0.25
+    assert list(found.standard_errors.values()) == pytest.approx(draws.std(axis=0)[:3], rel=0.15)
+
+
 def test_learning_rates_are_the_published_ones(data_file):
     trials = pd.read_csv(data_file("piray2024_predictions.csv"))
     trials["move"] = trials.groupby(["subject", "block"]).prediction.shift(-1) - trials.prediction
