@@ -41,7 +41,9 @@ class Ridge:
             return self.height(whole(rest))
 
         if self.others.any():
-            found = by_gradient(held, found.point[self.others], self.information, self.noise, tolerance)
+            found = by_gradient(
+                held, found.point[self.others], self.information, self.noise, tolerance
+            )
             found = found._replace(point=whole(found.point))
         self.known.append(found)
         return found

@@ -125,9 +125,11 @@ def test_a_population_is_logit_normal_and_can_fill_a_field():
     assert population.cdf(population.ppf([0.1, 0.5])) == pytest.approx([0.1, 0.5])
 
 
-def test_the_snack_choices_agree_with_a_markov_chain(data_file, sweeps=1500):
+def test_the_snack_choices_agree_with_a_markov_chain(data_file):
     trials = pd.read_csv(data_file("krajbich2010_trials.csv"))
-    trials = trials.assign(gap=trials.left_rating - trials.right_rating, left=trials.choice == "left")
+    trials = trials.assign(
+        gap=trials.left_rating - trials.right_rating, left=trials.choice == "left"
+    )
     bounds = {"boundary": (0.3, 4), "gain": (0, 2), "delay": (0, 2)}
     low, high = np.transpose(list(bounds.values()))
 
@@ -143,7 +145,7 @@ def test_the_snack_choices_agree_with_a_markov_chain(data_file, sweeps=1500):
     rng, who, m = np.random.default_rng(1), trials.subject.to_numpy() - 1, 39
     z, mu, tau = np.full((m, 3), -1.5), np.zeros(3), np.ones(3)
     here, draws = heights(z), []
-    for _ in range(sweeps):
+    for _ in range(1500):
         for k in range(3):
             new = z.copy()
             new[:, k] += rng.normal(size=m) * [0.2, 0.35, 0.15][k]
@@ -159,7 +161,6 @@ def test_the_snack_choices_agree_with_a_markov_chain(data_file, sweeps=1500):
     found = maximum_likelihood(log_density, trials, bounds, by="subject")
     estimates = [*found.parameters.values(), *found.spreads.values()]
     misses = (estimates - np.median(draws, axis=0)) / draws.std(axis=0)
-    print(misses, list(found.standard_errors.values()) / draws.std(axis=0)[:3])
     assert abs(misses[:3]).max() < 0.25
     # The peak of a spread's likelihood is a fifth of a deviation below its posterior median.
     assert abs(misses[3:] + 0.2).max() < 0.25

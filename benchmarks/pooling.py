@@ -1,0 +1,55 @@
+"""Fitting a population of deciders, against a sampler of the same model."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import Row, timed
+
+from beliefsim.agents.ddm import DDM
+from beliefsim.simulator.estimation import maximum_likelihood
+
+SNACKS = Path(__file__).resolve().parents[2] / "shared" / "data" / "krajbich2010_trials.csv"
+BOUNDS = {"boundary": (0.3, 4), "gain": (0, 2), "delay": (0, 2)}
+
+
+def snacks():
+    trials = pd.read_csv(SNACKS)
+    return trials.assign(gap=trials.left_rating - trials.right_rating, left=trials.choice == "left")
+
+
+def log_density(rows, boundary, gain, delay):
+    model = DDM(
+        boundary, drift=gain * rows.gap.to_numpy(), delay=delay, lapse=0.02, lapse_window=25
+    )
+    return model.logpdf(rows.rt.to_numpy(), rows.left.to_numpy())
+
+
+def pooled(trials):
+    return maximum_likelihood(log_density, trials, BOUNDS, by="subject")
+
+
+def against_pymc():
+    from peers.with_pymc import posterior
+
+    trials = snacks()
+    draws, theirs = posterior(trials, BOUNDS)
+    ours, found = timed(lambda: pooled(trials))
+    misses = (list(found.parameters.values()) - np.median(draws, axis=0)) / draws.std(axis=0)
+    assert abs(misses).max() < 0.25
+    return ours, theirs
+
+
+def ten_times():
+    few = snacks().query("subject <= 20")
+    many = pd.concat(few.assign(subject=few.subject + 20 * copy) for copy in range(10))
+    small, once = timed(lambda: pooled(few), repeats=1)
+    large, tenfold = timed(lambda: pooled(many), repeats=1)
+    for name, error in once.standard_errors.items():
+        assert abs(tenfold.parameters[name] - once.parameters[name]) < 0.25 * error
+    return large, small
+
+
+def rows():
+    yield Row("A pooled drift-diffusion fit, 39 subjects", "PyMC, one chain", 20, against_pymc)
+    yield Row("The same with 200 subjects", "20 subjects", 1 / 12, ten_times)
