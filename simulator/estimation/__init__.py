@@ -3,6 +3,7 @@
 from .bounds import Axis, Bounds
 from .fit import Fit, FitWarning, compare_fits
 from .likelihood import maximum_likelihood
+from .moments import match_moments
 from .population import Population
 from .search import Maximum, least_squares, maximise, refine
 
@@ -15,6 +16,7 @@ __all__ = [
     "Population",
     "compare_fits",
     "least_squares",
+    "match_moments",
     "maximise",
     "maximum_likelihood",
     "refine",
