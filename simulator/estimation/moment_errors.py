@@ -53,7 +53,9 @@ class Noise:
         exact = np.concatenate([variances < _ROUNDING, np.ones(fixed.sum(), bool)])
         variances = np.where(variances < _ROUNDING, _EXACT_COMBINATION**2, variances)
         standard = np.diag(1 / errors)
-        whitening = np.vstack([(directions / np.sqrt(variances)).T @ standard[~fixed], standard[fixed]])
+        whitening = np.vstack(
+            [(directions / np.sqrt(variances)).T @ standard[~fixed], standard[fixed]]
+        )
 
         # Satterthwaite's rule for matrices: only the part that comes from the runs is uncertain.
         share = whitening[~exact] @ estimated @ whitening[~exact].T
@@ -101,7 +103,7 @@ class Inference:
 
 
 def checked_covariance(given: object, names: list[str]) -> np.ndarray:
-    """A matrix in the order of `names`, from a table, a matrix, or variances by name or in order."""
+    """A matrix in the order of `names`, from a table, a matrix, or only the variances."""
     import pandas as pd
 
     if isinstance(given, Mapping):

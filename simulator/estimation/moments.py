@@ -245,7 +245,9 @@ class _Match:
     def _gaps(self, point: np.ndarray) -> np.ndarray:
         """The target less the mean of the runs, or NaN if a moment of some run is not finite."""
         runs = self._simulate([point])[0]
-        return self._target - runs.mean(axis=0) if np.isfinite(runs).all() else self._target * math.nan
+        return (
+            self._target - runs.mean(axis=0) if np.isfinite(runs).all() else self._target * math.nan
+        )
 
     def _finite_runs(self, point: np.ndarray) -> np.ndarray:
         runs = self._simulate([point])[0]
@@ -306,7 +308,9 @@ class _Intervals:
 
 def _is_doubtful(inference: Inference) -> bool:
     """With no extra moments there is no test, but then the match should be all but exact."""
-    return inference.distance > 1 if math.isnan(inference.p_value) else inference.p_value < _DOUBTFUL
+    return (
+        inference.distance > 1 if math.isnan(inference.p_value) else inference.p_value < _DOUBTFUL
+    )
 
 
 def _key(point: np.ndarray) -> tuple[float, ...]:

@@ -1,21 +1,23 @@
 """How a pool's function and items reach another process, and how its answers come back."""
 
-import inspect
 import os
 import pickle
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, nullcontext
-from functools import lru_cache, partial
+from functools import lru_cache
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from . import workers
 
 #: A scheduler takes milliseconds over a task, so quick calls go together, for about so long.
 BATCH_SECONDS = 0.1
+
+_UNSENDABLE = (TypeError, AttributeError, RuntimeError, ValueError, pickle.PicklingError)
 
 
 class Answer(NamedTuple):
@@ -28,38 +30,33 @@ class Answer(NamedTuple):
     traceback: str = ""
 
 
-def packed(value: object, functions: Iterable[object] = ()) -> bytes:
-    """The value for another process, with the code of any of `functions` that it cannot import."""
+def packed(value: object, modules: Sequence[ModuleType] = ()) -> bytes:
+    """The value for another process, with what it uses of these modules as they are now.
+
+    A fresh import would miss what the script has set in them, and find any edits made since.
+    """
+    try:
+        return _pickled(value, modules)
+    except _UNSENDABLE:
+        pass  # a module may hold a lock or a connection, which an import makes anew
+    try:
+        return _pickled(value, [module for module in modules if not _can_import(module.__name__)])
+    except _UNSENDABLE as error:
+        raise TypeError(
+            f"The work holds something that cannot be sent between processes: {error}. "
+            "Make it inside the function that needs it, or pass workers=1."
+        ) from error
+
+
+def _pickled(value: object, by_value: Sequence[ModuleType]) -> bytes:
     import cloudpickle
 
     with ExitStack() as stack:
-        for module in {inspect.getmodule(function) for function in functions}:
-            if module and not _can_import(module.__name__):
+        for module in by_value:
+            if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
                 cloudpickle.register_pickle_by_value(module)
                 stack.callback(cloudpickle.unregister_pickle_by_value, module)
-        try:
-            return cloudpickle.dumps(value)
-        except (TypeError, pickle.PicklingError) as error:
-            raise TypeError(
-                f"The work holds something that cannot be sent between processes: {error}. "
-                "Make it inside the function that needs it, or pass workers=1."
-            ) from error
-
-
-def functions_in(function: object, depth: int = 4) -> list[object]:
-    """A callable, and those that it holds as a partial's arguments or as attributes."""
-    if depth == 0 or inspect.isfunction(function) or inspect.isclass(function):
-        held = []
-    elif isinstance(function, partial):
-        held = [function.func, *function.args, *function.keywords.values()]
-    elif inspect.ismethod(function):
-        held = [function.__self__]
-    else:
-        held = list(getattr(function, "__dict__", {}).values())
-    found = [function]
-    for item in filter(callable, held):
-        found += functions_in(item, depth - 1)
-    return found
+        return cloudpickle.dumps(value)
 
 
 def call_each(function: Callable[[Any], object], items: list[Any]) -> Answer:

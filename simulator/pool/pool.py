@@ -9,13 +9,16 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from functools import cached_property
 from queue import Empty, SimpleQueue
+from types import ModuleType
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 from ..checks import brief, count
 from ..kernels import available_threads
 from . import batches
 from .bars import progress_bar
+from .libraries import users_modules
 from .workers import WorkerDied, Workers, forks
 
 Item = TypeVar("Item")
@@ -155,11 +158,11 @@ class Pool(Generic[Item, Result]):
             size = min(self._wanted or available_threads(), items)
             if self._workers is None or size > self._size:
                 self.close()
-                shared = self._function if forks() else self._packed_function()
+                shared = self._function if forks() else self._packed(self._function)
                 self._workers = Workers(shared, threads=max(1, available_threads() // size))
                 self._size = size
         elif self._sent is None and type(self._executor) is not ThreadPoolExecutor:
-            self._sent = self._packed_function()
+            self._sent = self._packed(self._function)
             if self._on_dask:  # as a task's result it goes to each worker once, and outlives any
                 self._sent = self._executor.submit(bytes, self._sent, pure=False)
 
@@ -212,16 +215,21 @@ class Pool(Generic[Item, Result]):
 
     def _submit(self, batch: list[Item]) -> Future[Any]:
         if self._workers:
-            return self._workers.submit(batches.call_in_own_worker, batches.packed(batch))
+            return self._workers.submit(batches.call_in_own_worker, self._packed(batch))
         assert self._executor is not None
         if self._sent is None:
             return self._executor.submit(batches.call_each, self._function, batch)
         options = {"pure": False} if self._on_dask else {}
-        arguments = self._sent, batches.packed(batch), os.getpid()
+        arguments = self._sent, self._packed(batch), os.getpid()
         return self._executor.submit(batches.call_in_executor, *arguments, **options)
 
-    def _packed_function(self) -> bytes:
-        return batches.packed(self._function, batches.functions_in(self._function))
+    def _packed(self, value: object) -> bytes:
+        forked = self._executor is None and forks()  # and so with the same modules as this process
+        return batches.packed(value, () if forked else self._modules)
+
+    @cached_property
+    def _modules(self) -> list[ModuleType]:
+        return users_modules()
 
     @property
     def _on_dask(self) -> bool:

@@ -10,8 +10,8 @@ from functools import cache
 from types import FrameType
 from typing import Any
 
+from ..pool.libraries import is_library, is_library_file
 from ..saving.folder import checksum
-from .libraries import is_library, is_library_file
 
 ABSENT = "absent"
 

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from ..checks import brief
+from ..pool.libraries import is_library
 from .fingerprints import SCALARS, captured_by, contents, digest, fingerprint
-from .libraries import is_library
 from .references import Reference, behaviour, references
 
 # Objects from these packages are the running program's, and no part of a model.

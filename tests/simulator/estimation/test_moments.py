@@ -52,7 +52,9 @@ def test_one_moment_gives_students_prediction_interval():
     centre, error = 1 - draws.mean(), draws.std(ddof=1) * math.sqrt(1 + 1 / 8)
     assert found.parameters["a"] == pytest.approx(centre)
     assert found.standard_errors["a"] == pytest.approx(error)
-    assert list(found.intervals(0.9).loc["a"]) == pytest.approx(stats.t.interval(0.9, 7, centre, error))
+    assert list(found.intervals(0.9).loc["a"]) == pytest.approx(
+        stats.t.interval(0.9, 7, centre, error)
+    )
     assert list(found.moments.loc["x"]) == pytest.approx([1, 1, error])
     assert math.isnan(found.p_value)
 
@@ -193,7 +195,9 @@ def measured(name):
 def test_a_moment_that_never_varies_is_matched_exactly():
     # A myopic agent buys until its variance is the square root of its cost.
     options = {"replications": 3, "workers": 1}
-    found = match_moments(learners, measured("variance"), {"variance": 0.7}, {"cost": (0.01, 9)}, **options)
+    found = match_moments(
+        learners, measured("variance"), {"variance": 0.7}, {"cost": (0.01, 9)}, **options
+    )
     assert found.parameters["cost"] == pytest.approx(0.49, rel=1e-4)
     assert found.standard_errors["cost"] < 1e-3
 
@@ -224,4 +228,7 @@ def test_workers_last_for_the_search_and_change_nothing(tmp_path):
         others = errors_matched(marking, workers=2), errors_matched(executor=executor)
     assert len(list(tmp_path.iterdir())) == 2
     for other in others:
-        assert (other.parameters, other.standard_errors) == (alone.parameters, alone.standard_errors)
+        assert (other.parameters, other.standard_errors) == (
+            alone.parameters,
+            alone.standard_errors,
+        )

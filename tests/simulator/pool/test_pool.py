@@ -1,5 +1,6 @@
 """A pool gives a function's results wherever they are worked out, and leaves nothing behind."""
 
+import importlib
 import multiprocessing
 import os
 import signal
@@ -107,3 +108,12 @@ def test_the_default_start_method_is_not_taken_for_a_choice(monkeypatch, default
     monkeypatch.setattr(multiprocessing, "get_all_start_methods", lambda: [default, "spawn"])
     monkeypatch.setattr(multiprocessing, "get_start_method", lambda allow_none: chosen)
     assert workers.forks() == forked
+
+
+def test_a_module_that_cannot_be_sent_is_imported_by_the_worker(tmp_path, monkeypatch):
+    (tmp_path / "locked.py").write_text("import threading\nLOCK = threading.Lock()\nSIZE = 3\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    locked = importlib.import_module("locked")
+    monkeypatch.setitem(sys.modules, "locked", sys.modules.pop("locked"))  # and removed afterwards
+    with ProcessPoolExecutor(1) as executor:
+        assert Pool(lambda x: locked.SIZE * x, executor=executor).map([2]) == [6]

@@ -96,11 +96,19 @@ def test_a_run_that_always_kills_its_worker_fails_alone():
 
 SCRIPT = """
 import multiprocessing
-from beliefsim.agents import Learner
+import helper
+from beliefsim.agents import Learner, MyopicAgent
 from beliefsim.environments import BrownianMotion, Environment
 from beliefsim.simulator import Simulation, sweep
 
 multiprocessing.set_start_method("spawn")
+helper.SCALE = 1
+
+class Capped(MyopicAgent):
+    compiled = True
+
+    def choose_precision(self):
+        return min(super().choose_precision(), 1.0)
 
 class Steady(Learner):
     compiled = True
@@ -110,7 +118,8 @@ class Steady(Learner):
 
 def build(seed, cost):
     sim = Simulation(Environment(BrownianMotion()), seed, until=5)
-    sim.add(Steady(cost=cost), n=2)
+    sim.add(Steady(cost=helper.scaled(cost)), n=2)
+    sim.add(Capped(cost=cost))
     return sim
 
 print("once")
@@ -120,13 +129,16 @@ sweep(build, {"cost": [0.25, 1.0, 4.0]}, **options)
 
 
 def test_a_script_with_its_own_class_needs_no_main_guard_under_spawn(expected, tmp_path):
+    """Its workers also keep its subclass compiled, and see what it has set in another module."""
     (tmp_path / "model.py").write_text(SCRIPT)
+    (tmp_path / "helper.py").write_text("SCALE = 2\ndef scaled(x):\n    return SCALE * x\n")
     done = subprocess.run(
         [sys.executable, "model.py"], cwd=tmp_path, capture_output=True, text=True
     )
     assert (done.stdout, done.stderr) == ("once\n", "")
     steady = expected.query("group == 'Steady'").loss
-    assert Study.load(tmp_path / "out").runs.loss.tolist() == pytest.approx(steady.tolist())
+    runs = Study.load(tmp_path / "out").runs.query("group == 'Steady'")
+    assert runs.loss.tolist() == pytest.approx(steady.tolist())
 
 
 @pytest.mark.parametrize("kind", [ThreadPoolExecutor, ProcessPoolExecutor])

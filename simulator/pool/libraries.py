@@ -5,6 +5,7 @@ import sys
 import sysconfig
 from functools import lru_cache
 from pathlib import Path
+from types import ModuleType
 
 _STANDARD = Path(sysconfig.get_path("stdlib")).resolve()
 _INSTALLED = {"site-packages", "dist-packages"}
@@ -29,3 +30,20 @@ def is_library(module: str) -> bool:
         return True
     # A namespace package has folders and no file.
     return any(map(is_library_file, getattr(sys.modules.get(package), "__path__", ())))
+
+
+def users_modules() -> list[ModuleType]:
+    """The loaded modules of the user's, apart from any package that holds compiled code."""
+    loaded = {name: module for name, module in list(sys.modules.items()) if module is not None}
+    packages = {name.partition(".")[0] for name in loaded} - {"__main__"}
+    packages = {package for package in packages if not is_library(package)}
+    files = {}
+    for name, module in loaded.items():
+        if name.partition(".")[0] in packages and getattr(module, "__name__", None) == name:
+            files[name] = str(getattr(module, "__file__", None) or "")
+    compiled = {name.partition(".")[0] for name in files if files[name].endswith((".so", ".pyd"))}
+    return [
+        loaded[name]
+        for name, file in files.items()
+        if file and not is_library_file(file) and name.partition(".")[0] not in compiled
+    ]
