@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cached_property
 from queue import Empty, SimpleQueue
 from types import ModuleType
@@ -25,6 +25,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _IN_FLIGHT = 1000  # batches: enough for a large cluster, without a future for each of 10⁶ items
+_OWN_BATCH_SECONDS = 0.01
+_LONGEST_WAIT = 0.25  # seconds: on Windows, Ctrl-C does not break an endless wait
 _WORTH_SPAWNING = 3.0  # seconds of work: about twice what a fresh worker takes to start
 
 
@@ -186,21 +188,19 @@ class Pool(Generic[Item, Result]):
         try:
             keep_busy()
             while running:
-                future = _next_finished(finished)
+                future = self._next_finished(finished)
                 batch, answer = running.pop(future), _answer(future)
                 if isinstance(answer, WorkerDied):
                     if batch[0] in suspects:
                         yield batch[0], _fatal(answer, if_fatal)
-                    else:  # Dask also blames the items that were only waiting on that worker
+                    else:  # any of the batch may be to blame, or on Dask none of it
                         suspects.update(batch)
                         waiting.extendleft(reversed(batch))
                     keep_busy()
                     continue
                 if answer.error is None:
                     waiting.extendleft(reversed(batch[len(answer.results) :]))
-                    if not self._workers:  # its own hand over each result at once
-                        pace = max(answer.seconds, 1e-6) / len(answer.results)
-                        batch_size = max(1, int(batches.BATCH_SECONDS / pace))
+                    batch_size = self._batch_size(answer, len(waiting))
                     keep_busy()
                 yield from zip(batch, answer.results, strict=False)
                 if answer.error is not None:
@@ -212,6 +212,20 @@ class Pool(Generic[Item, Result]):
                 for future in running:
                     future.cancel()
                 self.close()
+
+    def _batch_size(self, last: batches.Answer, left: int) -> int:
+        """How many items to send together, so that handing them over costs little beside them."""
+        per_second = len(last.results) / max(last.seconds, 1e-6)
+        if self._workers:  # and so that the last ones are shared evenly
+            return min(int(_OWN_BATCH_SECONDS * per_second), left // (4 * self._size))
+        return int(batches.BATCH_SECONDS * per_second)
+
+    def _next_finished(self, finished: "SimpleQueue[Future[Any]]") -> Future[Any]:
+        while self._workers and finished.empty():
+            self._workers.collect(_LONGEST_WAIT)
+        while True:
+            with suppress(Empty):
+                return finished.get(timeout=_LONGEST_WAIT)
 
     def _submit(self, batch: list[Item]) -> Future[Any]:
         if self._workers:
@@ -237,19 +251,11 @@ class Pool(Generic[Item, Result]):
 
 
 def _next_batch(waiting: deque[int], size: int, suspects: set[int]) -> list[int]:
-    """Up to `size` items from the front. A suspect goes alone."""
+    """One item from the front, and more up to `size`. A suspect goes alone."""
     batch = [waiting.popleft()]
     while waiting and len(batch) < size and suspects.isdisjoint((batch[0], waiting[0])):
         batch.append(waiting.popleft())
     return batch
-
-
-def _next_finished(finished: "SimpleQueue[Future[Any]]") -> Future[Any]:
-    while True:
-        try:
-            return finished.get(timeout=0.25)  # on Windows, Ctrl-C does not break an endless wait
-        except Empty:
-            continue
 
 
 def _answer(future: Future[Any]) -> batches.Answer | WorkerDied:

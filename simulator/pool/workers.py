@@ -13,9 +13,9 @@ import threading
 import time
 import warnings
 from collections.abc import Callable
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple, TypeVar
 
@@ -44,62 +44,74 @@ class _Worker(NamedTuple):
     pipe: Connection
 
 
-class Workers(Executor):
+class Workers:
     """Starts a worker whenever a call finds none idle, so the caller sets how many there are.
 
     Each has so many `threads`. It gets `shared` once: through the fork, or else as a pickle.
+    Futures finish in `collect`, and not on a thread, whose hand-overs would slow quick calls.
     """
 
     def __init__(self, shared: object, threads: int) -> None:
         self._shared, self._threads = shared, threads
         self._all: list[_Worker] = []
         self._idle: list[_Worker] = []
-        self._listeners = ThreadPoolExecutor(1024, thread_name_prefix="beliefsim listener")
+        self._busy: dict[_Worker, Future[Any]] = {}
 
-    def submit(self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
+    def submit(self, function: Callable[..., Result], /, *args: object) -> Future[Result]:
         worker = self._idle.pop() if self._idle else self._start()
+        self._busy[worker] = Future()
         with suppress(OSError):  # a dead worker is noticed when its answer is read
-            worker.pipe.send((fn, args, kwargs))
-        return self._listeners.submit(self._answer, worker)
+            worker.pipe.send((function, args))
+        return self._busy[worker]
 
-    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+    def collect(self, timeout: float) -> None:
+        """Finish the futures of the workers that answer or die within so many seconds."""
+        ready = wait([worker.pipe for worker in self._busy], timeout)
+        for worker in list(self._busy):
+            if worker.pipe in ready:
+                try:
+                    answer = worker.pipe.recv()
+                except (EOFError, OSError):
+                    self._busy.pop(worker).set_exception(_death(worker))
+                else:
+                    self._idle.append(worker)
+                    self._busy.pop(worker).set_result(answer)
+            elif not ready and not worker.process.is_alive():  # a child of its own holds the pipe
+                self._busy.pop(worker).set_exception(_death(worker))
+
+    def shutdown(self) -> None:
         """End every worker now, whatever it is doing."""
-        import psutil
-
-        for worker in self._all:
-            if worker.process.is_alive():
-                with suppress(psutil.NoSuchProcess):
-                    psutil.Process(worker.process.pid).kill()
-        self._listeners.shutdown()
-        for worker in self._all:
-            worker.process.join()
-            worker.pipe.close()
-        self._all, self._idle = [], []
+        while self._all:
+            _end(self._all.pop())
 
     def _start(self) -> _Worker:
         pipe, far_end = multiprocessing.Pipe()
         arguments = (self._shared, far_end, self._threads, os.getpid())
         process = _context().Process(target=_serve, args=arguments)
         with warnings.catch_warnings():
-            # Python warns of any other thread, but those of the kernels and the listeners are idle.
+            # Python warns of any other thread, but those of the kernels are idle.
             warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
             process.start()
         self._all.append(_Worker(process, pipe))
         far_end.close()
         return self._all[-1]
 
-    def _answer(self, worker: _Worker) -> Any:
-        # A process that the worker started may keep the pipe open after the worker has gone.
-        while not worker.pipe.poll(0.25) and worker.process.is_alive():
-            pass
-        with suppress(EOFError, OSError):
-            if worker.pipe.poll():
-                answer = worker.pipe.recv()
-                self._idle.append(worker)
-                return answer
-        worker.process.join()
-        code = worker.process.exitcode or 0
-        raise WorkerDied(f"signal {-code}" if code < 0 else f"exit code {code}")
+
+def _end(worker: _Worker) -> int:
+    """End a worker if it is alive, and return its exit code."""
+    import psutil
+
+    if worker.process.is_alive():
+        with suppress(psutil.NoSuchProcess):
+            psutil.Process(worker.process.pid).kill()
+    worker.process.join()
+    worker.pipe.close()
+    return worker.process.exitcode or 0
+
+
+def _death(worker: _Worker) -> WorkerDied:
+    code = _end(worker)
+    return WorkerDied(f"signal {-code}" if code < 0 else f"exit code {code}")
 
 
 def forks() -> bool:
@@ -145,8 +157,8 @@ def _serve(given: object, pipe: Connection, threads: int, parent: int) -> None:
     gc.freeze()
     with suppress(EOFError, BrokenPipeError):
         while True:
-            function, args, kwargs = pipe.recv()
-            answer = function(*args, **kwargs)
+            function, args = pipe.recv()
+            answer = function(*args)
             if sys.stdout:
                 sys.stdout.flush()  # or what was printed would be lost when the worker is ended
             pipe.send(answer)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -133,10 +134,9 @@ def read_csv(file: Path, types: Mapping[str, str]) -> "pd.DataFrame":
     schema = pa.Schema.from_pandas(empty_table(headers), preserve_index=False)
     read_as = {"text": pa.large_string(), "float16": pa.float64()}
     arrow = {name: read_as.get(kind, schema.field(name).type) for name, kind in headers.items()}
-    cells = csv.read_csv(
+    read = partial(
+        csv.read_csv,
         file,
-        # A row must fit in a block, and a cell that holds an array can be of any length.
-        read_options=csv.ReadOptions(block_size=min(file.stat().st_size + 1, _LARGEST_BLOCK)),
         parse_options=csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
         convert_options=csv.ConvertOptions(
             column_types=arrow,
@@ -146,6 +146,11 @@ def read_csv(file: Path, types: Mapping[str, str]) -> "pd.DataFrame":
             quoted_strings_can_be_null=False,
         ),
     )
+    try:
+        cells = read()
+    except pa.ArrowInvalid:
+        # Blocks of 1 MB are read in parallel, but a row must fit in one, and an array may not.
+        cells = read(csv.ReadOptions(block_size=min(file.stat().st_size + 1, _LARGEST_BLOCK)))
     arrays = [
         compute.replace_substring_regex(array, *_UNGUARD) if kind == "text" else array
         for array, kind in zip(cells.columns, types.values(), strict=True)
