@@ -1,7 +1,7 @@
 """Means and paired differences over replications, with Student's t intervals."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -36,7 +36,7 @@ def means(observed: "pd.DataFrame", keys: list[str], measures: Sequence[str]) ->
 
 
 def differences(
-    observed: "pd.DataFrame", shared: list[str], measures: list[str], by: str, baseline: Any
+    observed: "pd.DataFrame", shared: list[str], measures: list[str], by: str, baseline: object
 ) -> "pd.DataFrame":
     """Each observation less the one with the same `shared` columns at the baseline of `by`."""
     import pandas as pd

@@ -1,7 +1,7 @@
 """The plot of a study: means and intervals against a parameter."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from .study import Study
-
 _COUNTS = ("n", "wakeups")
 _MOST_PANELS = 8
 _MOST_MARKERS = 15  # a longer line gets a band in place of markers and bars
@@ -21,7 +19,20 @@ _DASHES = ("-", "--", ":", "-.")
 _MARKERS = "os^D"
 
 
-def plot_study(study: "Study", measures: list[str], x: str | None) -> "Figure":
+class Plotted(Protocol):
+    """What the plot reads of a `Study`."""
+
+    runs: "pd.DataFrame"
+    parameters: list[str]
+    keys: list[str]
+    measures: list[str]
+    replications: int
+
+    @property
+    def summary(self) -> "pd.DataFrame": ...
+
+
+def plot_study(study: Plotted, measures: list[str], x: str | None) -> "Figure":
     summary = study.summary
     levels = {key: summary[key].nunique(dropna=False) for key in study.parameters + study.keys}
     x = x or _default_x(study, levels)
@@ -57,7 +68,7 @@ def plot_study(study: "Study", measures: list[str], x: str | None) -> "Figure":
     return figure
 
 
-def _default_x(study: "Study", levels: dict[str, int]) -> str | None:
+def _default_x(study: Plotted, levels: dict[str, int]) -> str | None:
     numeric = [key for key in study.keys if study.summary[key].dtype.kind in "iuf"]
     for keys in (numeric, study.parameters, study.keys):
         if varied := [key for key in keys if levels[key] > 1]:
@@ -65,7 +76,7 @@ def _default_x(study: "Study", levels: dict[str, int]) -> str | None:
     return next(reversed(levels), None)
 
 
-def _default_measures(study: "Study") -> list[str]:
+def _default_measures(study: Plotted) -> list[str]:
     known = [name for name in study.measures if np.isfinite(study.summary[name]).any()]
     varied = [name for name in known if name not in _COUNTS and study.runs[name].nunique() > 1]
     return (varied or known)[:_MOST_PANELS]
@@ -73,13 +84,16 @@ def _default_measures(study: "Study") -> list[str]:
 
 def _lines(summary: "pd.DataFrame", keys: list[str]) -> list[tuple[dict[str, Any], "pd.DataFrame"]]:
     """Each line's style and rows. The first key sets the colour, and the others the dashes."""
+    import pandas as pd
+
     if not keys:
         return [({"color": colour(0), "marker": "o"}, summary)]
 
     def numbered(keys: list[str]) -> "pd.Series":
         return summary.groupby(keys, sort=False, dropna=False).ngroup()
 
-    hues, kinds = numbered(keys[:1]), numbered(keys[1:]) if keys[1:] else 0 * numbered(keys)
+    hues = numbered(keys[:1])
+    kinds = numbered(keys[1:]) if len(keys) > 1 else pd.Series(0, summary.index)
     if hues.max() >= len(COLOURS) or kinds.max() >= len(_DASHES):
         kinds, hues = divmod(numbered(keys), len(COLOURS))
     distinct = kinds.max() < len(_DASHES)
@@ -97,7 +111,7 @@ def _lines(summary: "pd.DataFrame", keys: list[str]) -> list[tuple[dict[str, Any
     return lines
 
 
-def _speaks_for_itself(key: str, value: Any) -> bool:
+def _speaks_for_itself(key: str, value: object) -> bool:
     return key == "group" or (isinstance(value, str) and len(value) > 15)
 
 
@@ -146,7 +160,7 @@ def _unevenness(values: np.ndarray) -> float:
     return np.diff(values).max() / np.diff(values).min()
 
 
-def _shown(value: Any) -> str:
+def _shown(value: object) -> str:
     if isinstance(value, float):
         return "none" if math.isnan(value) else f"{value:g}"
     return str(value)

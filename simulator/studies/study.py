@@ -13,6 +13,7 @@ from ..saving.folder import PathLike
 from . import intervals
 from .jobs import Build, Model
 from .keys import Roles
+from .plots import plot_study
 from .points import Point, identity, is_known_by_label, label_of, replication_seeds
 from .rows import Misuse
 
@@ -86,7 +87,7 @@ class Study:
         return intervals.means(observed, keys, self.measures)
 
     def compare(
-        self, by: str = "group", baseline: Any = None, measures: str | Sequence[str] | None = None
+        self, by: str = "group", baseline: object = None, measures: str | Sequence[str] | None = None
     ) -> "pd.DataFrame":
         """Each level of `by` less the baseline, paired by replication, with 95 % intervals.
 
@@ -124,8 +125,6 @@ class Study:
         `x` is a parameter or a key: by default `time`, or else the parameter with the most values,
         or else the group. Each combination of the others has a line.
         """
-        from .plots import plot_study
-
         if self.runs.empty:
             raise ValueError("The study has no finished runs to plot. See study.failures.")
         return plot_study(self, self._measures(measures), x and self._key("x", x))
@@ -191,8 +190,8 @@ class Study:
         return study
 
     def _heading(self) -> str:
-        points = f"{len(self._points):,} point{'s' * (len(self._points) > 1)}"
-        replications = f"{self.replications:,} replication{'s' * (self.replications > 1)}"
+        points = _counted(len(self._points), "point")
+        replications = _counted(self.replications, "replication")
         failed = f"; {len(self.failures):,} failed" if len(self.failures) else ""
         return f"Study of {points} × {replications}, seed {self.seed}{failed}"
 
@@ -216,7 +215,7 @@ class Study:
         """The name that `build` has for each parameter's column."""
         return dict(zip(self.parameters, self._points[0].labels, strict=True))
 
-    def _label(self, column: str, value: Any) -> Any:
+    def _label(self, column: str, value: object) -> object:
         """What stands in a column for a value of the grid. A label stands for itself."""
         points = self._points_with(self._names().get(column, ""), value)
         return points[0].labels[self._names()[column]] if points else value
@@ -266,7 +265,11 @@ class Study:
         return values
 
 
-def _same(label: Any, other: Any) -> bool:
+def _counted(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def _same(label: object, other: object) -> bool:
     import pandas as pd
 
     if not pd.api.types.is_scalar(other):

@@ -4,11 +4,12 @@ import functools
 import inspect
 import io
 import os
+import pickle
 import sys
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Mapping
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -88,6 +89,12 @@ class Survey:
                 return [value.func]
             case set() | frozenset() if not all(isinstance(item, SCALARS) for item in value):
                 return sorted(value, key=fingerprint)
+            case dict() if kind is dict and not _is_plain(value):
+                return [*value, *value.values()]
+            case list() if kind is list and not _is_plain(value):
+                return value
+            case defaultdict():
+                return [value.default_factory, dict(value)]
             case np.ma.MaskedArray():
                 return [value.data, np.ma.getmaskarray(value)]
         return self._object(value)
@@ -138,6 +145,22 @@ def describe(key: str) -> str:
     """The piece that a key of `Survey.digests` stands for, as the subject of a sentence."""
     text = key.partition("\n")[0]
     return f"{text}," if ", which " in text else text
+
+
+def _is_plain(value: object) -> bool:
+    """Whether it holds only Python's own numbers, text and containers, which are digested whole."""
+    try:
+        _PlainPickler(io.BytesIO()).dump(value)
+    except (TypeError, RecursionError):
+        return False
+    return True
+
+
+class _PlainPickler(pickle.Pickler):
+    """Walks a large graph's edges at the speed of C, and stops at any other kind of object."""
+
+    def reducer_override(self, value: object) -> NoReturn:
+        raise TypeError
 
 
 def _package_of(code: object) -> str:

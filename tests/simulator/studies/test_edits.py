@@ -63,6 +63,8 @@ EDITS = {
     "list": ("LIMITS = [1, VALUE]", "max(LIMITS)", "LIMITS"),
     "array": ("A = np.ones(10_000); A[5000] = VALUE", "A.max()", "A,"),
     "mask": ("A = np.ma.array([1e9, 1e9], mask=[0, VALUE % 2])", "A.max()", "A,"),
+    "objects in a dict": ("D = {0.5: np.array(['a', VALUE], object)}", "D[0.5][1]", "D,"),
+    "defaultdict": ("import collections as c; D = c.defaultdict(lambda: VALUE)", "D['a']", "D,"),
     "table": ("T = pd.DataFrame({'a': ['x'], 'b': [VALUE]})", "T.b[0]", "T,"),
     "query": ("L = VALUE; T = pd.DataFrame({'b': [1e9]})", "T.query('b > @L').b[0]", "L,"),
     "eval": ("L = VALUE", "eval('L')", "L,"),
