@@ -12,8 +12,9 @@ from harness import Row, timed
 
 from beliefsim.agents import BudgetAgent
 from beliefsim.environments import Environment, OrnsteinUhlenbeck
-from beliefsim.simulator import Pool, Simulation
+from beliefsim.simulator import Simulation
 from beliefsim.simulator.estimation import FitWarning, match_moments
+from beliefsim.simulator.pool import Pool
 
 TRUTH = {"precision": 0.5, "sigma": 1.0}
 BOUNDS = {"precision": (0.05, 5), "sigma": (0.2, 5)}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -294,7 +295,7 @@ class _Intervals:
     point: np.ndarray
     inference: Inference
 
-    def __call__(self, name: str, level: float) -> tuple[float, float]:
+    def __call__(self, name: str, level: float, precision: float) -> tuple[float, float]:
         from scipy.special import stdtrit
 
         k = self.box.names.index(name)
@@ -318,7 +319,7 @@ def _key(point: np.ndarray) -> tuple[float, ...]:
     return tuple(point.round(12).tolist())
 
 
-def _as_dict(wording: str, moments: object) -> dict[str, object]:
+def _as_dict(wording: str, moments: object) -> dict[str, Any]:
     if not hasattr(moments, "items"):
         raise TypeError(f"{wording} a dict of numbers by name, not {brief(moments)}.")
     return dict(moments.items())

@@ -87,7 +87,10 @@ class Study:
         return intervals.means(observed, keys, self.measures)
 
     def compare(
-        self, by: str = "group", baseline: object = None, measures: str | Sequence[str] | None = None
+        self,
+        by: str = "group",
+        baseline: object = None,
+        measures: str | Sequence[str] | None = None,
     ) -> "pd.DataFrame":
         """Each level of `by` less the baseline, paired by replication, with 95 % intervals.
 
