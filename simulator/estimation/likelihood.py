@@ -30,6 +30,7 @@ def maximum_likelihood(
     by: Hashable | None = None,
     shared: Iterable[str] = (),
     start: Mapping[str, float] | None = None,
+    workers: int | None = None,
 ) -> Fit:
     """The parameters within `bounds` under which the rows of `data` are likeliest.
 
@@ -38,7 +39,8 @@ def maximum_likelihood(
 
     With `by`, the column of subjects, it is called for one subject at a time, and the subjects are
     partly pooled: each parameter that is not `shared` is normal across them, independently, on the
-    logit scale of its bounds.
+    logit scale of its bounds. `workers` processes share the subjects: by default one for each core,
+    if the fit is long enough. They change no number.
 
     Raises ValueError for bad bounds, an unknown column, a log-density that is NaN or of the wrong
     length, or a row that no parameters make possible. Gives a `FitWarning` if the fit has `notes`.
@@ -64,7 +66,7 @@ def maximum_likelihood(
     if by is not None:
         index, tables = _subjects(data, by)
         likelihoods = [Likelihood(log_density, rows, box) for rows in tables]
-        fit = Pooled(likelihoods, box, varies).fit(index, start)
+        fit = Pooled(likelihoods, box, varies, workers).fit(index, start)
     elif varies.all():
         fit = _unpooled(Likelihood(log_density, data, box), box, start)
     else:

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .climbing import Peak, by_gradient
 from .curvature import curvature
 
 MOST_LOGIT = 12.0  # a median this far out is on its bound
 _MOST_VARIANCE = 36.0  # of logits: most subjects are then at one bound or the other
-_SHARED_REACH = 0.2  # how far a shared coordinate may move in one step
+SHARED_REACH = 0.2  # how far a shared coordinate may move in one step
 
 
 class Prior(NamedTuple):
@@ -67,7 +68,7 @@ class Marginal:
         diagonal = np.einsum("sii->si", raw.precision)
         #: How far one subject's estimate typically falls from the mean, within reason.
         self.scale = np.sqrt(prior.variance + 1 / np.maximum(np.median(diagonal, axis=0), 1.0))
-        self._information = np.maximum(diagonal.sum(axis=0), 0)
+        self._information = abs(diagonal.sum(axis=0))
 
         # A site that curves upwards has no integral under a wide prior. It is flattened, and what
         # that takes from the height and from the slope in each variance is given back.
@@ -88,15 +89,17 @@ class Marginal:
         """One subject's site."""
         return Site(*(part[subject] for part in self.sites))
 
-    def best(self, held: tuple[int, float] | None = None) -> tuple[float, Prior]:
+    def best(
+        self, held: tuple[int, float] | None, reach: ArrayLike = SHARED_REACH
+    ) -> tuple[float, Prior]:
         """The highest prior within a safe step, perhaps with one coordinate's mean `held`."""
-        region = _Region(self, self.prior, held)
+        region = _Region(self, self.prior, held, reach)
         peak = by_gradient(region.height, region.start, region.information)
         return peak.height, region.prior(peak.point)
 
     def covariance(self, prior: Prior) -> tuple[np.ndarray, np.ndarray]:
         """The covariance of the means at the best prior, and which of them are unidentified."""
-        region, size = _Region(self, prior, None), len(self.varies)
+        region, size = _Region(self, prior, None, SHARED_REACH), len(self.varies)
         shape = curvature(region.height, Peak(self(prior), region.start))
         widths = (region.high - region.low)[:size]
         return shape.covariance[:size, :size] * np.outer(widths, widths), shape.flat[:size]
@@ -125,10 +128,16 @@ class Marginal:
 class _Region:
     """The priors within a safe step of one, as a unit cube of means and then variances."""
 
-    def __init__(self, marginal: Marginal, prior: Prior, held: tuple[int, float] | None) -> None:
+    def __init__(
+        self,
+        marginal: Marginal,
+        prior: Prior,
+        held: tuple[int, float] | None,
+        shared_reach: ArrayLike,
+    ) -> None:
         self.marginal, varies, scale = marginal, marginal.varies, marginal.scale
         mean, variance = prior.mean.copy(), prior.variance[varies]
-        reach = np.where(varies, 2 * scale, _SHARED_REACH)
+        reach = np.where(varies, 2 * scale, shared_reach)
         if held is not None:
             mean[held[0]], reach[held[0]] = held[1], 0.0
         lowest = np.maximum(mean - reach, np.where(varies, -MOST_LOGIT, 0))

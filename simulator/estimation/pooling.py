@@ -2,29 +2,41 @@
 
 import itertools
 import math
+import time
 from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ..pool import Pool
 from .bounds import Bounds, on_bound
 from .densities import Likelihood, confounded
 from .fit import Fit
-from .marginal import MOST_LOGIT, Marginal, Prior
+from .marginal import MOST_LOGIT, SHARED_REACH, Marginal, Prior, Site
 from .population import Population
 from .profiles import interval_end
 from .search import maximise
 from .subjects import Subject
-from .watching import Report, watching
+from .watching import watching
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_PILOT = 6  # how many subjects, taken as one, say where to begin
+_PILOT = 4  # how many subjects, taken as one, say where to begin
+_WORTH_WORKERS = 3e-3  # seconds for one call on every subject; a fit makes hundreds
 _MOST_ROUNDS = 40
 _SETTLED = 0.005  # a round that promises a smaller gain in log-likelihood is the last
 _VAGUE = 3.0  # a median whose logit has a larger standard error is not pinned down
+
+
+class _Job(NamedTuple):
+    """Make a subject's site, from its `last` one."""
+
+    subject: int
+    prior: Prior
+    last: Site | None
+    rough: bool
 
 
 class _Solution(NamedTuple):
@@ -37,14 +49,14 @@ class _Solution(NamedTuple):
 class Pooled:
     """The subjects' likelihoods, and which parameters vary among them."""
 
-    def __init__(self, likelihoods: list[Likelihood], box: Bounds, varies: np.ndarray) -> None:
-        self.likelihoods, self.box, self.varies = likelihoods, box, varies
+    def __init__(
+        self, likelihoods: list[Likelihood], box: Bounds, varies: np.ndarray, workers: int | None
+    ) -> None:
+        self.likelihoods, self.box, self.varies, self.workers = likelihoods, box, varies, workers
         self.subjects = [
             Subject(partial(self._heights, each), each.size, number, varies)
             for number, each in enumerate(likelihoods)
         ]
-        self._report: Report | None = None
-        self._best = -math.inf
 
     def fit(self, index: "pd.Index", start: Mapping[str, float] | None) -> Fit:
         """The fit, with `index` naming the subjects."""
@@ -52,10 +64,14 @@ class Pooled:
 
         box, varies = self.box, self.varies
         with watching():
-            point = self._pilot(start)
+            point, began = self._pilot(start), time.process_time()
             silent = confounded(self.likelihoods, box, point)
+            seconds = (time.process_time() - began) / (2 * len(box))
+            if self.workers is None and seconds < _WORTH_WORKERS:
+                self.workers = 1
             first = Prior(self._coordinates(point), np.where(varies & ~silent, 1.0, 0.0))
-            found = self._solve(first, None)
+            with Pool(self._site, workers=self.workers) as pool:
+                found = self._solve(pool, first, None)
             prior, marginal = found.prior, found.marginal
             modes = [each.mode(prior, marginal.site(k)) for k, each in enumerate(self.subjects)]
         subjects = pd.DataFrame(self._values(np.array(modes)), index, box.names)
@@ -107,37 +123,51 @@ class Pooled:
         return found.point
 
     def _solve(
-        self, prior: Prior, last: Marginal | None, held: tuple[int, float] | None = None
+        self,
+        pool: Pool[_Job, Site],
+        prior: Prior,
+        last: Marginal | None,
+        held: tuple[int, float] | None = None,
     ) -> _Solution:
         """Alternate between the subjects' sites under a prior, and the best prior for them."""
-        rough, retreats = last is None, 0
-        comparable = False  # whether `last` is a step of this search, with as many nodes
+        rough, retreats, reach = last is None, 0, np.full(len(self.box), SHARED_REACH)
+        slack = 1 + 0.2 * math.sqrt(len(self.subjects))  # for the integrals' own errors
+        steps: list[Marginal] = []  # those that were kept, with as many nodes as now
         for number in range(_MOST_ROUNDS):
-            marginal = self._marginal(prior, last, rough)
-            slack = 1 + 0.2 * math.sqrt(len(self.subjects))  # for the integrals' own errors
-            if last and comparable and marginal.height < last.height - slack and retreats < 4:
-                prior, retreats = last.prior.towards(prior, 0.4), retreats + 1
+            marginal = self._marginal(pool, prior, last, rough)
+            if steps and marginal.height < steps[-1].height - slack and retreats < 6:
+                prior, retreats = steps[-1].prior.towards(prior, 0.4), retreats + 1
+                reach = np.maximum(abs(prior.mean - steps[-1].prior.mean) / 2, reach / 100)
                 continue
             height, best = marginal.best(held)
-            gain, self._best = height - marginal.height, marginal.height
             # Nodes move with the prior, which can keep up a small swing. Late rounds damp it.
-            late = number >= 12
+            gain, late = height - marginal.height, len(steps) >= 8 and not rough
             if not rough and gain < _SETTLED * (10 if late else 1):
                 return _Solution(height, best, marginal, True)
-            last, retreats, comparable = marginal, 0, True
+            if (reach < SHARED_REACH).any():
+                best = marginal.best(held, reach)[1]
+                reach = np.minimum(reach * (1 if retreats else 3), SHARED_REACH)
+            last, retreats = marginal, 0
+            steps.append(marginal)
             prior = prior.towards(best, 0.5 if late else 1.0)
-            if rough and (gain < 1 or number >= 10):
-                rough = comparable = False
+            if rough and (gain < 1 or number >= _MOST_ROUNDS // 2):
+                rough, steps = False, []
+        marginal = max(steps or [marginal], key=lambda step: step.height)
         return _Solution(marginal.height, marginal.prior, marginal, False)
 
-    def _marginal(self, prior: Prior, last: Marginal | None, rough: bool) -> Marginal:
-        with watching() as self._report:
-            sites = [
-                subject.site(prior, last.site(k) if last else None, rough)
-                for k, subject in enumerate(self.subjects)
-            ]
-        self._report = None
-        return Marginal(sites, prior, self.varies)
+    def _marginal(
+        self, pool: Pool[_Job, Site], prior: Prior, last: Marginal | None, rough: bool
+    ) -> Marginal:
+        count, sites = len(self.subjects), {}
+        jobs = [_Job(k, prior, last.site(k) if last else None, rough) for k in range(count)]
+        with watching() as report:
+            for k, site in pool.completed(jobs):
+                sites[k] = site
+                report(last.height if last else -math.inf)
+        return Marginal([sites[k] for k in range(count)], prior, self.varies)
+
+    def _site(self, job: _Job) -> Site:
+        return self.subjects[job.subject].site(job.prior, job.last, job.rough)
 
     def _interval(
         self, found: _Solution, errors: np.ndarray, name: str, level: float, precision: float
@@ -157,23 +187,19 @@ class Pooled:
         def fall(value: float) -> float:
             height, prior = found.marginal.best(held=(k, value))
             if not quick:
-                height = self._solve(prior, found.marginal, held=(k, value)).height
+                height = self._solve(pool, prior, found.marginal, held=(k, value)).height
             return found.height - height
 
         means = np.array([found.prior.mean] * 2)
-        with watching():
+        with watching(), Pool(self._site, workers=self.workers) as pool:
             close = precision if quick else max(precision, 0.04)
             means[:, k] = [interval_end(fall, centre, f, errors[k], reach, close) for f in faces]
         low, high = np.where(means[:, k] == faces, self.box.ranges[name], self._values(means)[:, k])
         return float(low), float(high)
 
     def _heights(self, likelihood: Likelihood, coordinates: np.ndarray) -> np.ndarray:
-        heights = []
-        for values in self._values(coordinates).tolist():
-            heights.append(likelihood(**dict(zip(self.box.names, values, strict=True))))
-            if self._report:
-                self._report(self._best)
-        return np.array(heights)
+        names, rows = self.box.names, self._values(coordinates).tolist()
+        return np.array([likelihood(**dict(zip(names, row, strict=True))) for row in rows])
 
     def _values(self, coordinates: np.ndarray) -> np.ndarray:
         """The parameters for each row of coordinates."""

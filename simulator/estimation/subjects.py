@@ -55,10 +55,10 @@ class Subject:
 
         mean, covariance = scores[wide], np.linalg.inv(precision[np.ix_(wide, wide)])
         cloud = None if last is None and count else slab.cloud(mean, covariance, nodes)
-        if cloud is None or (cloud.efficiency < _POOR and count):
+        if cloud is None or (cloud.efficiency < _POOR / 2 and count):
             guesses = [mean] if cloud is None else [mean, cloud.scores[cloud.weights.argmax()]]
             if last is None:
-                guesses += list(self._standard_nodes(count, few)[0])
+                guesses += [*np.eye(count), *-np.eye(count)]
             mode, around = slab.laplace(guesses, self.rows)
             again = slab.cloud(mode, around, nodes)
             if cloud is None or again.efficiency > cloud.efficiency:
@@ -88,18 +88,18 @@ class Subject:
         slab = _Slab(self.heights, prior, scores, wide)
         if not wide.any():
             return prior.mean
-        peak = slab.climb([scores[wide]], precision[np.ix_(wide, wide)])
+        peak = slab.climb([scores[wide]], precision[np.ix_(wide, wide)], tolerance=1e-5)
         return slab.coordinates(_scores(peak.point))
 
     def _add_narrow(self, site: Site, slab: "_Slab", cloud: _Cloud, known: np.ndarray) -> None:
         """Fill in the coordinates that hardly vary, by differences at each node ."""
         wide, narrow = slab.wide, np.flatnonzero(~slab.wide)
-        steps = np.minimum(
-            0.03 / np.sqrt(np.maximum(abs(known), 1e-9)), np.where(known, 1e-2, 1e-4)
-        )
-        # A shared coordinate on its bound is studied from just inside.
+        steps = np.where(known, np.minimum(0.03 / np.sqrt(abs(known) + 1e-9), 1e-2), 1e-4)
+        # Near a bound a likelihood often changes fast. On it, it is studied from just inside.
         at = site.centre[narrow]
-        inwards = np.where(self.varies[narrow], 0, np.clip(at, steps, 1 - steps) - at)
+        room = np.where(self.varies[narrow], math.inf, np.minimum(at, 1 - at))
+        steps = np.minimum(steps, np.maximum(room / 20, 1e-6))
+        inwards = np.where(room < steps, np.clip(at, steps, 1 - steps) - at, 0)
         kept = cloud.weights > 1e-6
         places = slab.coordinates(cloud.scores[kept])
         places[:, narrow] += inwards
@@ -181,22 +181,36 @@ class _Slab:
     def laplace(self, guesses: list[np.ndarray], rows: int) -> tuple[np.ndarray, np.ndarray]:
         """The posterior's mode, and the inverse of its curvature there."""
         size = len(self.axes)
-        peak = self.climb(guesses, np.eye(size) + rows * self.axes @ self.axes.T)
+        peak = self.climb(
+            guesses, np.eye(size) + rows * self.axes @ self.axes.T / 4, tolerance=0.01
+        )
         if peak.height == -math.inf:
             return _scores(peak.point), np.eye(size)
         shape = curvature(self._height, peak, jitter(self._height, peak.point))
         strengths, directions = np.linalg.eigh(shape.covariance * (2 * _MOST_SCORE) ** 2)
         # Where there is no curvature to go by, the prior's will do.
         strengths = np.where(strengths > 1e-14, np.minimum(strengths, 1), 1)
-        return _scores(peak.point), directions * strengths @ directions.T
+        mode, deviations = _scores(peak.point), np.sqrt(strengths)
+        for k, direction in enumerate(directions.T):
+            # On a kink or a cliff the curvature is boundless, though the posterior is not narrow.
+            while deviations[k] < 0.3:
+                move = deviations[k] * direction
+                if max(self._at(mode + move), self._at(mode - move)) < peak.height - 0.1:
+                    break
+                deviations[k] *= 3
+        return mode, directions * deviations**2 @ directions.T
 
-    def climb(self, guesses: list[np.ndarray], precision: np.ndarray) -> Peak:
+    def climb(self, guesses: list[np.ndarray], precision: np.ndarray, tolerance: float) -> Peak:
         points = [np.clip(0.5 + guess / (2 * _MOST_SCORE), 0, 1) for guess in guesses]
         start = highest([Peak(self._height(point), point) for point in points]).point
-        return by_gradient(self._height, start, precision * (2 * _MOST_SCORE) ** 2, tolerance=1e-5)
+        return by_gradient(
+            self._height, start, precision * (2 * _MOST_SCORE) ** 2, tolerance=tolerance
+        )
 
     def _height(self, point: np.ndarray) -> float:
-        scores = _scores(point)
+        return self._at(_scores(point))
+
+    def _at(self, scores: np.ndarray) -> float:
         return float(self.heights(self.coordinates(scores[None]))[0] - scores @ scores / 2)
 
 

@@ -117,6 +117,13 @@ def test_a_pooled_estimate_on_a_bound_says_so(shared):
     assert -0.5 < low < high == 0
 
 
+def test_workers_change_no_number():
+    here, there = (
+        maximum_likelihood(normal, panel(1, m=6)[1], WIDE, by="who", workers=n) for n in (1, 2)
+    )
+    assert here.parameters == there.parameters and here.subjects.equals(there.subjects)
+
+
 def test_a_population_is_logit_normal_and_can_fill_a_field():
     population = Population(median=1, spread=0.7, low=0.5, high=3)
     sim = Simulation(Environment(BrownianMotion()), seed=1)
