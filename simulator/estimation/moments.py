@@ -24,7 +24,7 @@ from .search import least_squares
 from .watching import watching
 
 _STEP = 0.01  # the share of a range over which the search takes slopes: it spans small jumps
-_SHORTEST_STEP, _LONGEST_STEP = 0.001, 0.15  # for the slopes behind the standard errors
+_SHORTEST_STEP, _LONGEST_STEP = 1e-6, 0.15  # for the slopes behind the standard errors
 _MOST_WEIGHTINGS = 4
 _NEGLIGIBLE = 0.25  # the gain in distance from a move of half a standard error
 _WITHIN_ERRORS = 4.0  # and from a move of two
@@ -158,7 +158,7 @@ class _Match:
         start = self._first_possible(start)
         # Correlations far from the answer are no guide, so at first only the scales count.
         scales = np.diag(1 / np.maximum(self._noise(start).errors, 0.01 * abs(self._target)))
-        point, converged = self._settle(self._climb(start, scales, tolerance=0.3).point)
+        point, converged = self._settle(self._climb(start, scales, _STEP, tolerance=0.3).point)
         inference = self._inference(point)
         if converged and inference.identified.all() and not _is_doubtful(inference):
             return point, converged
@@ -188,8 +188,8 @@ class _Match:
             p_value=inference.p_value,
         )
 
-    def _climb(self, point: np.ndarray, weights: np.ndarray, tolerance: float) -> Peak:
-        return by_residuals(partial(self._residuals, weights=weights), point, _STEP, tolerance)
+    def _climb(self, point: np.ndarray, weights: np.ndarray, step: float, tolerance: float) -> Peak:
+        return by_residuals(partial(self._residuals, weights=weights), point, step, tolerance)
 
     def _anywhere(self, weights: np.ndarray) -> np.ndarray:
         def residuals(**parameters: float) -> np.ndarray:
@@ -198,10 +198,20 @@ class _Match:
         return least_squares(residuals, self._box.ranges, step=_STEP).point
 
     def _settle(self, point: np.ndarray) -> tuple[np.ndarray, bool]:
+        """Reweigh and climb; then in finer steps, if the bounds are far wider than the errors."""
+        step = _STEP
+        while True:
+            point, converged = self._reweighted(point, step)
+            finest = self._steps(point).min()
+            if finest > step / 10:
+                return point, converged
+            step = finest
+
+    def _reweighted(self, point: np.ndarray, step: float) -> tuple[np.ndarray, bool]:
         """Weigh the moments by their noise at the point, climb, and repeat until it stays put."""
         for _ in range(_MOST_WEIGHTINGS):
             weights = self._noise(point).whitening
-            peak = self._climb(point, weights, tolerance=0.01)
+            peak = self._climb(point, weights, step, tolerance=0.01)
             gain = self._distance(point, weights) - self._distance(peak.point, weights)
             point = peak.point
             if gain < _NEGLIGIBLE:
@@ -210,13 +220,20 @@ class _Match:
         return point, peak.settled and gain < _WITHIN_ERRORS
 
     def _inference(self, point: np.ndarray) -> Inference:
-        """With slopes over two standard errors each way: across jumps, and within any bend."""
-        noise = self._noise(point)
-        first = np.full(len(point), 2 * _STEP)
-        steepness = np.linalg.norm(noise.whitening @ self._slopes(point, first), axis=0)
-        steps = np.clip(2 / np.maximum(steepness, 1), _SHORTEST_STEP, _LONGEST_STEP)
-        steps = np.where((steps > first / 3) & (steps < 1.5 * first), first, steps)  # near enough
-        return Inference.of(self._gaps(point), self._slopes(point, steps), noise)
+        slopes = self._slopes(point, self._steps(point))
+        return Inference.of(self._gaps(point), slopes, self._noise(point))
+
+    def _steps(self, point: np.ndarray) -> np.ndarray:
+        """About two standard errors of each parameter alone: across jumps, and within any bend."""
+        weights, steps = self._noise(point).whitening, np.full(len(point), 2 * _STEP)
+        for _ in range(3):
+            steepness = np.linalg.norm(weights @ self._slopes(point, steps), axis=0)
+            better = np.clip(2 / np.maximum(steepness, 1), _SHORTEST_STEP, _LONGEST_STEP)
+            near_enough = (better > steps / 3) & (better < 1.5 * steps)
+            if near_enough.all():
+                break
+            steps = np.where(near_enough, steps, better)
+        return steps
 
     def _slopes(self, point: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """Central differences, about the nearest point that has room for them."""

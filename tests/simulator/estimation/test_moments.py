@@ -133,6 +133,25 @@ def test_parameters_that_the_moments_do_not_identify_are_named(effect, unidentif
     assert found.p_value == pytest.approx(plain.p_value, rel=0.05)
 
 
+def test_bounds_that_are_far_too_wide_change_nothing():
+    def curved(noise, a, b):
+        return dict(zip(NAMES, [a * a, a * b, b**3] + noise / 100, strict=True))
+
+    target = {"x": 0.04, "y": 0.1, "z": 0.125}
+    narrow = fit(curved, target, {"a": (0, 1), "b": (0, 1)})
+    wide = fit(curved, target, {"a": (0, 1000), "b": (0, 100)})
+    assert wide.parameters == pytest.approx(narrow.parameters, abs=3e-4)
+    assert wide.standard_errors == pytest.approx(narrow.standard_errors, rel=0.05)
+
+
+def test_the_range_is_surveyed_when_the_nearest_fit_is_poor():
+    def wavy(noise, a):
+        return {"x": math.sin(a) + noise[0] / 10, "y": a / 20 + noise[1] / 10}
+
+    found = fit(wavy, {"x": math.sin(7), "y": 7 / 20}, {"a": (-10, 10)})
+    assert found.parameters["a"] == pytest.approx(7, abs=3 * found.standard_errors["a"])
+
+
 def test_a_target_out_of_reach_is_reported():
     with pytest.warns(FitWarning, match="upper bound.*No values were found"):
         found = fit(lambda noise, a: {"x": a + noise[0]}, {"x": 9}, {"a": (0, 5)})
