@@ -44,7 +44,10 @@ def summarised(state, consensus, dispersion):
 
 
 def in_numpy(precision, sigma, n=1000, periods=200):
-    """The mean of the same moments, with every replication and forecaster in one array."""
+    """The mean of the same moments, with every replication and forecaster in one array.
+
+    It draws its shocks from a fixed seed in each call, which is three quarters of its time.
+    """
     rng, keep = np.random.default_rng(1), math.exp(-REVERSION)
     variance = sigma**2 / (2 * REVERSION)
     step = variance * (1 - keep**2)

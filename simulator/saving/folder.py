@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, BinaryIO, Literal, cast
 
 from ..checks import brief
 from .csv_files import write_csv
-from .swapping import swap
+from .swapping import drop_backups, swap
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -130,10 +130,8 @@ class Folder:
                 if not added:
                     swap(self.path, _having(roles, "save", "report"), drafts, self.private)
                 elif not all(_is_copy(drafts[name], self.path / name) for name in drafts):
-                    raise FileExistsError(
-                        f"{self.path} holds {', '.join(added)}, written with Folder, which another "
-                        f"save would leave stale. {self._ways_out()}"
-                    )
+                    raise self._would_leave_stale(added)
+            drop_backups(self.private)
 
     def remove(self, name: str) -> None:
         """Remove a file, if it is there."""
@@ -151,12 +149,15 @@ class Folder:
         """
         with self._locked():
             swap(self.path, list(self._roles()), {}, self.private)
+            drop_backups(self.private)
 
     def clear_report(self) -> None:
         """If there is a report, remove it and the save that it describes. Journals stay."""
         with self._locked():
             roles = self._roles()
             if "report" in roles.values():
+                if added := _having(roles, "added"):
+                    raise self._would_leave_stale(added)
                 swap(self.path, _having(roles, "save", "report"), {}, self.private)
 
     def _add(self, name: str, writer: Writer) -> Path:
@@ -189,6 +190,12 @@ class Folder:
     def _would_lose_save(self) -> FileExistsError:
         what = "a saved study" if self.saved == "study" else "saved results"
         return FileExistsError(f"{self.path} holds {what}, which would be lost. {self._ways_out()}")
+
+    def _would_leave_stale(self, added: list[str]) -> FileExistsError:
+        return FileExistsError(
+            f"{self.path} holds {', '.join(added)}, written with Folder, which another save would "
+            f"leave stale. {self._ways_out()}"
+        )
 
     def _ways_out(self) -> str:
         return f"Choose another folder, or empty this one first, as {self!r}.clear() does."

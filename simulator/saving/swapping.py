@@ -37,14 +37,17 @@ def swap(folder: Path, old: Sequence[str], drafts: Mapping[str, Path], private: 
                 "files are kept. Close it in any other program, or choose another folder."
             ) from error
         raise
-    # A single file says nothing of whether a set that was broken off has been made good.
-    for spent in backups(private) if len(drafts) > 1 else [backup]:
-        shutil.rmtree(spent, ignore_errors=True)
+    shutil.rmtree(backup, ignore_errors=True)
 
 
 def backups(private: Path) -> list[Path]:
     """The folders of files whose replacement was broken off, newest first."""
     return sorted(private.glob(f"*{_BACKUP}"), key=os.path.getmtime, reverse=True)
+
+
+def drop_backups(private: Path) -> None:
+    for backup in backups(private):
+        shutil.rmtree(backup, ignore_errors=True)
 
 
 def _backed_up(folder: Path, names: Sequence[str], private: Path) -> Path:

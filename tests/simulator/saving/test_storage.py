@@ -159,6 +159,10 @@ def test_a_commands_study_gives_way_only_when_it_is_cleared(results, tmp_path):
     Folder(tmp_path).write_report({"report.html": b"A study"})
     with pytest.raises(FileExistsError, match="a saved study"):
         results.save(tmp_path)
+    Folder(tmp_path).write_bytes("notes.txt", b"About the study")
+    with pytest.raises(FileExistsError, match=r"notes\.txt"):
+        Folder(tmp_path).clear_report()
+    Folder(tmp_path).remove("notes.txt")
     Folder(tmp_path).clear_report()
     assert Results.load(results.save(tmp_path)).seed == 1
 
