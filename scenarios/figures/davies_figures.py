@@ -1,7 +1,7 @@
 """Figures 1 and 2 of Davies (2026), "Learning about a changing state", from the simulator."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -69,14 +69,14 @@ def precisions(cost: float = 0.25, discount_factor: float = 0.9, until: int = 10
     return _finished(figure, axes)
 
 
-def _panels(rows: int, columns: int, sharey: Any) -> tuple["Figure", Any]:
+def _panels(rows: int, columns: int, sharey: bool | Literal["row"]) -> tuple["Figure", np.ndarray]:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(9, 5.5), layout="constrained")
     return figure, figure.subplots(rows, columns, sharex=True, sharey=sharey)
 
 
-def _finished(figure: "Figure", axes: Any) -> "Figure":
+def _finished(figure: "Figure", axes: np.ndarray) -> "Figure":
     for panel in axes.flat:
         panel.set_xlabel("Time")
         panel.spines[["top", "right"]].set_visible(False)

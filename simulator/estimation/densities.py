@@ -50,6 +50,11 @@ class Likelihood:
             return None
         return self._checked(given, parameters)
 
+    def impossible_rows(self, parameters: Mapping[str, float]) -> int:
+        """How many rows have no density."""
+        logs = self.each(parameters)
+        return self.size if logs is None else int(np.isneginf(logs).sum())
+
     def exactly(self, parameters: Mapping[str, float]) -> float:
         """The log-likelihood of the best parameters, or an error that says why there is none."""
         logs = self._checked(self._called(parameters), parameters)

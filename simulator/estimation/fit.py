@@ -22,7 +22,11 @@ _LEVEL = Check("above 0 and below 1", lambda x: 0 < x < 1)
 class FitWarning(UserWarning):
     """A fit ended on a bound, did not converge, or left a parameter unidentified.
 
-    >>> warnings.simplefilter("ignore", FitWarning)  # `Fit.notes` says the same  # doctest: +SKIP
+    >>> found = Fit(parameters={"a": 1}, bounds={"a": (0, 9)}, matrix=[[1]], converged=False)
+    >>> with warnings.catch_warnings(action="ignore", category=FitWarning):
+    ...     found.warn()
+    >>> found.notes
+    ['The search has not converged, so a better fit may exist.']
     """
 
 

@@ -49,8 +49,9 @@ def maximum_likelihood(
     >>> data = pd.DataFrame({"wait": [0.5, 1.0, 4.5]})
     >>> def log_density(rows, rate):
     ...     return np.log(rate) - rate * rows.wait
-    >>> maximum_likelihood(log_density, data, {"rate": (0.01, 10)})
-    <Fit: rate = 0.5 ± 0.29, log-likelihood -5.08.>
+    >>> found = maximum_likelihood(log_density, data, {"rate": (0.01, 10)})
+    >>> round(found.parameters["rate"], 2), found.intervals().round(2).to_numpy()
+    (0.5, array([[0.12, 1.3 ]]))
     """
     import pandas as pd
 

@@ -17,13 +17,14 @@ from .marginal import MOST_LOGIT, SHARED_REACH, Marginal, Prior, Site
 from .population import Population
 from .profiles import interval_end
 from .search import maximise
-from .subjects import Subject
+from .subjects import REFUSED, Subject
 from .watching import watching
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _PILOT = 4  # how many subjects, taken as one, say where to begin
+_MOST_PILOTS = 8
 _WORTH_WORKERS = 3e-3  # seconds for one call on every subject; a fit makes hundreds
 _MOST_ROUNDS = 40
 _SETTLED = 0.005  # a round that promises a smaller gain in log-likelihood is the last
@@ -116,10 +117,17 @@ class Pooled:
         def together(**parameters: float) -> float:
             return sum(each(**parameters) for each in few)
 
-        found = maximise(together, self.box.ranges, start=start, rows=sum(f.size for f in few))
-        if found.height == -math.inf:
-            for each in few:
-                each.exactly(found.parameters)
+        for _ in range(_MOST_PILOTS):
+            found = maximise(together, self.box.ranges, start=start, rows=sum(f.size for f in few))
+            if found.height == -math.inf:
+                for each in few:
+                    each.exactly(found.parameters)
+            # A shared delay, say, must leave room for everyone's fastest trial.
+            misfits = [each.impossible_rows(found.parameters) for each in self.likelihoods]
+            worst = self.likelihoods[int(np.argmax(misfits))]
+            if self.varies.all() or not max(misfits) or worst in few:
+                break
+            few.append(worst)
         return found.point
 
     def _solve(
@@ -167,7 +175,11 @@ class Pooled:
         return Marginal([sites[k] for k in range(count)], prior, self.varies)
 
     def _site(self, job: _Job) -> Site:
-        return self.subjects[job.subject].site(job.prior, job.last, job.rough)
+        site = self.subjects[job.subject].site(job.prior, job.last, job.rough)
+        if job.last is None and site.height < REFUSED / 2:  # raise what the log-density raises
+            values = self._values(site.centre).tolist()
+            self.likelihoods[job.subject].exactly(dict(zip(self.box.names, values, strict=True)))
+        return site
 
     def _interval(
         self, found: _Solution, errors: np.ndarray, name: str, level: float, precision: float

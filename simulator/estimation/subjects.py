@@ -18,6 +18,9 @@ from .marginal import Prior, Site
 #: A subject's log-likelihood at each row of coordinates.
 Heights = Callable[[np.ndarray], np.ndarray]
 
+#: Stands for the log-likelihood of parameters that are refused.
+REFUSED = -1e12
+
 _MOST_SCORE = 12.0  # no subject is sought further out than this many standard deviations
 _WIDENING = 1.3  # nodes reach further than a normal's would, in case a tail is heavy
 _POOR = 0.3  # a smaller share of effective nodes means that they have missed the posterior
@@ -92,7 +95,7 @@ class Subject:
         return slab.coordinates(_scores(peak.point))
 
     def _add_narrow(self, site: Site, slab: "_Slab", cloud: _Cloud, known: np.ndarray) -> None:
-        """Fill in the coordinates that hardly vary, by differences at each node ."""
+        """Fill in the coordinates that hardly vary, by differences at each node."""
         wide, narrow = slab.wide, np.flatnonzero(~slab.wide)
         steps = np.where(known, np.minimum(0.03 / np.sqrt(abs(known) + 1e-9), 1e-2), 1e-4)
         # Near a bound a likelihood often changes fast. On it, it is studied from just inside.
@@ -172,7 +175,7 @@ class _Slab:
         (nodes, base), root = standard, np.linalg.cholesky(covariance)
         scores = mean + nodes @ root.T
         heights = self.heights(self.coordinates(scores))
-        logs = np.maximum(heights, -1e12) + ((nodes**2).sum(axis=1) - (scores**2).sum(axis=1)) / 2
+        logs = np.maximum(heights, REFUSED) + ((nodes**2).sum(axis=1) - (scores**2).sum(axis=1)) / 2
         weights = base * np.exp(logs - logs.max())
         log_integral = logs.max() + math.log(weights.sum()) + np.log(root.diagonal()).sum()
         weights /= weights.sum()

@@ -117,6 +117,26 @@ def test_a_pooled_estimate_on_a_bound_says_so(shared):
     assert -0.5 < low < high == 0
 
 
+def test_a_shared_delay_leaves_room_for_everyones_fastest_trial():
+    delays = [0.5, 0.2, 0.5, 0.3, 0.5, 0.5, 0.5, 0.5]
+    parts = [
+        DDM(1, drift=1, delay=d).sample(40, seed=k).assign(who=k) for k, d in enumerate(delays)
+    ]
+    trials, bounds = pd.concat(parts), {"boundary": (0.3, 3), "drift": (-4, 4), "delay": (0, 1)}
+    found = maximum_likelihood(choices, trials, bounds, by="who", shared=["delay", "drift"])
+    assert 0.1 < found.parameters["delay"] < trials.rt.min()
+    with pytest.raises(ValueError, match="rt must be"):
+        maximum_likelihood(choices, pd.concat([trials, parts[1].assign(rt=-1)]), bounds, by="who")
+
+
+def test_a_tiny_shared_scale_is_found_within_wide_bounds():
+    y, data = panel(500, m=8, n=30)
+    bounds = {"mean": (-20, 20), "sd": (0, 10)}
+    found = maximum_likelihood(normal, data.assign(y=data.y / 200), bounds, by="who", shared="sd")
+    within = y.var(axis=1, ddof=1).mean() ** 0.5 / 200
+    assert found.parameters["sd"] == pytest.approx(within, rel=0.005)
+
+
 def test_workers_change_no_number():
     here, there = (
         maximum_likelihood(normal, panel(1, m=6)[1], WIDE, by="who", workers=n) for n in (1, 2)
