@@ -1,9 +1,10 @@
 """What is believed and chosen: beliefs, policies, advice and stopping."""
 
 from .advice.advice import Advice
+from .attention import Attention, AttentionEquilibrium, attention_equilibrium, optimal_attention
 from .forward_looking import ForwardLookingAgent
+from .learners.group import LearnerGroup
 from .learners.learner import Learner
-from .learners.routine import LearnerGroup
 from .planning import optimal_plan
 from .policies import BudgetAgent, MyopicAgent
 from .samplers.sampler import DDMSampler
@@ -11,6 +12,8 @@ from .saving import SavingAgent
 
 __all__ = [
     "Advice",
+    "Attention",
+    "AttentionEquilibrium",
     "BudgetAgent",
     "DDMSampler",
     "ForwardLookingAgent",
@@ -18,5 +21,7 @@ __all__ = [
     "LearnerGroup",
     "MyopicAgent",
     "SavingAgent",
+    "attention_equilibrium",
+    "optimal_attention",
     "optimal_plan",
 ]

@@ -7,8 +7,8 @@ import numpy as np
 
 from beliefsim.simulator import DiscountFactor, Group
 
+from .learners.group import LearnerGroup
 from .learners.learner import Learner
-from .learners.routine import LearnerGroup
 from .planning.groups import planner_for
 
 

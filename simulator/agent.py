@@ -1,53 +1,48 @@
 """The base class of all agents."""
 
-import inspect
+from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
 from .checks import choices
-from .fields import REQUIRED, Field, described, fields_of
-from .kernels import Pointer, bits, generator, kernel, pointer, uniform_pair, whole
-from .layout import DRAW_KEY, DRAWS, ID, WAKEUPS
-from .routine import Routine
-
-if TYPE_CHECKING:
-    from .group import Group
-    from .simulation import Simulation
+from .engine.layout import DRAW_KEY, DRAWS, ID, WAKEUPS
+from .engine.routine import GroupSetup, Routine
+from .engine.seats import ColumnProperty, Seated, own_attributes, pointers, seat_of
+from .fields import REQUIRED, Field, annotations_of, described, fields_of
+from .group import Group, World
+from .kernels import Pointer, bits, generator, kernel, normal_pair, pointer, uniform_pair, whole
+from .running.program import is_built_in
 
 _TAKEN = ("agent", "group", "joined", "left")  # columns of the results
+#: Methods that a user's field of the same name may hide.
+_HIDEABLE = ("normal", "update")
 
 
-class Detached:
-    """Stands in for the group of an agent that has none, and says why."""
+class _OfSeat:
+    """Reads an attribute of the seat, unless the class or the agent has its own of that name."""
 
-    def __init__(self, reason: str) -> None:
-        self._reason = reason
+    def __init__(self, name: str) -> None:
+        self._name = name
 
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(self.__dict__.get("_reason"))
-
-
-class _Alias:
-    """Reads a private attribute, unless the class or the agent has its own of the same name."""
-
-    def __init__(self, private: str) -> None:
-        self._private = private
-
-    def __get__(self, agent: Any, owner: type) -> Any:
+    def __get__(self, agent: Seated | None, owner: type) -> Any:
         if agent is None:
             raise AttributeError("Only an agent has this, and not its class.")
-        return getattr(agent, self._private)
+        return getattr(seat_of(agent), self._name)
 
 
-_TEMPLATE = Detached(
-    "This agent is only a template, and has no state. Read the group that sim.add returns: "
-    'group = sim.add(agent), then group[0] for one agent, or group["name"] for all.'
-)
+class _Declared:
+    """A class's own `compiled`. cloudpickle leaves out a bare `True` that its base shares."""
+
+    def __init__(self, value: object) -> None:
+        self._value = value
+
+    def __get__(self, agent: object, owner: type) -> object:
+        return self._value
 
 
-class Agent:
+class Agent(Seated):
     """Something that wakes up and acts. Subclass it, and write either `step` or `run`.
 
     Annotated attributes are the class's *fields*, which are passed to the constructor. A numeric
@@ -58,34 +53,43 @@ class Agent:
         compiled: Whether the methods run as machine code. A subclass that overrides a method is
             plain Python unless it sets this itself.
         measures: The fields to average over wake-ups in the results, beside the inherited ones.
+        group_class: The class of its groups, for a kind of agent whose groups have more methods.
         id: The agent's number in its group, which is never reused.
         process: The SimPy process of its present or latest `run`, to interrupt or wait for.
+
+    >>> from beliefsim.simulator import Simulation
+    >>> class Saver(Agent):
+    ...     wealth: float = 1.0
+    ...     def step(self):
+    ...         self.wealth *= 2
+    >>> sim = Simulation(None)
+    >>> savers = sim.add(Saver(wealth=[1, 5]), n=2)
+    >>> sim.run(until=3).agents.wealth.tolist()
+    [8.0, 40.0]
     """
 
     compiled: ClassVar[bool] = False
     measures: ClassVar[tuple[str, ...]] = ()
+    group_class: ClassVar[type[Group]] = Group
 
     _fields: ClassVar[dict[str, Field]] = {}
     _measures: ClassVar[tuple[str, ...]] = ()
-    _runner: Any = _TEMPLATE
-    _agent_id = -1
-    # Where the agent is in the tables. The names are long, lest a user's attributes clash.
-    _table_row = _cells_index = _work_index = _cells_address = _work_address = 0
-    _shared: Pointer  # only in compiled methods
-    _process: Any = None
 
-    id: ClassVar[Any] = _Alias("_agent_id")
-    process: ClassVar[Any] = _Alias("_process")
+    id: ClassVar[Any] = _OfSeat("id")
+    process: ClassVar[Any] = _OfSeat("process")
+    wakeups = ColumnProperty(WAKEUPS, "How many wake-ups the agent has finished.")
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
+        if "compiled" in vars(cls):
+            cls.compiled = cast(bool, _Declared(cls.compiled))
         cls._fields = fields_of(cls)
         built_in_bases = [base for base in cls.__mro__ if is_built_in(base)]
         built_in_measures = [m for b in built_in_bases for m in vars(b).get("measures", ())]
         for name in cls._fields:
-            built_in = (vars(base).get(name) for base in built_in_bases)
-            taken = name in _TAKEN or name in built_in_measures
-            if (taken and not is_built_in(cls)) or any(map(_is_fixed, built_in)):
+            is_column = not is_built_in(cls) and name in (*_TAKEN, *built_in_measures)
+            is_method = any(_is_fixed(vars(base).get(name)) for base in built_in_bases)
+            if is_column or (is_method and name not in _HIDEABLE):
                 raise TypeError(f"{cls.__name__} cannot have a field {name!r}: the name is taken.")
         declared = [vars(base).get("measures", ()) for base in reversed(cls.__mro__)]
         names = [name for d in declared for name in ((d,) if isinstance(d, str) else d)]
@@ -93,24 +97,27 @@ class Agent:
 
     def __init__(self, *values: Any, **named: Any) -> None:
         cls = type(self)
-        order = cls._positional() if values else []
-        if len(values) > len(order) or named.keys() & set(order[: len(values)]):
-            raise TypeError(f"Give {cls.__name__} its fields by keyword: {', '.join(cls._fields)}.")
-        named.update(zip(order, values, strict=False))
-        for name in named.keys() - cls._fields.keys():
-            raise TypeError(f"{cls.__name__} has no field {name!r}. {choices(name, cls._fields)}")
+        given = cls.name_arguments(values, named)
         for name, field in cls._fields.items():
-            value = named.get(name, vars(self).get(name, field.default))
+            value = given.get(name, vars(self).get(name, field.default))
             if value is REQUIRED:
                 raise TypeError(f"{cls.__name__} needs a value for its field {name!r}.")
             setattr(self, name, field.accept(value))
 
     def __repr__(self) -> str:
-        if not isinstance(self._runner, Detached):
-            return f"<{type(self).__name__} {self._agent_id} of group {self.group.name!r}>"
+        seat = seat_of(self)
+        if seat.is_taken:
+            return f"<{type(self).__name__} {seat.id} of group {self.group.name!r}>"
         given = {name: described(getattr(self, name, None)) for name in self._fields}
         shown = [f"{n}={v}" for n, v in given.items() if v != described(self._fields[n].default)]
         return f"{type(self).__name__}({', '.join(shown)})"
+
+    def __copy__(self) -> Self:
+        """A template with the same fields. It has no place in a group, and so no state."""
+        twin = object.__new__(type(self))
+        vars(twin).update(own_attributes(self))
+        vars(twin).pop("rng", None)
+        return twin
 
     def step(self) -> None:
         """Act at one wake-up."""
@@ -123,41 +130,50 @@ class Agent:
         """
 
     @classmethod
-    def prepare(cls, group: "Group") -> None:
+    def prepare(cls, group: Group) -> None:
         """Fill fields with `group.set`, in plain Python, when added and after an outside change.
 
         A field annotated `numpy.ndarray` holds one read-only array for the whole group.
         """
 
     @property
-    def sim(self) -> "Simulation":
-        return self._runner.group.sim
+    def sim(self) -> World:
+        return self.group.sim
 
     @property
-    def group(self) -> "Group":
-        return self._runner.group
+    def group(self) -> Group:
+        return cast(Group, self._seat.home.group)
 
     @property
     def now(self) -> float:
-        return self._runner.clock._now
-
-    @property
-    def wakeups(self) -> int:
-        """How many wake-ups the agent has finished."""
-        return int(self._runner.cells.view[self._cells_index + WAKEUPS])
+        return self._seat.home.clock.time
 
     @cached_property
     def rng(self) -> np.random.Generator:
         """The agent's own NumPy generator, fixed by the seed, the group's stream and its id."""
-        return generator(self.sim.seed, "agent", self.group.stream, self._agent_id)
+        return generator(self.sim.seed, "agent", self.group.stream, self._seat.id)
 
     def random(self) -> float:
         """A uniform draw between 0 and 1, the same whether the class is compiled or not."""
-        return _next_uniform(self._cells_address, self._runner.members.address)
+        cells, _, constants = pointers(self)
+        return _draw(cells, constants, False)
+
+    def normal(self) -> float:
+        """A standard normal draw, the same whether the class is compiled or not."""
+        cells, _, constants = pointers(self)
+        return _draw(cells, constants, True)
 
     def record(self) -> None:
         """In a `run` process: count a wake-up, with the measures as they are now."""
-        self._runner.wake_from_process(self)
+        seat = self._seat
+        seat.home.check_can_record()
+        seat.home.record_one(seat)
+
+    # What a new kind of agent may override
+
+    def make_routine(self, setup: GroupSetup) -> Routine:
+        """What a wake-up consists of, for a group made from this template."""
+        return Routine(setup)
 
     @classmethod
     def has_process(cls) -> bool:
@@ -179,36 +195,44 @@ class Agent:
             for name, member in vars(base).items()
         )
 
-    def _routine(self, group: "Group") -> Routine:
-        return Routine(group)
-
-    def _group_type(self) -> "type[Group] | None":
-        return None
-
     @classmethod
-    def _positional(cls) -> list[str]:
-        """The required fields, then the others from the class's own to its bases'."""
-        own_first = [n for base in cls.__mro__ for n in inspect.get_annotations(base)]
-        required = [name for name, field in cls._fields.items() if field.default is REQUIRED]
-        return [name for name in dict.fromkeys([*required, *own_first]) if name in cls._fields]
+    def name_arguments(cls, values: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
+        """The constructor's arguments by name.
+
+        By position come the required fields, then the others from the class's own to its bases'.
+        """
+        order: list[str] = []
+        if values:
+            own_first = [name for base in cls.__mro__ for name in annotations_of(base)]
+            required = [name for name, field in cls._fields.items() if field.default is REQUIRED]
+            order = [name for name in dict.fromkeys([*required, *own_first]) if name in cls._fields]
+        if len(values) > len(order) or named.keys() & set(order[: len(values)]):
+            raise TypeError(f"Give {cls.__name__} its fields by keyword: {', '.join(cls._fields)}.")
+        for name in named:
+            if name not in cls._fields:
+                known = choices(name, cls._fields)
+                raise TypeError(f"{cls.__name__} has no field {name!r}. {known}")
+        return dict(zip(order, values, strict=False)) | named
+
+
+def declarations(kind: type[Agent]) -> tuple[dict[str, Field], tuple[str, ...]]:
+    """A class's fields and measures, the inherited ones included."""
+    return kind._fields, kind._measures
+
+
+def planner_of(kind: type[Agent]) -> Callable[[Group], None] | None:
+    """A class's `prepare`, if it has one of its own."""
+    owner = next(base for base in kind.__mro__ if "prepare" in vars(base))
+    return None if owner is Agent else kind.prepare
 
 
 def _is_fixed(member: object) -> bool:
-    return hasattr(member, "__get__") and not isinstance(member, _Alias)
-
-
-def is_built_in(cls: type) -> bool:
-    return cls.__module__.startswith("beliefsim.")
-
-
-def compiled_random(self: Agent) -> float:
-    """`Agent.random`, where `self` is a lane."""
-    return _next_uniform(self._cells_address, self._shared)
+    return hasattr(member, "__get__") and not isinstance(member, _OfSeat)
 
 
 @kernel(inline=True)
-def _next_uniform(address: Pointer, shared: Pointer) -> float:
-    cells = pointer(address)
+def _draw(own: Pointer, constants: Pointer, normal: bool) -> float:
+    cells = pointer(own)
     cells[DRAWS] += 1
-    key = bits(pointer(shared)[DRAW_KEY])
-    return uniform_pair(key, whole(cells[ID]), whole(cells[DRAWS]))[0]
+    key, agent, number = bits(pointer(constants)[DRAW_KEY]), whole(cells[ID]), whole(cells[DRAWS])
+    return normal_pair(key, agent, number)[0] if normal else uniform_pair(key, agent, number)[0]

@@ -1,102 +1,134 @@
 """`Group`: many agents of one class, read and changed as columns."""
 
+import copy
 import operator
-from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 import simpy
+from numpy.typing import ArrayLike
 
-from .agent import Agent
-from .checks import brief, choices, count
-from .engine.poisson import Apart, EagerApart, LazyApart
-from .engine.runner import Runner
-from .engine.scheduler import Pace, Together
-from .fields import described, is_random
-from .layout import COLUMN, WAKEUPS
-from .results.snapshot import mean_of, roster
-from .schedules import Poisson, Schedule, Timetable
-from .truth import BaseEnvironment
-from .views import ReadOnly, view_class
+from .changes import Changes
+from .checks import Check, brief, choices, count
+from .clock import Clock
+from .engine.layout import NOW
+from .engine.members import Shared
+from .engine.routine import Routine, Shaped
+from .engine.seats import Seat, Seated, seat_of
+from .fields import described
+from .results import Results
+from .results.snapshot import Snapshot
+from .running.runner import Runner
+from .schedules import Every, Poisson, Schedule
+from .scheduling.poisson import PoissonTimes
+from .scheduling.scheduler import Scheduler
+from .scheduling.times import Timetabled
+from .truth import BaseEnvironment, read_state
+from .views import ReadOnly, view_of
 
-if TYPE_CHECKING:
-    from .simulation import Simulation
+
+class World(Protocol):
+    """A `Simulation`, as its groups and their agents see it."""
+
+    environment: BaseEnvironment | None
+    seed: int
+    threads: int
+    clock: Clock
+    groups: dict[str, "Group"]
+
+    @property
+    def now(self) -> float: ...
+    @property
+    def record_every(self) -> float | None: ...
+    @property
+    def results(self) -> Results: ...
+    def add(self, agent: Any, *arguments: Any, **options: Any) -> "Group": ...
+    def on(self, schedule: Schedule, function: Callable[[], Any], *, after: bool = ...) -> None: ...
+    def state(
+        self, t: ArrayLike | None = ..., environment: BaseEnvironment | None = ...
+    ) -> Any: ...
+    def shock(self, size: Any, environment: BaseEnvironment | None = ...) -> None: ...
 
 
-class Group:
+class Group(Shared):
     """The agents that one `Simulation.add` made. It always shows them as they are now.
 
     `group[3]` is an agent, by position; `group["cost"]` is a read-only snapshot of a field.
     Changes made by the group's own agents in the middle of a wake-up (`add`, `remove` and `wake`)
     take effect when that wake-up ends.
+
+    Attributes:
+        compiled: Whether its agents' methods run as machine code.
+        workspace: What the class's `prepare` keeps from one call to the next, by name.
+        routine: What its wake-up consists of.
+
+    >>> from beliefsim.simulator import Agent, Simulation
+    >>> class Saver(Agent):
+    ...     wealth: float = 1.0
+    >>> savers = Simulation(None).add(Saver(wealth=[1, 2, 3]), n=3)
+    >>> savers["wealth"] *= 10
+    >>> savers.remove(savers["wealth"] > 25)
+    >>> len(savers), savers[-1].wealth
+    (2, 20.0)
     """
 
     def __init__(
         self,
-        sim: "Simulation",
-        template: Agent,
-        name: str,
-        stream: str,
-        schedule: Schedule | None,
-        environment: BaseEnvironment | None,
-        trace: bool,
-        priority: int,
+        sim: World,
+        template: Seated,
+        routine: Routine,
+        prepare: Callable[["Group"], None] | None,
     ) -> None:
-        self.sim, self.template, self.name, self.stream = sim, template, name, stream
-        self.schedule, self.environment = schedule, environment
-        self.compiled, self.has_process = template.is_compiled(), template.has_process()
-        if self.compiled and self.has_process:
-            raise TypeError(
-                f"{type(template).__name__} has a `run` process, which cannot be compiled. "
-                "Remove `compiled = True`."
-            )
-        routine = template._routine(self)
-        path = sim._path(environment) if environment else None
-        self._runner = runner = Runner(self, routine, path, trace)
-        self._members = runner.members
-        self._pace = routine.pace(runner, priority) or self._pace_for(priority)
-        #: What the class's `prepare` keeps from one call to the next, under names of its choosing.
+        setup = routine.setup
+        self.sim, self.routine = sim, routine
+        self.template: Any = template
+        self.name, self.stream, self.schedule = setup.name, setup.stream, setup.schedule
+        self.environment, self.compiled = setup.environment, setup.compiled
         self.workspace: dict[str, Any] = {}
-        self._preparing = False
-        self._redraws: Counter[str] = Counter()
-
-    def _pace_for(self, priority: int) -> Pace:
-        runner, schedule = self._runner, self.schedule
-        if isinstance(schedule, Timetable):
-            return Together(runner, priority, schedule)
-        if isinstance(schedule, Poisson):
-            return (EagerApart if runner.eager else LazyApart)(runner, priority, schedule)
-        return Pace(runner, priority)
+        grid = None if sim.record_every is None else Every(sim.record_every)
+        self._runner = Runner(template, routine, grid)
+        self._runner.group = self
+        self._members, self._table = self._runner.members, self._runner.table
+        #: For the simulation, which starts it and asks it what lies ahead.
+        self.scheduler = Scheduler(self._runner)
+        self._changes = Changes(self.scheduler, partial(prepare, self) if prepare else None)
+        self._views = _Views(self)
 
     def __repr__(self) -> str:
         return f"<Group {self.name!r} of {len(self):,} {type(self.template).__name__}>"
 
+    def __reduce_ex__(self, protocol: object) -> NoReturn:
+        raise TypeError(
+            "A group or its live agent cannot be copied or pickled. Copy its fields, or use "
+            "sim.fork()."
+        )
+
     def __len__(self) -> int:
-        return self._members.size
+        return len(self._table)
 
     def __iter__(self) -> Iterator[Any]:
-        if self._members.objects is not None:
-            return iter(self._members.objects.copy())
-        return map(partial(self._view_class()._of, self), self._members.ids().tolist())
+        if self.compiled:
+            return map(self._views.of, self._table.ids().tolist())
+        return iter(self._members.agents(self._table.rows()))
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):
-            return ReadOnly.of(self._read(key, self._members.rows()))
+            return ReadOnly.of(self._read(key, self.rows()))
         if isinstance(key, slice):
-            return [self[row] for row in range(len(self))[key]]
+            return [self[position] for position in range(len(self))[key]]
         if not hasattr(key, "__index__") or np.ndim(key):
             raise TypeError(
                 f"A group is indexed by a position or a field's name, not {brief(key)}."
             )
         if not -len(self) <= key < len(self):
             raise IndexError(f"Group {self.name!r} has {len(self):,} agents, so none at {key}.")
-        row = operator.index(key) % len(self)
-        if self._members.objects is not None:
-            return self._members.objects[row]
-        number = int(self._members.ids(np.array([row]))[0])
-        return self._view_class()._of(self, number)
+        row = self._table.rows()[operator.index(key)]
+        if self.compiled:
+            return self._views.of(self._table.ids(np.array([row])).item())
+        return self._members.seats[row].agent
 
     def __setitem__(self, name: str, values: Any) -> None:
         self.set(name, values)
@@ -104,7 +136,7 @@ class Group:
     @property
     def prior(self) -> Any:
         """What the agents believe about the state before any evidence."""
-        return self._runner.routine.prior
+        return self.routine.prior
 
     @cached_property
     def description(self) -> dict[str, Any]:
@@ -113,191 +145,194 @@ class Group:
         own = None if self.environment is self.sim.environment else self.environment
         setting = {"schedule": self.schedule, "stream": self.stream, "environment": own}
         kind = {"class": type(self.template).__name__, "fields": fields}
-        return kind | {name: described(value) for name, value in setting.items()}
+        unplotted = {"unplotted": list(self.routine.unplotted)}
+        return kind | {name: described(value) for name, value in setting.items()} | unplotted
 
     @property
     def woken(self) -> simpy.Event:
         """An event that happens just after the group's next wake-up."""
-        return self._pace.woken()
+        return self.scheduler.woken()
 
-    def state(self, t: Any = None) -> Any:
+    @property
+    def next_wakeup(self) -> int:
+        """The number, in its timetable, of the group's next wake-up."""
+        self.scheduler.sync()
+        if not isinstance(self.scheduler.times, Timetabled):
+            raise AttributeError(f"Group {self.name!r} has no timetable.")
+        return self.scheduler.times.position
+
+    def state(self, t: ArrayLike | None = None) -> Any:
         """The truth that this group faces, at a time or times; by default now."""
-        return self.sim._state(self.environment, t)
+        return read_state(self.routine.setup.path, self.sim.clock, t, self.sim.threads)
 
-    def set(self, name: str, values: Any, where: Any = None) -> None:
+    def set(self, name: str, values: Any, where: ArrayLike | None = None) -> None:
         """Change a field, for all agents or those that a mask picks.
 
         The values are a number, a distribution, or an array: one for each agent of the group, or
         for each picked. If they are refused, nothing changes.
         """
-        members, rows = self._members, self._rows(where)
-        field = members.field(name)
-        if name in members.numeric:
-            if np.shape(values) == (len(self),) and len(rows) < len(self):
-                values = np.asarray(values)[rows]
-            self._redraws[name] += is_random(values) and not self._preparing
-            rng = members.rng(name, "change", self._redraws[name])
-            # Ids serve only to name an agent whose value is refused.
-            ids = rows if members.next_id == len(self) else members.ids(rows)
-            values = field.spread(field.accept(values, ids), ids, rng)
-        self._about_to_change()
-        before = members.get(name, rows) if name in members.numeric and self._plans() else None
-        members.set(name, rows, values)
-        try:
-            self._changed()
-        except Exception:
-            if before is not None:
-                members.set(name, rows, before)
-            raise
+        self._changes.set(name, self.rows(where), values)
 
     def add(self, n: int = 1, **fields: Any) -> np.ndarray:
         """Add new agents, with the template's fields unless given, and return their ids.
 
         Under `Poisson`, `rate` sets theirs.
         """
-        n, members = count("n", n), self._members
+        n = count("n", n)
         if not n:
             return np.empty(0, np.int64)
-        own_rate = isinstance(self.schedule, Poisson) and "rate" not in members.fields
+        own_rate = isinstance(self.schedule, Poisson) and "rate" not in self._members.fields
         rate = fields.pop("rate", None) if own_rate else None
-        self._runner.routine.check_resize(members.next_id, n)
-        ids, values = members.draw(n, fields)
-        drawn = self._pace.draw(ids, rate)
-        members.next_id += n
-
-        def join() -> None:
-            self._about_to_change()
-            address, rows = members.cells.address, members.add(ids, values)
-            self._runner.moved(int(rows[0]), address)
-            self._runner.routine.joined(rows)
-            self._pace.joined(rows, drawn)
-            try:
-                self._changed()
-            except Exception:
-                if ids[0]:  # or else the whole group is being refused
-                    self._keep(np.arange(rows[0]))
-                    members.cohorts.pop()
-                raise
-            self._pace.rearm()
-            self.sim.clock.replan()
-
-        self._between_wakeups(join)
-        return ids
+        return self._changes.add(n, fields, rate)
 
     def remove(self, mask: Any) -> None:
-        """Remove the agents that a mask picks. They stay in `results.agents`."""
-        runner, members = self._runner, self._members
+        """Remove the agents that a mask picks, or one agent. They stay in `results.agents`."""
         if mask is None:
             raise TypeError("Group.remove needs a mask: True for each agent to remove.")
-        ids = members.ids(self._rows(mask))
-        runner.routine.check_resize(members.next_id, -len(ids))
+        if not isinstance(mask, Seated):
+            self._changes.remove(self._table.ids(self.rows(mask)))
+        elif getattr(seat_of(mask).home, "group", None) is self:
+            self._changes.remove(np.array([seat_of(mask).id]))
+        else:
+            raise ValueError(f"{mask!r} is not an agent of group {self.name!r}.")
 
-        def leave() -> None:
-            self._about_to_change()
-            leaving = np.isin(members.ids(), ids)
-            rows, staying = np.flatnonzero(leaving), np.flatnonzero(~leaving)
-            if len(rows):
-                runner.flush(rows)
-                runner.departed.append(roster(runner, rows, self.sim.now))
-                self._keep(staying)
-                self._changed()
-                self._pace.rearm()
-
-        self._between_wakeups(leave)
-
-    def wake(self, where: Any = None) -> None:
+    def wake(self, where: ArrayLike | None = None) -> None:
         """Wake all agents, or those that a mask picks, now and beside their schedule."""
-        rows = self._rows(where)
-        ids = self._members.ids(rows) if self._runner.busy else None
-
-        def wake() -> None:
-            self._about_to_change()
-            self._pace.wake(
-                rows if ids is None else np.flatnonzero(np.isin(self._members.ids(), ids))
-            )
-            self._changed()
-
-        self._between_wakeups(wake)
+        self._changes.wake(self.rows(where))
 
     def replan(self) -> None:
         """Call the class's `prepare` again, as an outside change does."""
-        self._about_to_change()
-        self._changed()
+        self._changes.begin()
+        self._changes.end()
+
+    # For a subclass that adds methods for its own kind of agent
+
+    def rows(self, where: ArrayLike | None = None) -> np.ndarray:
+        """Catch up with the clock, and return the rows of all agents, or of those picked."""
+        self.scheduler.sync()
+        if where is None:
+            return self._table.rows()
+        picked = np.asarray(where)
+        if picked.shape != (len(self),) or (picked.dtype != bool and len(self)):
+            raise ValueError(
+                f"A mask must be True or False for each of the {len(self):,} agents of group "
+                f"{self.name!r}, but is {brief(where)}."
+            )
+        return self._table.rows()[picked.astype(bool, copy=False)]
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Write to the table inside this, so that results and plans take account of it."""
+        self._changes.begin()
+        yield
+        self._changes.end()
+
+    @contextmanager
+    def changing_one(self) -> Iterator[None]:
+        """The same, for an agent's own method. A change that it makes as it acts needs no plan."""
+        if self.is_waking or self.routine.setup.has_process:
+            self.scheduler.about_to_change()
+            yield
+        else:
+            with self._changes.of_one():
+                yield
+
+    @property
+    def is_waking(self) -> bool:
+        """Whether it is in the middle of a wake-up."""
+        return self._runner.busy
+
+    def one_each(self, name: str, check: Check, values: ArrayLike, rows: np.ndarray) -> np.ndarray:
+        """A checked number for each of `rows`, given one, or one for each of them or of all."""
+        array = check.array(name, values)
+        if array.shape == (len(self),) and len(rows) < len(self):
+            return array[self._table.rows().searchsorted(rows)]
+        if array.shape not in ((), rows.shape):
+            raise ValueError(f"{name} has shape {array.shape}, but there are {len(rows):,} agents.")
+        return np.broadcast_to(array, rows.shape)
+
+    def snapshot(self) -> Snapshot:
+        """The group's part of the results."""
+        self._changes.settle()
+        scheduler, clock = self.scheduler, self.sim.clock
+        went_on = scheduler.eager or scheduler.done[1] > clock.now
+        is_ahead = clock.turned_back and went_on and not self._runner.failure
+        snapshot = Snapshot(self._runner, self._changes.departures, is_ahead)
+        if self.compiled:
+            scheduler.add_reader(snapshot.freeze)
+        else:
+            snapshot.freeze()
+        return snapshot
 
     def _read(self, name: str, rows: np.ndarray) -> np.ndarray:
-        runner, members = self._runner, self._members
-        self._pace.sync()
-        slot = runner.routine.slots.get("id" if name == "agent" else name)
+        members, table, routine = self._members, self._table, self.routine
+        measures, times = self._runner.measures, self.scheduler.times
+        if name in self._changes.prepared:
+            self._changes.settle()
+        if name == "agent":
+            return table.ids(rows)
         if name in members.arrays:
             return members.arrays[name]
         if name in members.fields:
             return members.get(name, rows)
-        if slot and not slot.work:
-            return members.cells.get(slot.offset, rows).astype(slot.kind, copy=False)
-        if slot and name in runner.routine.looked:
-            return runner.look(rows, self.sim.now, slot)[0]
-        if name in runner.measures:
-            totals = members.totals + list(runner.measures).index(name) * COLUMN
-            return mean_of(members.cells.get(totals, rows), members.cells.get(WAKEUPS, rows))
-        if name == "rate" and isinstance(self._pace, Apart):
-            return self._pace.rates(rows)
-        if name in (labels := runner.routine.labels(members.ids(rows))):
+        if name in routine.attributes and name != "now":
+            return self._attribute(name, rows)
+        if name in measures.names:
+            return measures.mean(name, table, rows)
+        if name == "rate" and isinstance(times, PoissonTimes):
+            return times.rates(rows)
+        if name in (labels := routine.labels(table.ids(rows))):
             return labels[name]
-        cells = [n for n, slot in runner.routine.slots.items() if not slot.work and n != "id"]
-        known = dict.fromkeys(
-            ["agent", *members.fields, *cells, *runner.routine.looked, *runner.measures]
-        )
+        attributes = [each for each in routine.attributes if each not in ("id", "now")]
+        known = dict.fromkeys(["agent", *members.fields, *attributes, *measures.names])
         raise KeyError(f"Group {self.name!r} has no column {name!r}. {choices(name, known)}")
 
-    def _keep(self, rows: np.ndarray) -> None:
-        self._pace.kept(rows)
-        self._runner.routine.kept(rows)
-        self._members.keep(rows)
-        unmoved = np.count_nonzero(rows == np.arange(len(rows)))
-        self._runner.moved(int(unmoved), self._members.cells.address)
-
-    def _view_class(self) -> Any:
-        cls: Any = type(self.template)
-        return view_class(cls, self._runner.routine.looked)
-
-    def _rows(self, mask: Any) -> np.ndarray:
-        if mask is None:
-            return self._members.rows()
-        picked = np.asarray(mask)
-        if picked.shape != (len(self),) or (picked.dtype != bool and len(self)):
-            raise ValueError(
-                f"A mask must be True or False for each of the {len(self):,} agents of group "
-                f"{self.name!r}, but is {brief(mask)}."
-            )
-        return np.flatnonzero(picked)
-
-    def _about_to_change(self) -> None:
-        self._pace.sync()
-        self._runner.touch()
-
-    def _plans(self) -> bool:
-        return not self._preparing and type(self.template).prepare.__func__ is not _NO_PLAN  # type: ignore[attr-defined]
-
-    def _changed(self) -> None:
-        if self._preparing:
-            return
-        if self._runner.busy:
-            if self._changed not in self._runner.deferred:
-                self._runner.deferred.append(self._changed)
-            return
-        self._preparing = True
-        try:
-            if len(self):
-                type(self.template).prepare(self)
-        finally:
-            self._preparing = False
-        self._runner.bind()
-
-    def _between_wakeups(self, change: Callable[[], None]) -> None:
-        if self._runner.busy:
-            self._runner.deferred.append(change)
+    def _attribute(self, name: str, rows: np.ndarray) -> np.ndarray:
+        attribute, predict = self.routine.attributes[name], self.routine.predict
+        column, shape = attribute if isinstance(attribute, Shaped) else (attribute, ())
+        if column.is_cell:
+            values = self._table.get(column, rows)
         else:
-            change()
+            stages = [predict] if predict else []
+            (values,) = self._table.run(stages, rows, [(NOW, self.sim.now)], [column])
+        return values.reshape(len(rows), *shape).astype(column.kind, copy=False)
 
 
-_NO_PLAN = Agent.prepare.__func__  # type: ignore[attr-defined]
+class _Views:
+    """Makes the objects that stand for a compiled group's agents, and answers for them."""
+
+    def __init__(self, group: Group) -> None:
+        self._group = group
+        shown = (name for name in group.routine.attributes if name not in ("id", "now"))
+        self._columns = tuple(dict.fromkeys([*group.routine.setup.fields, *shown]))
+
+    def of(self, agent: int) -> Any:
+        return view_of(type(self._group.template), self._columns, self, agent)
+
+    def seat(self, agent: int) -> Seat:
+        runner = self._group._runner
+        seat = Seat(None, agent, runner)
+        seat.place(self._row(agent), runner.cells, runner.work)
+        return seat
+
+    def read_one(self, agent: int, name: str) -> Any:
+        values = self._group._read(name, np.array([self._row(agent)]))
+        if name in self._group._members.arrays:
+            return values
+        return values.item() if values.ndim == 1 else values[0]
+
+    def set_one(self, agent: int, name: str, value: object) -> None:
+        self._group._changes.set_one(name, self._row(agent), value)
+
+    def template_like(self, agent: int) -> Seated:
+        template = copy.copy(self._group.template)
+        for name in self._group._members.numeric:
+            setattr(template, name, self.read_one(agent, name))
+        return template
+
+    def _row(self, agent: int) -> int:
+        self._group.scheduler.sync()
+        row = self._group._table.row_of(agent)
+        if row is None:
+            raise AttributeError("This agent has been removed from its group.")
+        return row

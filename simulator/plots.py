@@ -2,11 +2,13 @@
 
 import math
 import sys
+from collections.abc import Callable, Collection
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .routine import CENSUS
+from .engine.measures import CROSS_SECTION
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F", "#B8A900")
 
 _POINTS = 400  # on a line, at most; more intervals are pooled
-_NOT_SHOWN = ("time", "group", "wakeups", "variance", "squared_error", "spending", *CENSUS)
+_NOT_MEASURES = ("time", "group", "wakeups", *CROSS_SECTION)
 
 
 def plain(text: object) -> str:
@@ -40,19 +42,32 @@ def new_figure(
     from matplotlib.figure import Figure
 
     pyplot = sys.modules.get("matplotlib.pyplot")
-    in_notebook = "ipykernel" in sys.modules
-    if in_notebook:
-        import matplotlib.pyplot as pyplot  # starts the notebook's display of figures
-    make = pyplot.figure if pyplot else Figure
+    make: Callable[..., Figure] = pyplot.figure if pyplot else Figure
+    if "ipykernel" in sys.modules:
+        import matplotlib.pyplot  # starts the notebook's display of figures
+
+        make = partial(matplotlib.pyplot.figure, FigureClass=_notebook_figure())
     figure = make(figsize=(7, height * rows + 0.4), layout="constrained")
-    if in_notebook and pyplot:
-        pyplot.close(figure)  # or it would be shown twice
     axes = figure.subplots(rows, columns, squeeze=False, **options).ravel()
     for each in axes:
         each.spines[["top", "right"]].set_visible(False)
         each.grid(axis="y", color="0.92")
         each.set_axisbelow(True)
     return figure, axes
+
+
+@cache
+def _notebook_figure() -> "type[Figure]":
+    from matplotlib import pyplot
+    from matplotlib.figure import Figure
+
+    class NotebookFigure(Figure):
+        def _repr_html_(self) -> str | None:
+            # It is being shown as a cell's value, so pyplot must not show it again afterwards.
+            pyplot.close(self)
+            return super()._repr_html_()
+
+    return NotebookFigure
 
 
 def add_legend(figure: "Figure") -> None:
@@ -69,11 +84,11 @@ def add_legend(figure: "Figure") -> None:
         )
 
 
-def plot_timeline(timeline: "pd.DataFrame") -> "Figure":
+def plot_timeline(timeline: "pd.DataFrame", unplotted: Collection[str] = ()) -> "Figure":
     """The state with each group's beliefs, if they have any, and then the measures over time."""
     if timeline.empty:
         raise ValueError("There is no timeline to plot: run the simulation, with a record_every.")
-    measures = [name for name in timeline if name not in _NOT_SHOWN]
+    measures = [name for name in timeline if name not in (*_NOT_MEASURES, *unplotted)]
     follows_state = "state" in timeline
     shown = ["tracking_error"] * follows_state + measures or ["wakeups"]
     figure, axes = new_figure(follows_state + len(shown), height=2.0, sharex=True)
@@ -109,7 +124,7 @@ def plot_measure(axes: "Axes", timeline: "pd.DataFrame", measure: str) -> None:
     for style, rows in _by_group(timeline):
         rows = rows[np.isfinite(rows[measure])]
         stretch = np.arange(len(rows)) // max(-(-len(rows) // _POINTS), 1)
-        weights = rows.wakeups if measure not in (*CENSUS, "wakeups") else np.ones(len(rows))
+        weights = rows.wakeups if measure not in (*CROSS_SECTION, "wakeups") else np.ones(len(rows))
         values = np.bincount(stretch, weights * rows[measure]) / np.bincount(stretch, weights)
         times = rows.time.groupby(stretch).first()
         axes.plot(times, values, marker="o" if len(rows) == 1 else None, **style)

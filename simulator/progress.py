@@ -1,77 +1,115 @@
 """A progress bar on a terminal, and a Ctrl-C that stops between wake-ups."""
 
 import _thread
+import math
 import signal
+import socket
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from contextlib import ExitStack
+from functools import cache
+from typing import TYPE_CHECKING, Self
 
 from .clock import Clock
+from .kernels import break_loops
 
-_PATIENCE = 1.0  # seconds before a bar is shown, or a wake-up is broken off
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+#: Seconds before a bar is shown, or a wake-up is broken off.
+PATIENCE = 1.0
 _BAR = "{percentage:3.0f}%|{bar}| time {n:.6g} of {total:g} [{elapsed}<{remaining}]"
 
 #: A sweep has a bar of its own, and turns off those of its runs.
 show_bars = True
 
 
-@contextmanager
-def watching(clock: Clock) -> Iterator[None]:
-    """Watch over a run of the clock."""
-    finished = threading.Event()
-    wanted = show_bars and sys.stderr is not None and sys.stderr.isatty()
-    bar = threading.Thread(target=_show, args=(clock, finished), daemon=True) if wanted else None
-    if bar:
-        bar.start()
-    try:
-        with _stopping_on_interrupt(clock):
-            yield
-    finally:
-        finished.set()
-        if bar:
-            bar.join()
-
-
-def _show(clock: Clock, finished: threading.Event) -> None:
-    if finished.wait(_PATIENCE):
-        return
+@cache
+def bar_class() -> "type[tqdm]":
     from tqdm import tqdm
 
-    horizon = clock.horizon if clock.horizon != float("inf") else None
-    layout = _BAR if horizon else "time {n:.6g} [{elapsed}]"
-    with tqdm(total=horizon, initial=clock.now, bar_format=layout, leave=False) as bar:
-        while not finished.wait(0.2):
-            bar.update(clock.now - bar.n)
+    class Bar(tqdm):
+        monitor_interval = 0  # no thread of its own, since workers are forked
+
+    # tqdm's usual lock is for several processes, and making it fixes their start method.
+    Bar.set_lock(threading.RLock())
+    return Bar
 
 
-@contextmanager
-def _stopping_on_interrupt(clock: Clock) -> Iterator[None]:
-    """Let the present wake-up finish, so that the run can go on later, unless it takes too long."""
-    usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    if not usual or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    asked, finished = threading.Event(), threading.Event()
+class Watch:
+    """Watches over a run of the clock.
 
-    def insist() -> None:
-        while not finished.wait(_PATIENCE):
-            if not clock.catching_up:
+    Ctrl-C lets the present wake-up finish, so that the run can go on later. A second one, or a
+    wake-up in Python that takes too long, breaks it off.
+    """
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._finished = threading.Event()
+        self._undo = ExitStack()
+        self._handles_interrupts = self._interrupted = self._listens = False
+
+    def __enter__(self) -> Self:
+        if show_bars and sys.stderr is not None and sys.stderr.isatty():
+            bar = threading.Thread(target=self._show_bar, daemon=True)
+            bar.start()
+            self._undo.callback(bar.join)
+        usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        if usual and threading.current_thread() is threading.main_thread():
+            self._handles_interrupts = True
+            signal.signal(signal.SIGINT, self._interrupt)
+            self._undo.callback(signal.signal, signal.SIGINT, signal.default_int_handler)
+        return self
+
+    def __exit__(self, kind: type | None, *_: object) -> None:
+        self._finished.set()
+        self._undo.close()
+        if self._interrupted and kind is None:
+            raise KeyboardInterrupt
+
+    def reach_into_loops(self) -> None:
+        """Python handles no signal while it is in machine code, so let a thread listen for them."""
+        if self._listens or not self._handles_interrupts:
+            return
+        self._listens = True
+        reader, writer = socket.socketpair()
+        writer.setblocking(False)
+        listener = threading.Thread(target=self._listen, args=(reader,), daemon=True)
+        listener.start()
+        self._undo.callback(listener.join)
+        self._undo.callback(writer.close)
+        self._undo.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(writer.fileno()))
+
+    def _listen(self, reader: socket.socket) -> None:
+        interrupts = 0
+        with reader:
+            while signals := reader.recv(16):
+                interrupts += signals.count(signal.SIGINT)
+                break_loops(interrupts > 1)
+        if interrupts > 1:
+            time.sleep(0.1)  # so that every thread has seen it
+            break_loops(False)
+
+    def _interrupt(self, *_: object) -> None:
+        if self._interrupted:
+            raise KeyboardInterrupt
+        self._interrupted = True
+        self._clock.stop()
+        threading.Thread(target=self._insist, daemon=True).start()
+
+    def _insist(self) -> None:
+        while not self._finished.wait(PATIENCE):
+            if not self._clock.catching_up:
                 _thread.interrupt_main()
                 return
 
-    def handle(*_: object) -> None:
-        if asked.is_set():
-            raise KeyboardInterrupt
-        asked.set()
-        clock.stop()
-        threading.Thread(target=insist, daemon=True).start()
-
-    signal.signal(signal.SIGINT, handle)
-    try:
-        yield
-    finally:
-        finished.set()
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-    if asked.is_set():
-        raise KeyboardInterrupt
+    def _show_bar(self) -> None:
+        clock = self._clock
+        if self._finished.wait(PATIENCE):
+            return
+        horizon = clock.horizon if clock.horizon != math.inf else None
+        layout = _BAR if horizon else "time {n:.6g} [{elapsed}]"
+        with bar_class()(total=horizon, initial=clock.now, bar_format=layout, leave=False) as bar:
+            while not self._finished.wait(0.2):
+                bar.update(clock.now - bar.n)

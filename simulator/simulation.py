@@ -1,32 +1,33 @@
 """`Simulation`: an environment, groups of agents and a clock."""
 
-import itertools
-import math
-from collections.abc import Callable, Iterator, Mapping
-from numbers import Number
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .agent import Agent
+from .agent import Agent, declarations, planner_of
 from .checks import FINITE, NON_NEGATIVE, POSITIVE, brief, count
-from .clock import AFTER, BEFORE, FIRST_GROUP, Clock
-from .engine.ledger import check_timeline
-from .engine.members import copier
+from .clock import FIRST_GROUP, Clock
+from .engine.members import Shared
+from .engine.routine import GroupSetup
+from .engine.seats import seat_of
 from .fields import described
 from .group import Group
-from .kernels import available_threads, checked_seed, generator
-from .progress import watching
+from .hooks import Hooks
+from .kernels import available_threads, checked_seed
+from .progress import Watch
+from .results import Results
 from .results.frames import table_makers
-from .results.results import Results
-from .results.snapshot import Snapshot
 from .schedules import Every, Poisson, Schedule, Timetable
-from .truth import BaseEnvironment, StatePath
+from .scheduling.limits import check_horizon
+from .scheduling.scheduler import Scheduler
+from .truth import BaseEnvironment, SharedPath, read_state
 
 _EACH_UNIT = Every(1)
 
 
-class Simulation:
+class Simulation(Shared):
     """One path of the truth, and the groups that face it.
 
     Args:
@@ -36,6 +37,11 @@ class Simulation:
         until: The default horizon of `run`.
         record_every: The length of the timeline's intervals, or `None` for no timeline.
         threads: How many threads compiled groups may use; by default one for each core.
+
+    >>> sim = Simulation(None, seed=1)
+    >>> idlers = sim.add(Agent(), n=10, schedule=Every(0.5))
+    >>> sim.run(until=3).summary.wakeups.item()
+    60
     """
 
     def __init__(
@@ -50,23 +56,24 @@ class Simulation:
         self.environment = _checked_environment(environment)
         self.seed = checked_seed(seed)
         self.until = None if until is None else NON_NEGATIVE.number("until", until)
-        self._record_grid = None
+        self._record_every = record_every
         if record_every is not None:
-            self._record_grid = Every(POSITIVE.number("record_every", record_every))
+            self._record_every = POSITIVE.number("record_every", record_every)
         self.threads = available_threads() if threads is None else count("threads", threads, 1, 256)
         self.clock = Clock(self._before_running, self.threads)
         #: The groups by name, in the order added.
         self.groups: dict[str, Group] = {}
-        self._paths: dict[int, tuple[BaseEnvironment, StatePath]] = {}  # by the former's id
+        self._paths: list[tuple[BaseEnvironment, SharedPath]] = []
         self._numbers: dict[str, int] = {}  # the last number given to each class's name
-        self._hooks: list[Schedule] = []
-        self._records: list[dict[str, Any]] = []
-        self._results: Results | None = None
+        self._hooks = Hooks(self.clock, self.seed)
+        self._watched: dict[type, Scheduler] = {}  # a group of each compiled class of the user's
+        self._watch: Watch | None = None
+        self._results: tuple[int, Results] | None = None  # with the clock's count of changes
 
     def __repr__(self) -> str:
         return f"<Simulation at time {self.now:g}, seed {self.seed}, groups {list(self.groups)}>"
 
-    def __reduce__(self) -> NoReturn:
+    def __reduce_ex__(self, protocol: object) -> NoReturn:
         raise TypeError(
             "A Simulation cannot be copied or pickled. Build it again from its seed, or keep its "
             "results."
@@ -78,24 +85,29 @@ class Simulation:
 
     @property
     def record_every(self) -> float | None:
-        return self._record_grid.interval if self._record_grid else None
+        return self._record_every
 
     @property
     def results(self) -> Results:
         """The results so far."""
-        if self._results is not None and self._results.time == self.now:
-            return self._results
+        if self._results:
+            changes, results = self._results
+            if changes == self.clock.changes and results.time == self.now:
+                return results
         self.clock.sync()
-        snapshots = [Snapshot(group._runner) for group in self.groups.values()]
+        for _, path in self._paths:
+            path.forget()
+        snapshots = [group.snapshot() for group in self.groups.values()]
         parameters = {
             "environment": described(self.environment),
             "record_every": self.record_every,
             "groups": {name: group.description for name, group in self.groups.items()},
         }
-        results = Results(
-            table_makers(snapshots, self._records.copy()), self.seed, self.now, parameters
-        )
-        self._results = results if self.clock.horizon is None else None
+        records = self._hooks.records.copy()
+        if self.clock.turned_back:
+            records = [row for row in records if row["time"] <= self.now]
+        results = Results(table_makers(snapshots, records), self.seed, self.now, parameters)
+        self._results = (self.clock.changes, results) if self.clock.horizon is None else None
         return results
 
     def add(
@@ -119,26 +131,44 @@ class Simulation:
             stream: What its random draws follow; by default its name. Groups on one stream get the
                 same field draws, wake-up times and noise, agent by agent.
         """
-        if not isinstance(agent, Agent):
-            raise TypeError(f"agent must be an instance of an Agent class, but is {brief(agent)}.")
-        if agent._agent_id >= 0:
-            raise TypeError(f"agent must be a new instance, to serve as a template, not {agent!r}.")
-        n, name = count("n", n), self._free_name(name, type(agent).__name__)
+        _check_template(agent)
+        kind = type(agent)
+        n, name = count("n", n), self._free_name(name, kind.__name__)
         if schedule is not None:
             _check_schedule(schedule)
-        elif not agent.starts_once():
+        elif not kind.starts_once():
             schedule = _EACH_UNIT
         environment = _checked_environment(environment) or self.environment
-        stream = name if stream is None else str(stream)
-        kind = agent._group_type() or Group
-        priority = FIRST_GROUP + len(self.groups)
-        group = kind(self, agent, name, stream, schedule, environment, bool(trace), priority)
-        group.add(n) if n else group._runner.bind()
-        if self.clock.horizon is not None:
-            self._check_horizon([*self.groups.values(), group], self.clock.horizon)
+        setup = GroupSetup(
+            kind,
+            *declarations(kind),
+            name=name,
+            stream=name if stream is None else str(stream),
+            schedule=schedule,
+            environment=environment,
+            path=self._path(environment),
+            compiled=kind.is_compiled(),
+            has_process=kind.has_process(),
+            trace=bool(trace),
+            clock=self.clock,
+            priority=FIRST_GROUP + len(self.groups),
+            seed=self.seed,
+            threads=self.threads,
+        )
+        try:
+            group = kind.group_class(self, agent, agent.make_routine(setup), planner_of(kind))
+            if n:
+                group.add(n)
+            else:
+                group.replan()
+            if self.clock.horizon is not None:
+                self._check_horizon([*self.groups.values(), group], self.clock.horizon)
+        except Exception:
+            self._drop_unused_paths()
+            raise
         self.groups[name] = group
-        self.clock.followers.append(group._pace)
-        group._pace.start()
+        group.scheduler.start()
+        self._watch_over(group.scheduler)
         self._results = None
         return group
 
@@ -148,9 +178,13 @@ class Simulation:
         With no horizon here or in the constructor, it runs until nothing is left. After Ctrl-C,
         `results` holds what was done, and another call goes on from there.
         """
-        until = self.until if until is None else until
-        with watching(self.clock):
-            self.clock.run(until)
+        if self.clock.horizon is not None:
+            raise RuntimeError("The simulation is already running.")
+        try:
+            with Watch(self.clock) as self._watch:
+                self.clock.run(self.until if until is None else until)
+        finally:
+            self._watch = None
         return self.results
 
     def on(self, schedule: Schedule, function: Callable[[], Any], *, after: bool = False) -> None:
@@ -161,57 +195,51 @@ class Simulation:
         _check_schedule(schedule)
         if not callable(function):
             raise TypeError(f"function must be callable, but is {brief(function)}.")
-        priority = AFTER if after else BEFORE
-        times = self._times(schedule, self.clock.due_before(priority))
-        order = len(self._hooks)
-        self._hooks.append(schedule)
+        self._hooks.add(schedule, function, after)
 
-        def ring() -> None:
-            arm()
-            row = function()
-            if isinstance(row, Mapping):
-                self._records.append({"time": self.now, **{k: _kept(k, v) for k, v in row.items()}})
+    def state(self, t: ArrayLike | None = None, environment: BaseEnvironment | None = None) -> Any:
+        """The truth at a time or an array of times, past or future; by default now.
 
-        def arm() -> None:
-            if (time := next(times)) < math.inf:
-                self.clock.alarm(time, priority, ring, order)
+        It is that of the simulation's environment, or of the one given, which a group faces.
+        """
+        return read_state(self._faced_path(environment), self.clock, t, self.threads)
 
-        arm()
-
-    def state(self, t: Any = None) -> Any:
-        """The truth at a time or an array of times, past or future; by default now."""
-        return self._state(self.environment, t)
-
-    def shock(self, size: float, environment: BaseEnvironment | None = None) -> None:
+    def shock(self, size: Any, environment: BaseEnvironment | None = None) -> None:
         """Make the truth jump now, unforeseen. The jump fades as the process's own shocks do.
 
         It moves the simulation's environment, or the one given, which a group faces.
         """
-        faced = (self.environment, *(group.environment for group in self.groups.values()))
-        if environment is not None and not any(environment is each for each in faced):
-            raise ValueError(f"No group faces this {brief(environment)}. Pass group.environment.")
-        size, path = FINITE.number("size", size), self._path(environment or self.environment)
+        path = self._faced_path(environment)
+        if path is None:
+            raise ValueError("The simulation has no environment, and so no state.")
+        size = FINITE.number("size", size) if path.width is None else size
         for group in self.groups.values():
-            group._about_to_change()
-            group._pace.truth_changed()
+            group.scheduler.about_to_change()
         path.shock(self.now, size)
 
-    def _path(self, environment: BaseEnvironment | None) -> StatePath:
+    def _faced_path(self, environment: BaseEnvironment | None) -> SharedPath | None:
         if environment is None:
-            raise ValueError("The simulation has no environment, and so no state.")
-        if id(environment) not in self._paths:
-            self._paths[id(environment)] = environment, environment.realise(self.seed)
-        return self._paths[id(environment)][1]
+            return self._path(self.environment)
+        for faced in (self.environment, *(group.environment for group in self.groups.values())):
+            if environment is faced:
+                return self._path(faced)
+        raise ValueError(f"No group faces this {brief(environment)}. Pass group.environment.")
 
-    def _state(self, environment: BaseEnvironment | None, t: Any) -> Any:
-        path = self._path(environment)
-        if path.capacity is not None:
-            self.clock.sync()
-        if t is None or type(t) in (float, int):
-            return path.at_one(self.now if t is None else NON_NEGATIVE.number("A time", t))
-        times = NON_NEGATIVE.array("A time", t)
-        states = path.at(np.array(times.ravel()), self.threads)
-        return states.reshape(times.shape) if times.ndim else float(states[0])
+    def _path(self, environment: BaseEnvironment | None) -> SharedPath | None:
+        if environment is None:
+            return None
+        for known, path in self._paths:
+            if known is environment:
+                return path
+        for other in (self.environment, *(known for known, _ in self._paths)):
+            if other and environment.stream and other.stream == environment.stream:
+                _check_same(other, environment)
+        self._paths.append((environment, SharedPath(environment.realise(self.seed))))
+        return self._paths[-1][1]
+
+    def _drop_unused_paths(self) -> None:
+        faced = {id(self.environment), *(id(group.environment) for group in self.groups.values())}
+        self._paths = [pair for pair in self._paths if id(pair[0]) in faced]
 
     def _free_name(self, name: str | None, default: str) -> str:
         if name is None:
@@ -226,72 +254,61 @@ class Simulation:
             raise ValueError(f"There is already a group named {name!r}.")
         return name
 
-    def _times(self, schedule: Any, start: float) -> Iterator[float]:
-        if isinstance(schedule, Timetable):
-            return map(schedule.time, itertools.count(schedule.count_before(start)))
-        mean = 1 / POSITIVE.number("The rate of a Poisson schedule for sim.on", schedule.rate)
-        rng = generator(self.seed, "on", sum(isinstance(s, Poisson) for s in self._hooks))
-        gaps = (rng.exponential(mean) for _ in itertools.count())
-        return (start + elapsed for elapsed in itertools.accumulate(gaps))
-
     def _before_running(self, horizon: float) -> None:
         for group in self.groups.values():
-            if group._runner.failure:
-                raise RuntimeError(
-                    f"The run stopped halfway through {group._runner.failure}, so it cannot go on. "
-                    "sim.results holds what was done."
-                )
-            group._runner.check_constants()
+            group.scheduler.check_can_run()
+            self._watch_over(group.scheduler)
         self._check_horizon(list(self.groups.values()), horizon)
         self._results = None
 
-    def _check_horizon(self, groups: list[Group], until: float) -> None:
-        """Refuse, before it starts, a run that could not be finished."""
-        horizon = until
-        if until == math.inf:
-            schedules: list[Any] = [*self._hooks, *(g.schedule for g in groups if g.schedule)]
-            for schedule in schedules:
-                if schedule.endless:
-                    raise ValueError(
-                        f"{schedule} never ends, so the run needs a horizon: sim.run(until=...)."
-                    )
-            until = max([self.now, *(s.times.max(initial=0) for s in schedules)])
-        grid = self._record_grid
-        if grid is not None:
-            check_timeline(sum(until / grid.interval - g._runner.ledger.first for g in groups))
-        for group in groups:
-            group._pace.check_horizon(until)
-            group._runner.routine.check_horizon(horizon)
-        for _, path in self._paths.values():
-            path.check_horizon(
-                until, self._distinct_times(groups, path, until) if path.capacity else 0
-            )
+    def _check_horizon(self, groups: list[Group], horizon: float) -> None:
+        schedulers = [group.scheduler for group in groups]
+        paths = [path for _, path in self._paths]
+        until = check_horizon(schedulers, paths, self._hooks.schedules, self.now, horizon)
+        self._hooks.check_horizon(until)
 
-    def _distinct_times(self, groups: list[Group], path: StatePath, until: float) -> float:
-        """About how many times a run will ask the path for."""
-        asked = [g._pace.times_before(until) for g in groups if g._runner.path is path]
-        if asked and (grid := self._record_grid):
-            asked.append(grid.between(grid.count_before(self.now), grid.count_before(until)))
-        listed = np.concatenate([[], *(times for times in asked if np.ndim(times))])
-        return len(np.unique(listed)) + sum(count for count in asked if not np.ndim(count))
+    def _watch_over(self, scheduler: Scheduler) -> None:
+        """A user's machine code cannot see a constant change, or Ctrl-C, by itself."""
+        if scheduler.runs_users_code:
+            self._watched[scheduler.setup.kind] = scheduler
+            self.clock.after_event = self._check_constants
+            if self._watch and scheduler.runner.program.has_loops:
+                self._watch.reach_into_loops()
+
+    def _check_constants(self) -> None:
+        for scheduler in self._watched.values():
+            scheduler.check_constants()
 
 
-def _kept(name: object, value: Any) -> Any:
-    """A record's value, copied if it could be changed later."""
-    return (
-        value if isinstance(value, str | Number | None) else copier(f"The record {name!r}", value)()
-    )
+def _check_template(agent: object) -> None:
+    if not isinstance(agent, Agent):
+        raise TypeError(f"agent must be an instance of an Agent class, but is {brief(agent)}.")
+    if seat_of(agent).id >= 0:
+        raise TypeError(f"agent must be a new instance, to serve as a template, not {agent!r}.")
+    if agent.is_compiled() and agent.has_process():
+        raise TypeError(
+            f"{type(agent).__name__} has a `run` process, which cannot be compiled. "
+            "Remove `compiled = True`."
+        )
 
 
-def _checked_environment(environment: Any) -> BaseEnvironment | None:
+def _check_same(known: BaseEnvironment, new: BaseEnvironment) -> None:
+    if known is not new and not np.all(known == new):
+        raise ValueError(
+            f"{brief(new)} has no name, and neither has {brief(known)}, so the two would share "
+            'their shocks. Give this one a name of its own, such as name="second".'
+        )
+
+
+def _checked_environment(environment: object) -> BaseEnvironment | None:
     if environment is None or isinstance(environment, BaseEnvironment):
         return environment
     raise TypeError(
-        f"environment must be an Environment, a Replay or a ChoiceTask, "
+        f"environment must be an Environment, a Replay, a ChoiceTask or a StatePath, "
         f"but is {brief(environment)}. For a process, write Environment(process)."
     )
 
 
-def _check_schedule(schedule: Any) -> None:
+def _check_schedule(schedule: object) -> None:
     if not isinstance(schedule, Timetable | Poisson):
         raise TypeError(f"schedule must be Every, Poisson or At, but is {brief(schedule)}.")

@@ -1,16 +1,63 @@
 """What the simulator needs of an environment. `beliefsim.environments` fills it in."""
 
 import math
+import threading
 from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+from .checks import NON_NEGATIVE
+from .clock import Clock
+
+_NO_TIMES = np.empty(0)
 
 
-class StatePath(ABC):
-    """One realisation of the truth, from time 0 to `end` inclusive."""
+class BaseEnvironment(ABC):
+    """A description of the truth, which a seed turns into one path.
+
+    >>> class Level(StatePath):
+    ...     def __init__(self, height):
+    ...         self.height = height
+    ...     def at(self, times, threads=1):
+    ...         return np.full(len(times), self.height)
+    >>> class Dice(BaseEnvironment):
+    ...     def realise(self, seed):
+    ...         return Level(np.random.default_rng(seed).integers(1, 7))
+    >>> Dice().realise(1).at_one(0) == Dice().realise(1).at_one(9)
+    True
+    """
+
+    #: What agents believe about the state unless they are given another prior.
+    process: Any = None
+
+    @property
+    def stream(self) -> str | None:
+        """The draws that it takes for want of a name. No other in a simulation may take them."""
+        return None
+
+    @abstractmethod
+    def realise(self, seed: int) -> "StatePath":
+        """The path for this seed: the same every time, and sharing no state with another."""
+
+
+class StatePath(BaseEnvironment):
+    """One realisation of the truth, from time 0 to `end` inclusive. Subclass it, and write `at`.
+
+    A path can be a simulation's environment as it is. For one that varies with the seed, also
+    write `realise`.
+
+    >>> class Ramp(StatePath):
+    ...     def at(self, times, threads=1):
+    ...         return 2 * times
+    >>> Ramp().at_one(3)
+    6.0
+    """
 
     end: float = math.inf
+    #: How many numbers the state has, if it is a vector. They are on the last axis.
+    width: int | None = None
     #: `None` if the state is a pure function of time. Otherwise the path is drawn as it is asked
     #: for, so the simulator asks in time order, and for no more distinct times than this.
     capacity: int | None = None
@@ -19,11 +66,22 @@ class StatePath(ABC):
     def at(self, times: np.ndarray, threads: int = 1) -> np.ndarray:
         """The state at each of a flat array of checked times, in any order."""
 
-    def at_one(self, time: float) -> float:
-        """The state at one time. Plain agents call this at every wake-up."""
-        return float(self.at(np.array([time]))[0])
+    def realise(self, seed: int) -> "StatePath":
+        return self
 
-    def shock(self, time: float, size: float) -> None:
+    def at_one(self, time: float) -> Any:
+        """The state at one time. Plain agents call this at every wake-up."""
+        state = self.at(np.array([time], float))[0]
+        return float(state) if self.width is None else state
+
+    def expected(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The state's means and variances, given what has been drawn. It must draw nothing.
+
+        Only a path with a `capacity` needs its own.
+        """
+        return self.at(times), np.zeros(len(times))
+
+    def shock(self, time: float, size: Any) -> None:
         """Add a jump of `size` to the state at `time`, inclusive."""
         raise TypeError("This environment has no state to shock.")
 
@@ -33,12 +91,66 @@ class StatePath(ABC):
             raise ValueError(f"The environment ends at time {self.end:g}, before {until:g}.")
 
 
-class BaseEnvironment(ABC):
-    """A description of the truth, which a seed turns into one path."""
+class SharedPath:
+    """A path as the groups that face it read it: from any thread, and often at the same times."""
 
-    #: What agents believe about the state unless they are given another prior.
-    process: Any = None
+    def __init__(self, path: StatePath) -> None:
+        self.path, self.end, self.capacity, self.width = path, path.end, path.capacity, path.width
+        #: How often it has been shocked, by which to know that states looked up ahead are stale.
+        self.shocks = 0
+        self._lock = threading.Lock()
+        self.forget()
 
-    @abstractmethod
-    def realise(self, seed: int) -> StatePath:
-        """The path for this seed: the same every time, and sharing no state with another."""
+    def __getstate__(self) -> tuple[StatePath, int]:
+        return self.path, self.shocks
+
+    def __setstate__(self, state: tuple[StatePath, int]) -> None:
+        SharedPath.__init__(self, state[0])
+        self.shocks = state[1]
+
+    def forget(self) -> None:
+        """Drop the states that were last looked up."""
+        self._times = self._states = _NO_TIMES
+        self._time, self._state = math.nan, math.nan
+
+    def at(self, times: np.ndarray, threads: int = 1) -> np.ndarray:
+        """The states at these times. The next group may get the same array: do not write to it."""
+        with self._lock:
+            if not (len(times) and np.array_equal(times, self._times)):
+                self._times, self._states = times, self._checked(times, threads)
+            return self._states
+
+    def at_one(self, time: float) -> Any:
+        if time != self._time:
+            self._time, self._state = time, self.path.at_one(time)
+        return self._state
+
+    def shock(self, time: float, size: Any) -> None:
+        self.path.shock(time, size)
+        self.shocks += 1
+        self.forget()
+
+    def _checked(self, times: np.ndarray, threads: int) -> np.ndarray:
+        """Kernels read these by address, so a user's path must give just what it should."""
+        states = np.require(self.path.at(times, threads), float, ["C", "W"])
+        shape = times.shape if self.width is None else (len(times), self.width)
+        if states.shape != shape:
+            raise ValueError(
+                f"{type(self.path).__name__}.at must return an array of shape {shape} for "
+                f"{len(times):,} times, but returned one of shape {states.shape}."
+            )
+        return states
+
+
+def read_state(path: SharedPath | None, clock: Clock, t: ArrayLike | None, threads: int) -> Any:
+    """The state at a time or times that a user gave; by default now."""
+    if path is None:
+        raise ValueError("The simulation has no environment, and so no state.")
+    if path.capacity is not None:  # the groups ask first for what they have yet to
+        clock.sync()
+    if t is None or type(t) in (float, int):
+        return path.path.at_one(clock.now if t is None else NON_NEGATIVE.number("A time", t))
+    times = NON_NEGATIVE.array("A time", t)
+    states = path.path.at(np.array(times.ravel()), threads)
+    states = states.reshape(times.shape + states.shape[1:])
+    return states if states.ndim else float(states)

@@ -1,12 +1,12 @@
 """Read-only columns, and objects that stand for the agents of a compiled group."""
 
-from bisect import bisect_left
+import copy
 from functools import cache
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from .layout import ID
+from .engine.seats import Seat, Seated
 
 
 class ReadOnly(np.ndarray):
@@ -38,74 +38,70 @@ class ReadOnly(np.ndarray):
         return repr(_ordinary(self))
 
 
-def _ordinary(value: Any) -> Any:
+def _ordinary(value: object) -> object:
     return value.view(np.ndarray) if isinstance(value, ReadOnly) else value
 
 
-class _View:
+class Viewed(Protocol):
+    """What a view needs of its group. Each method takes an agent's id."""
+
+    def seat(self, agent: int) -> Seat: ...
+    def read_one(self, agent: int, name: str) -> Any: ...
+    def set_one(self, agent: int, name: str, value: object) -> None: ...
+    def template_like(self, agent: int) -> Seated: ...
+
+
+class View:
     """Finds its row by id at each use, so it stays right while others come and go."""
 
-    _group: Any
-    _agent_id: int
+    _group: Viewed
+    _id: int
 
-    @classmethod
-    def _of(cls, group: Any, number: int) -> Any:
-        view = cls.__new__(cls)
-        view._group, view._agent_id = group, number
-        return view
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if not name.startswith("_") and not hasattr(type(self), name):
-            self._group._members.field(name)  # raises, since the value would be lost with the view
-        super().__setattr__(name, value)
+    def __setattr__(self, name: str, value: object) -> None:
+        member = getattr(type(self), name, None)
+        if isinstance(member, property) and member.fset:
+            super().__setattr__(name, value)
+        else:  # a value kept on the view would be lost with it, so this refuses by name
+            self._group.set_one(self._id, name, value)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _View) and (self._group, self._agent_id) == (
-            other._group,
-            other._agent_id,
-        )
+        return isinstance(other, View) and (self._group, self._id) == (other._group, other._id)
 
     def __hash__(self) -> int:
-        return hash((self._group, self._agent_id))
+        return hash((self._group, self._id))
+
+    def __copy__(self) -> Seated:
+        return copy.copy(self._group.template_like(self._id))
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return view_of, (*type(self).__dict__["_recipe"], self._group, self._id)
 
     @property
-    def _runner(self) -> Any:
-        self._group._pace.sync()
-        return self._group._runner
-
-    @property
-    def _table_row(self) -> int:
-        members = self._runner.members
-        ids = lambda row: members.cells.view[members.cells.index(row) + ID]  # noqa: E731
-        row = bisect_left(range(members.size), self._agent_id, key=ids)
-        if row == members.size or ids(row) != self._agent_id:
-            raise AttributeError("This agent has been removed from its group.")
-        return row
-
-    @property
-    def _cells_index(self) -> int:
-        return self._runner.cells.index(self._table_row)
-
-    @property
-    def _cells_address(self) -> int:
-        return self._runner.cells.address + 8 * self._cells_index
+    def _seat(self) -> Seat:
+        return self._group.seat(self._id)
 
 
-def _column(name: str, writable: bool) -> property:
-    def read(view: _View) -> Any:
-        values = view._group._read(name, np.array([view._table_row]))
-        return values if name in view._runner.members.arrays else values.item()
-
-    def write(view: _View, value: Any) -> None:
-        view._group.set(name, value, where=np.arange(len(view._group)) == view._table_row)
-
-    return property(read, write if writable else None)
+def view_of(kind: type, columns: tuple[str, ...], group: Viewed, agent: int) -> Any:
+    """An instance of `kind` whose `columns` are read from its group, and written to it."""
+    view: Any = object.__new__(_view_class(kind, columns))
+    vars(view).update(_group=group, _id=agent)
+    return view
 
 
 @cache
-def view_class(cls: Any, looked: tuple[str, ...]) -> Any:
-    """A subclass whose fields, and the columns `looked`, are read from the table."""
-    view: Any = type(cls.__name__, (_View, cls), {"__module__": cls.__module__})
-    for name in (*cls._fields, *looked):
-        setattr(view, name, _column(name, name in cls._fields))
-    return view
+def _view_class(kind: type, columns: tuple[str, ...]) -> type:
+    made = type(kind.__name__, (View, kind), {"__module__": kind.__module__})
+    for name in columns:
+        setattr(made, name, _column(name))
+    made._recipe = kind, columns  # type: ignore[attr-defined]
+    return made
+
+
+def _column(name: str) -> property:
+    def read(view: View) -> Any:
+        return view._group.read_one(view._id, name)
+
+    def write(view: View, value: object) -> None:
+        view._group.set_one(view._id, name, value)
+
+    return property(read, write)

@@ -1,6 +1,7 @@
 """Every Python block in the manual runs, and every link in it leads somewhere."""
 
 import re
+import shutil
 import sys
 import types
 from pathlib import Path
@@ -17,8 +18,11 @@ def name(page):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, data_file):
     script, text = types.ModuleType("__main__"), page.read_text("utf-8")
+    for data in set(re.findall(r'"data/([\w.]+)"', text)):  # public data sets, which may be absent
+        (tmp_path / "data").mkdir(exist_ok=True)
+        shutil.copy(data_file(data), tmp_path / "data")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "__main__", script)
     for block in BLOCK.finditer(text):

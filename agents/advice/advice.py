@@ -1,18 +1,19 @@
 """`Advice`: learners on a graph, each generation of which hears the one before."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from typing import Any
 
 import numpy as np
 
-from beliefsim.simulator import Group
 from beliefsim.simulator.checks import brief, choices
+from beliefsim.simulator.engine import GroupSetup
 
+from ..beliefs import Beliefs
 from . import pooling
-from .correlated import Circles
+from .correlated import Neighbourhoods
 from .network import read_network
 from .pooling import Compiled, Custom, Rule
-from .routine import BayesianListening, Listening
+from .routine import Advised, BayesAdvised
 
 RULES = ("bayes", "naive", "average")
 
@@ -38,6 +39,10 @@ class Advice:
     Raises:
         TypeError, ValueError: If the graph, the rule or a weight is not usable, or the graph is too
             large for "bayes". `Simulation.add` refuses a learner that can't be served exactly.
+
+    >>> import networkx as nx
+    >>> Advice(nx.karate_club_graph(), "average")
+    <Advice among 34 nodes, by the rule 'average'>
     """
 
     def __init__(
@@ -66,19 +71,19 @@ class Advice:
             )
         self.rule, self.weight = rule, weight
         self.nodes, self._network = read_network(graph, weight)
-        self._circles = Circles(self._network) if rule == "bayes" else None
+        self._neighbourhoods = Neighbourhoods(self._network) if rule == "bayes" else None
 
     def __repr__(self) -> str:
         rule = getattr(self.rule, "__name__", None) or brief(self.rule)
         return f"<Advice among {len(self.nodes):,} nodes, by the rule {rule}>"
 
-    def routine(self, group: Group, **options: bool) -> Listening:
+    def routine(self, setup: GroupSetup, beliefs: Beliefs, overridden: Collection[str]) -> Advised:
         """The wake-up of a group of learners on this graph, which `Learner` asks for."""
-        if self._circles:
-            return BayesianListening(group, self.nodes, self._circles, **options)
+        if self._neighbourhoods:
+            return BayesAdvised(setup, beliefs, overridden, self.nodes, self._neighbourhoods)
+        network = self._network
         if isinstance(self.rule, str):
-            rule = Compiled(getattr(pooling, self.rule), group.sim.threads)
-            return Listening(group, self.nodes, self._network, rule, **options)
-        # A user's rule gets a copy, because other groups may share this graph.
-        network, custom = self._network.copy(), Custom(self.rule, self.nodes)
-        return Listening(group, self.nodes, network, custom, **options)
+            rule: Rule = Compiled(getattr(pooling, self.rule), setup.threads)
+        else:  # a user's rule gets a copy, because other groups may share this graph
+            network, rule = network.copy(), Custom(self.rule, self.nodes)
+        return Advised(setup, beliefs, overridden, (self.nodes, network), rule)

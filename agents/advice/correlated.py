@@ -54,9 +54,6 @@ class Neighbourhoods:
             )
 
 
-Circles = Neighbourhoods
-
-
 class Bayes:
     """The covariance of one group's errors about the state at `time`, and the rule that uses it."""
 

@@ -1,63 +1,33 @@
-"""A learner's columns in its group's table."""
+"""The columns that every learner has, whatever it believes."""
 
-from beliefsim.simulator.layout import (
-    COLUMN,
-    ESTIMATE,
-    FREE_CELL,
-    FREE_SHARED,
-    FREE_WORK,
-    NOW,
-    Slot,
-)
+from beliefsim.simulator.engine import AGENT, Layout
 
-# Cells. The belief is kept as of the last signal, at time SINCE: a one-dimensional one as its
-# DEVIATION from the prior mean, with variance SPREAD.
-PRECISION, SPENT, SINCE, DEVIATION, SPREAD, CELL_END = (FREE_CELL + k * COLUMN for k in range(6))
+LEARNER = Layout(AGENT)
 
-# Work. ESTIMATE and VARIANCE are the belief about the state at time NOW, and AHEAD its deviation.
-# EVIDENCE is a signal to take in, and WEIGHT its precision. CHOOSING is 1 until it has been.
-(
-    VARIANCE,
-    AHEAD,
-    SIGNAL,
-    EVIDENCE,
-    WEIGHT,
-    CHOOSING,
-    SPENDING,
-    LOSS,
-    SQUARED_ERROR,
-    NOISE_AGENT,
-    NOISE_NUMBER,
-    NOISE,  # two columns
-    _,
-    WORDS,  # two columns
-    _,
-    WORK_END,
-) = (FREE_WORK + k * COLUMN for k in range(16))
+PRECISION = LEARNER.cell("precision")  # the latest that it bought
+SPENT = LEARNER.cell("spent")
+#: The time of its last signal. A belief is kept as of then, so that predicting changes nothing.
+SINCE = LEARNER.cell("since")
 
-# Shared. The first four are the addresses of stages: a belief's, and those of its filter.
-(
-    TAKE_IN,
-    FILTER_FORECAST,
-    FILTER_UPDATE,
-    FILTER_RESET,
-    NOISE_KEY,
-    LEVEL,
-    DRIFT,
-    DECAY,
-    DIFFUSION,
-    LEAST_NOISE,
-    DIMENSION,
-    BLOCK_COUNT,
-    BLOCKS_AT,
-    INITIAL_AT,
-    EXTRA,  # the first cell of a belief with several dimensions
-    MEMORY,
-    RING,  # the first cell of the remembered signals
-) = range(FREE_SHARED, FREE_SHARED + 17)
+#: `ESTIMATE` and this are its belief about the state at the time `NOW`.
+VARIANCE = LEARNER.work("variance")
+#: The signal to take in, bought or received, and its precision, which is 0 if there is none.
+EVIDENCE = LEARNER.work("evidence")
+EVIDENCE_PRECISION = LEARNER.work("evidence precision")
 
-# For stages in Python.
-TIME_SLOT, MEAN_SLOT = Slot(NOW, work=True), Slot(ESTIMATE, work=True)
-VARIANCE_SLOT, CHOOSING_SLOT = Slot(VARIANCE, work=True), Slot(CHOOSING, work=True)
-EVIDENCE_SLOT, WEIGHT_SLOT = Slot(EVIDENCE, work=True), Slot(WEIGHT, work=True)
-SINCE_SLOT = Slot(SINCE)
+SIGNAL = LEARNER.work("signal")  # the one that it bought
+SPENDING = LEARNER.work("spending")
+LOSS = LEARNER.work("loss")
+SQUARED_ERROR = LEARNER.work("squared error")
+
+# Two normal draws and the random bits for four, and whose wake-up they were left for.
+NOISE = LEARNER.work("noise", 2)
+NOISE_BITS = LEARNER.work("noise bits", 2)
+NOISE_AGENT = LEARNER.work("noise agent")
+NOISE_NUMBER = LEARNER.work("noise number")
+NOISE_KEY = LEARNER.constant("noise key")
+
+# While it takes in free evidence: the present time, which that may not be about; and 1.
+PRESENT, UPDATING = LEARNER.work("present"), LEARNER.work("updating")
+PREDICTING = LEARNER.constant("predicting stage")
+RECEIVING = LEARNER.array("receiving stages")

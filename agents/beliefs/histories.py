@@ -5,6 +5,8 @@ is a path in a tree, a row for each node, so agents share it for as long as they
 Each keeps only its own signals, as standardised surprises.
 """
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from beliefsim.environments import GaussianProcess
@@ -21,7 +23,23 @@ from beliefsim.simulator.checks import check_memory
 from beliefsim.simulator.kernels import in_parts, kernel, pointer
 
 _PARENT, _DEPTH, _ADDRESS = range(3)
-ADVICE = "Use fewer agents or wake-ups, memory=k, or a prior with a state-space form."
+WAY_OUT = "Use fewer agents or wake-ups, memory=k, or a prior with a state-space form."
+
+
+class _Solved(NamedTuple):
+    """One triangular solve for each *case*, which is a distinct history and time."""
+
+    agents: np.ndarray
+    times: np.ndarray
+    #: For each agent: its case, and its mean of the state.
+    case: np.ndarray
+    mean: np.ndarray
+    #: For each case: the place of an agent that has it, the weights on its surprises, and its
+    #: variance of the state, given its signals and without them.
+    example: np.ndarray
+    weights: np.ndarray
+    variance: np.ndarray
+    prior_variance: np.ndarray
 
 
 class Histories:
@@ -33,7 +51,18 @@ class Histories:
         self._count = 1
         self._rows: list[np.ndarray] = []  # holds the memory that the nodes point to
         self._bytes = 0
-        self._last: tuple[np.ndarray, ...] | None = None
+        self._last: _Solved | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        first = 1
+        for rows in self._rows:  # a copy must not point to the original's
+            self._point_to(first, rows)
+            first += len(rows)
+
+    def _point_to(self, first_node: int, rows: np.ndarray) -> None:
+        addresses = rows.ctypes.data + rows.strides[0] * np.arange(len(rows))
+        self._nodes[first_node : first_node + len(rows), _ADDRESS] = addresses
 
     def add(self, count: int) -> None:
         self.leaves = np.pad(self.leaves, (0, count))
@@ -42,21 +71,24 @@ class Histories:
     def keep(self, agents: np.ndarray) -> None:
         self.leaves, self.surprises, self._last = self.leaves[agents], self.surprises[agents], None
 
-    def forecast(self, agents: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def predict(self, agents: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each agent's mean and variance of the state at its time."""
-        _, _, case, _, _, residual, _, mean = self._solved(agents, times)
-        return mean, residual[case]
+        solved = self._solved(agents, times)
+        return solved.mean, solved.variance[solved.case]
 
     def explained(self, agent: int, times: np.ndarray) -> np.ndarray:
         """The part of the states' covariance at these times that one agent's signals explain."""
-        _, _, case, _, weights, *_ = self._solved(np.full(len(times), agent), times)
-        return weights[case] @ weights[case].T
+        solved = self._solved(np.full(len(times), agent), times)
+        weights = solved.weights[solved.case]
+        return weights @ weights.T
 
-    def take_in(
+    def update(
         self, agents: np.ndarray, times: np.ndarray, signals: np.ndarray, precisions: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Add a signal for each agent whose precision is positive; return all their beliefs."""
-        _, _, case, first, weights, residual, prior, mean = self._solved(agents, times)
+        solved = self._solved(agents, times)
+        case, mean, first, weights = solved.case, solved.mean, solved.example, solved.weights
+        residual, prior = solved.variance, solved.prior_variance
         variance = residual[case]
         buyers = np.flatnonzero((precisions > 0) & (prior[case] > 0))
         if not len(buyers):
@@ -85,7 +117,7 @@ class Histories:
 
     def _grow(self, parents: np.ndarray, times: np.ndarray, rows: np.ndarray) -> np.ndarray:
         self._bytes += rows.nbytes
-        check_memory(f"Beliefs about {self.process}", 1.5 * self._bytes, ADVICE)
+        check_memory(f"Beliefs about {self.process}", 1.5 * self._bytes, WAY_OUT)
         self._rows.append(rows)
         nodes = np.arange(self._count, self._count + len(parents))
         self._count += len(parents)
@@ -94,13 +126,12 @@ class Histories:
             self._times = np.pad(self._times, (0, self._count))
         self._nodes[nodes, _PARENT], self._times[nodes] = parents, times
         self._nodes[nodes, _DEPTH] = self._nodes[parents, _DEPTH] + 1
-        self._nodes[nodes, _ADDRESS] = rows.ctypes.data + rows.strides[0] * np.arange(len(rows))
+        self._point_to(int(nodes[0]), rows)
         return nodes
 
-    def _solved(self, agents: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, ...]:
-        """One triangular solve for each *case*: a distinct history and time."""
+    def _solved(self, agents: np.ndarray, times: np.ndarray) -> _Solved:
         last = self._last
-        if last and np.array_equal(last[0], agents) and np.array_equal(last[1], times):
+        if last and np.array_equal(last.agents, agents) and np.array_equal(last.times, times):
             return last
         first, case = _distinct(self.leaves[agents], times)
         leaves, at = self.leaves[agents[first]], times[first]
@@ -125,7 +156,8 @@ class Histories:
             )
         mean = evaluate(self.process, "mean", at)[case]
         _add_news(mean, weights, case, self.surprises, agents)
-        self._last = agents, times, case, first, weights, np.maximum(residual, 0), prior, mean
+        variance = np.maximum(residual, 0)
+        self._last = _Solved(agents, times, case, mean, first, weights, variance, prior)
         return self._last
 
 

@@ -1,74 +1,79 @@
-"""Stages for a learner that remembers only its last k signals.
+"""The signals of a learner that remembers only its last k.
 
-They are kept oldest first, each as a time, a value and a precision; an empty slot has precision 0.
-The belief is rebuilt from the prior whenever it is needed.
+They are kept oldest first, each in a *slot* of a time, a value and a precision. An empty slot has
+precision 0.
 """
 
-from beliefsim.simulator.kernels import Pointer, call, kernel, shifted
-from beliefsim.simulator.layout import COLUMN, NOW, REFUSED
+import numpy as np
 
-from .columns import (
-    CHOOSING,
-    EVIDENCE,
-    FILTER_FORECAST,
-    FILTER_RESET,
-    FILTER_UPDATE,
-    MEMORY,
-    RING,
-    SINCE,
-    WEIGHT,
-)
+from beliefsim.environments import GaussianProcess
+from beliefsim.simulator.engine import COLUMN, NOW, Layout, Table, column_at, fill
+from beliefsim.simulator.kernels import Pointer, kernel, shifted
 
-WHEN, VALUE, PRECISION, SLOT_WIDTH = (k * COLUMN for k in range(4))
-_PRESENT = REFUSED  # a work column that is free while no method is running
+from .base import Beliefs
+from .columns import EVIDENCE, EVIDENCE_PRECISION, LEARNER, SINCE
+
+SLOT = Layout(None)
+WHEN, VALUE, HOW_PRECISE = SLOT.cell("time"), SLOT.cell("value"), SLOT.cell("precision")
+SLOT_SIZE = SLOT.cell_size
+
+MEMORY = Layout(LEARNER)
+#: 1 while the agent chooses, which it does without the oldest signal that a new one would push out.
+CHOOSING = MEMORY.work("choosing")
+RECALLED_FOR = MEMORY.work("recalled for")
+SLOTS, SLOT_COUNT = MEMORY.constant("slots column"), MEMORY.constant("slot count")
+# The stages of the filter that goes through the signals.
+FILTER_RESET = MEMORY.constant("filter reset")
+FILTER_PREDICT = MEMORY.constant("filter predict")
+FILTER_UPDATE = MEMORY.constant("filter update")
+
+
+class ShortMemory(Beliefs):
+    """The base of beliefs that are rebuilt from the prior whenever they are needed."""
+
+    layout = MEMORY
+
+    def __init__(self, prior: GaussianProcess, slots: int) -> None:
+        super().__init__(prior)
+        self.slots = slots
+        self.before_choosing, self.after_choosing = (_begin_choosing,), (_end_choosing,)
+
+    def allocate(self, layout: Layout) -> None:
+        self.column = layout.cell("slots", self.slots * SLOT_SIZE // COLUMN)
+
+    def attach(self, table: Table) -> None:
+        super().attach(table)
+        table.set_constant(SLOTS, self.column)
+        table.set_constant(SLOT_COUNT, self.slots)
+
+    def signals(self, rows: np.ndarray) -> np.ndarray:
+        """These agents' times, values and precisions, with the shape (3, slots, agents)."""
+        return self.table.get(self.column, rows).reshape(len(rows), self.slots, 3).T
 
 
 @kernel
-def make_room(cells: Pointer, work: Pointer, size: int, shared: Pointer) -> None:
-    """The agent chooses without its oldest signal, which a new one would push out."""
-    for i in range(size):
-        work[CHOOSING + i] = 1.0
+def _begin_choosing(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
+    fill(shifted(work, CHOOSING), size, 1.0)
 
 
 @kernel
-def end_choice(cells: Pointer, work: Pointer, size: int, shared: Pointer) -> None:
-    for i in range(size):
-        work[CHOOSING + i] = 0.0
+def _end_choosing(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
+    fill(shifted(work, CHOOSING), size, 0.0)
 
 
 @kernel
-def remember(cells: Pointer, work: Pointer, size: int, shared: Pointer) -> None:
+def remember(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
     """Put the evidence in the newest slot, for the agents that have any."""
-    ring = shifted(cells, int(shared[RING]))
-    newest = (int(shared[MEMORY]) - 1) * SLOT_WIDTH
+    slots = column_at(cells, work, constants[SLOTS])
+    newest = (int(constants[SLOT_COUNT]) - 1) * SLOT_SIZE
     for offset in range(0, newest, COLUMN):
-        column = shifted(ring, offset)
+        column = shifted(slots, offset)
         for i in range(size):
-            if work[WEIGHT + i] > 0:
-                column[i] = column[SLOT_WIDTH + i]
-    slot = shifted(ring, newest)
+            if work[EVIDENCE_PRECISION + i] > 0:
+                column[i] = column[SLOT_SIZE + i]
+    slot = shifted(slots, newest)
     for i in range(size):
-        if work[WEIGHT + i] > 0:
+        if work[EVIDENCE_PRECISION + i] > 0:
             slot[WHEN + i] = cells[SINCE + i] = work[NOW + i]
-            slot[VALUE + i], slot[PRECISION + i] = work[EVIDENCE + i], work[WEIGHT + i]
-
-
-@kernel
-def recall(cells: Pointer, work: Pointer, size: int, shared: Pointer) -> None:
-    """Run the filter over the remembered signals, and forecast to now."""
-    forecast, update = int(shared[FILTER_FORECAST]), int(shared[FILTER_UPDATE])
-    call(int(shared[FILTER_RESET]), cells, work, size, shared)
-    for i in range(size):
-        work[_PRESENT + i] = work[NOW + i]
-    for age in range(int(shared[MEMORY])):
-        slot, used = shifted(cells, int(shared[RING]) + age * SLOT_WIDTH), False
-        for i in range(size):
-            work[NOW + i], work[EVIDENCE + i] = slot[WHEN + i], slot[VALUE + i]
-            work[WEIGHT + i] = 0.0 if age == 0 and work[CHOOSING + i] else slot[PRECISION + i]
-            used |= work[WEIGHT + i] > 0
-        if used:
-            call(forecast, cells, work, size, shared)
-            call(update, cells, work, size, shared)
-    for i in range(size):
-        work[NOW + i] = work[_PRESENT + i]
-    call(forecast, cells, work, size, shared)
+            slot[VALUE + i] = work[EVIDENCE + i]
+            slot[HOW_PRECISE + i] = work[EVIDENCE_PRECISION + i]

@@ -1,6 +1,8 @@
 """`decide`: a decision as a SimPy event, for any `run` process."""
 
 import math
+from collections import Counter
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
@@ -9,7 +11,7 @@ import simpy
 
 from beliefsim.simulator import Agent
 from beliefsim.simulator.checks import FINITE, brief
-from beliefsim.simulator.kernels import Word, stream_key
+from beliefsim.simulator.engine import seat_of
 
 from .looks import Looks
 from .passage.curves import CENTRE, SCALE, evaluate
@@ -37,11 +39,19 @@ class Deciding(simpy.Event):
     again to go on, or `stop` it.
     """
 
-    def __init__(self, agent: Any, difference: float, rule: Stopping, priority: int = 1) -> None:
+    def __init__(
+        self,
+        agent: Agent,
+        difference: float,
+        rule: Stopping,
+        priority: int = 1,
+        on_end: Callable[[Decision], None] | None = None,
+    ) -> None:
         super().__init__(agent.sim.clock)
-        self.started, self._rule = agent.now, rule
-        self._draw = difference, evidence_key(agent.group), agent.id, next_number(agent)
-        agent._decisions = next_number(agent) + 1
+        self.started, self._rule, self._on_end = agent.now, rule, on_end
+        key, number = agent.group.routine.setup.key("evidence"), next_number(agent)
+        self._draw = difference, key, seat_of(agent).id, number
+        _decisions_begun(agent)[seat_of(agent).id] += 1
         self._outcome = rule.one(*self._draw)
         self._looks: list[float] = []
         agent.sim.clock.alarm(self.started + self._outcome.rt, priority, self.stop)
@@ -66,6 +76,8 @@ class Deciding(simpy.Event):
         """End the decision now, if it has not ended, and return it."""
         if not self.triggered:
             self.succeed(self.so_far())
+            if self._on_end:
+                self._on_end(self.so_far())
         return self.so_far()
 
 
@@ -107,13 +119,13 @@ def assumed_alpha(rule: Any) -> float:
     return rule.alpha if isinstance(rule, Problem) else 1.0
 
 
-def evidence_key(group: Any) -> Word:
-    return stream_key(group.sim.seed, "evidence", group.stream)
-
-
 def next_number(agent: Agent) -> int:
     """How many decisions a plain agent has begun."""
-    return getattr(agent, "_decisions", 0)
+    return _decisions_begun(agent)[seat_of(agent).id]
+
+
+def _decisions_begun(agent: Agent) -> Counter[int]:
+    return agent.group.workspace.setdefault("decisions begun", Counter())
 
 
 def _ready(rule: Any, alpha: float, difference: float) -> Stopping:

@@ -1,32 +1,49 @@
 """`Learner`: the base class of agents that buy signals about a changing state."""
 
-from typing import Annotated, Any, ClassVar
+import inspect
+from collections.abc import Collection
+from functools import partial
+from typing import Annotated, Any, ClassVar, Protocol, cast, runtime_checkable
 
-from beliefsim.environments import GaussianProcess
-from beliefsim.simulator import Agent, Group, Positive
+import numpy as np
+
+from beliefsim.environments import ChoiceTask, Process
+from beliefsim.simulator import SETTING, Agent, Group, Positive
 from beliefsim.simulator.checks import UP_TO_INFINITY, brief, count
-from beliefsim.simulator.fields import SETTING
-from beliefsim.simulator.layout import ESTIMATE, NOW
+from beliefsim.simulator.engine import ESTIMATE, ColumnProperty, GroupSetup, pointers, seat_of
 
-from ..beliefs.columns import PRECISION, SIGNAL, SPENT, VARIANCE
-from .routine import LearnerGroup, Learning
+from ..beliefs import Beliefs, beliefs_for
+from ..beliefs.columns import PRECISION, SIGNAL, SINCE, SPENT, VARIANCE
+from ..beliefs.scalar import bayes_rule
+from .group import SIGNAL_OR_MISSING, LearnerGroup
+from .routine import Learning
+from .signals import forecast_lane, receive_lane
 
 MEMORY_LIMIT = 1_000
 
 
-def _belief(offset: int, doc: str) -> Any:
-    def read(self: "Learner") -> float:
-        runner, lane = self._runner, self._work_index
-        work = runner.work.view
-        if work[lane + NOW] != runner.clock._now:
-            runner.look_one(self)
-        return work[lane + offset]
+@runtime_checkable
+class Listening(Protocol):
+    """What a learner needs of its `Advice`."""
 
-    return property(read, doc=doc)
+    def routine(self, setup: GroupSetup, beliefs: Beliefs, overridden: Collection[str]) -> Learning:
+        """The wake-up of a group of learners who hear it."""
+
+
+def _set_belief(name: str, agent: "Learner", value: float) -> None:
+    seat = seat_of(agent)
+    routine = seat.home.routine
+    if name not in routine.setters:
+        raise ValueError(
+            f"{type(agent).__name__}.{name} cannot be set: {routine.unsettable[name]}."
+        )
+    setter = routine.setters[name]
+    with agent.group.changing_one():
+        setter.compiled(agent, setter.field.accept(value))
 
 
 class Learner(Agent):
-    """Holds a Gaussian belief about the state, and at each wake-up may buy a signal of it.
+    """Holds a belief about the state, and at each wake-up may buy a signal of it.
 
     Write `choose_precision`; or write a `run` process that calls `observe`.
 
@@ -35,12 +52,22 @@ class Learner(Agent):
         prior: The process that it believes the state to follow; by default the environment's.
         memory: If given, it acts on only this many of its latest signals.
         advice: An `Advice`, to hear its neighbours on a graph before each choice.
+
+    >>> from beliefsim.environments import BrownianMotion, Environment
+    >>> from beliefsim.simulator import Simulation
+    >>> class Anxious(Learner):
+    ...     def choose_precision(self):
+    ...         return 10.0 if self.variance > 1.5 else 0.0
+    >>> sim = Simulation(Environment(BrownianMotion()), seed=1)
+    >>> worrier = sim.add(Anxious(cost=0.1), trace=True)
+    >>> sim.run(until=4).trace.precision.tolist()
+    [0.0, 10.0, 0.0, 10.0]
     """
 
     cost: Positive
-    prior: Annotated[GaussianProcess | None, SETTING] = None
+    prior: Annotated[Process | None, SETTING] = None
     memory: Annotated[int | None, SETTING] = None
-    advice: Annotated[Any, SETTING] = None
+    advice: Annotated[Listening | None, SETTING] = None
 
     measures: ClassVar[tuple[str, ...]] = (
         "precision",
@@ -49,29 +76,24 @@ class Learner(Agent):
         "spending",
         "loss",
     )
+    group_class: ClassVar[type[Group]] = LearnerGroup
 
-    mean = _belief(ESTIMATE, "Its mean of the state now.")
-    variance = _belief(VARIANCE, "Its variance of the state now.")
+    mean = ColumnProperty(ESTIMATE, "Its mean of the state now.", partial(_set_belief, "mean"))
+    variance = ColumnProperty(
+        VARIANCE, "Its variance of the state now.", partial(_set_belief, "variance")
+    )
+    precision = ColumnProperty(PRECISION, "The precision that it bought at its latest wake-up.")
+    spent = ColumnProperty(SPENT, "All that it has paid so far.")
 
     def __init__(self, *values: Any, **named: Any) -> None:
         super().__init__(*values, **named)
         name = type(self).__name__
-        if self.prior is not None and not isinstance(self.prior, GaussianProcess):
-            raise TypeError(f"{name}.prior must be a GaussianProcess, but is {brief(self.prior)}.")
-        if self.advice is not None and not hasattr(self.advice, "routine"):
+        if self.prior is not None and not isinstance(self.prior, Process):
+            raise TypeError(f"{name}.prior must be a process, but is {brief(self.prior)}.")
+        if self.advice is not None and not isinstance(self.advice, Listening):
             raise TypeError(f"{name}.advice must be an Advice, but is {brief(self.advice)}.")
         if self.memory is not None:
             self.memory = count(f"{name}.memory", self.memory, 1, MEMORY_LIMIT)
-
-    @property
-    def precision(self) -> float:
-        """The precision that it bought at its latest wake-up."""
-        return self._runner.cells.view[self._cells_index + PRECISION]
-
-    @property
-    def spent(self) -> float:
-        """All that it has paid so far."""
-        return self._runner.cells.view[self._cells_index + SPENT]
 
     def choose_precision(self) -> float:
         """The precision to buy now: zero for no signal, infinity for the state itself.
@@ -83,6 +105,13 @@ class Learner(Agent):
     def price(self, precision: float) -> float:
         """What a precision costs. It is asked before the signal, even of a precision of 0."""
         return self.cost * precision
+
+    def update(self, signal: float, precision: float) -> tuple[float, float]:
+        """Its mean and variance after a signal, bought or received. By default, Bayes's rule.
+
+        `mean` and `variance` are its forecast of the state at the time that the signal is about.
+        """
+        return bayes_rule(self.mean, self.variance, signal - self.mean, float(precision))
 
     def on_signal(self, signal: float) -> None:
         """Called after the update, when something was bought."""
@@ -97,14 +126,13 @@ class Learner(Agent):
 
         With a precision of 0 there is none, and it returns NaN.
         """
-        runner = self._runner
-        runner.check_in_process(self)
+        seat = seat_of(self)
+        seat.home.check_can_record()
         if not (type(precision) is float and precision >= 0):
             precision = UP_TO_INFINITY.number("The precision to observe", precision)
-        work, lane = runner.work.view, self._work_index
-        runner.cells.view[self._cells_index + PRECISION] = precision
-        runner.wake_one(self, runner.clock._now)
-        return work[lane + SIGNAL]
+        seat.set(PRECISION, precision)
+        seat.home.record_one(seat)
+        return seat.get(SIGNAL)
 
     def record(self) -> None:
         """In a `run` process: count a wake-up at which nothing is bought."""
@@ -115,27 +143,72 @@ class Learner(Agent):
 
         A signal of NaN is missing, and changes nothing.
         """
-        self._runner.routine.receive(self, signal, precision, at)
+        signal = SIGNAL_OR_MISSING.number("A received signal", signal)
+        precision = UP_TO_INFINITY.number("A received signal's precision", precision)
+        group = cast(LearnerGroup, self.group)
+        routine = group.routine
+        routine.check_can_receive(is_private=True)
+        with group.changing_one():
+            seat = seat_of(self)
+            if routine.receives_natively and not group.compiled:
+                at = routine.evidence_time(at, seat.get(SINCE))
+                receive_lane(*pointers(self), self.now, signal, precision, at)
+            else:
+                routine.receive(np.array([seat.row]), np.array([signal]), np.array([precision]), at)
 
     def forecast(self, at: float) -> tuple[float, float]:
         """Its mean and variance of the state at a later time, if it learns nothing until then."""
-        return self._runner.routine.forecast(self, at)
+        group = cast(LearnerGroup, self.group)
+        at = group.sim.clock.checked_time("The time of a forecast", at)
+        if group.routine.forecasts_natively and not group.compiled:
+            return forecast_lane(*pointers(self), self.now, at)
+        means, variances = group.routine.forecast(np.array([seat_of(self).row]), at)
+        return means.item(), variances.item()
 
-    def _routine(self, group: Group) -> Learning:
-        cls = type(self)
-        if cls.step is not Agent.step or not (
-            cls.has_process() or cls.choose_precision is not Learner.choose_precision
-        ):
+    def make_beliefs(self, prior: Process) -> Beliefs:
+        """How a group made from this template holds its beliefs. By default, as exact Bayesians."""
+        return beliefs_for(prior, self.memory)
+
+    def make_routine(self, setup: GroupSetup) -> Learning:
+        kind = type(self)
+        chooses = kind.has_process() or kind.choose_precision is not Learner.choose_precision
+        if kind.step is not Agent.step or not chooses:
             raise TypeError(
-                f"{cls.__name__} is a Learner, so it needs a choose_precision method, or a `run` "
+                f"{kind.__name__} is a Learner, so it needs a choose_precision method, or a `run` "
                 "process that calls observe, and no step method."
             )
-        routine = Learning if self.advice is None else self.advice.routine
-        return routine(
-            group,
-            reacts=cls.on_signal is not Learner.on_signal,
-            usual_loss=cls.action_loss is Learner.action_loss,
-        )
+        beliefs = self.make_beliefs(self._prior_for(setup))
+        if self.advice is None:
+            return Learning(setup, beliefs, overridden_methods(kind, setup.fields))
+        return self.advice.routine(setup, beliefs, overridden_methods(kind, setup.fields))
 
-    def _group_type(self) -> type[Group]:
-        return LearnerGroup
+    def _prior_for(self, setup: GroupSetup) -> Process:
+        name, environment = type(self).__name__, setup.environment
+        if environment is None or isinstance(environment, ChoiceTask):
+            raise TypeError(
+                f"{name} learns about a state, so it needs an Environment, a Replay or a "
+                f"StatePath, not {environment!r}."
+            )
+        if setup.path and setup.path.width is not None:
+            raise TypeError(
+                f"{name} learns about one number, but {brief(environment)} has several."
+            )
+        prior = self.prior or environment.process
+        if not isinstance(prior, Process):
+            raise TypeError(f"{brief(environment)} has no process, so give {name} a prior=.")
+        return prior
+
+
+def overridden_methods(kind: type[Learner], fields: Collection[str]) -> set[str]:
+    """Which of the methods that a routine can do without a class has its own of."""
+    names = [name for name in ("update", "on_signal", "action_loss") if name not in fields]
+    own = {name for name in names if getattr(kind, name) is not getattr(Learner, name)}
+    if "update" in own:
+        try:
+            inspect.signature(kind.update).bind(None, 0.0, 0.0)
+        except TypeError:
+            raise TypeError(
+                f"{kind.__name__}.update must take (signal, precision), and return the new mean "
+                "and variance. If it is a method for something else, rename it."
+            ) from None
+    return own

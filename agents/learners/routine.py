@@ -1,101 +1,166 @@
-"""A learner's wake-up as a routine, and what a group of learners can do beside others."""
+"""A learner's wake-up, as a routine."""
 
-import math
+import sys
+from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from beliefsim.environments import GaussianProcess
-from beliefsim.simulator import Check, Group
-from beliefsim.simulator.checks import FINITE, UP_TO_INFINITY
-from beliefsim.simulator.engine.runner import Runner
-from beliefsim.simulator.layout import STATE, Slot
-from beliefsim.simulator.routine import Hook, Routine, Stage
+from beliefsim.simulator import Field
+from beliefsim.simulator.checks import FINITE, NON_NEGATIVE
+from beliefsim.simulator.engine import (
+    ESTIMATE,
+    NOW,
+    STATE,
+    Batch,
+    Column,
+    GroupSetup,
+    Hook,
+    Layout,
+    Result,
+    Routine,
+    Setter,
+    Stage,
+    Subroutine,
+    Table,
+    pointers,
+)
+from beliefsim.simulator.kernels import Kernel
 
-from ..beliefs import columns
-from ..beliefs.base import Filtered, beliefs_for
-from ..beliefs.columns import EVIDENCE_SLOT, MEAN_SLOT, TIME_SLOT, VARIANCE_SLOT, WEIGHT_SLOT
-from ..beliefs.kalman import update_scalar
-from ..beliefs.memory import end_choice, make_room
-from .signals import buy, buy_and_update_scalar, forecast_lane, receive_lane, settle
+from ..beliefs import Beliefs
+from ..beliefs.columns import (
+    EVIDENCE,
+    EVIDENCE_PRECISION,
+    LOSS,
+    NOISE_KEY,
+    PRECISION,
+    PREDICTING,
+    PRESENT,
+    RECEIVING,
+    SIGNAL,
+    SINCE,
+    SPENDING,
+    SQUARED_ERROR,
+    VARIANCE,
+)
+from ..beliefs.scalar import NEW_MEAN, NEW_VARIANCE, ScalarFilter, adopt_new_belief, set_belief
+from .signals import (
+    add_up_loss,
+    buy,
+    buy_and_update_scalar,
+    forecast_lane,
+    receive_lane,
+    swap_times,
+)
 
-_PRECISION, _STATE = Slot(columns.PRECISION), Slot(STATE, work=True)
-_SIGNAL, _SPENDING = Slot(columns.SIGNAL, work=True), Slot(columns.SPENDING, work=True)
-_LOSS = Slot(columns.LOSS, work=True)
-_SIGNAL_OR_MISSING = Check("finite, or NaN for a missing one", lambda x: abs(x) != math.inf)
-
-
-def _compiled_forecast(self: Any, at: float) -> tuple[float, float]:
-    return forecast_lane(self._cells_address, self._work_address, self._shared, self.now, float(at))
-
-
-def _compiled_receive(self: Any, signal: float, precision: float, at: float | None = None) -> None:
-    when = self.now if at is None else float(at)
-    receive_lane(
-        self._cells_address,
-        self._work_address,
-        self._shared,
-        self.now,
-        float(signal),
-        float(precision),
-        when,
-    )
+_LARGEST = sys.float_info.max
+_OWN_UPDATE = Hook(
+    "update",
+    arguments=(EVIDENCE, EVIDENCE_PRECISION),
+    results=(
+        Result(NEW_MEAN, "a finite mean", -_LARGEST, _LARGEST),
+        Result(NEW_VARIANCE, "a finite variance of zero or more", 0.0, _LARGEST),
+    ),
+    only_where=EVIDENCE_PRECISION,
+)
+_NEEDS_SCALAR = (
+    "that needs a one-dimensional Gaussian Markov prior, such as BrownianMotion or "
+    "OrnsteinUhlenbeck, and no memory"
+)
 
 
 class Learning(Routine):
-    """Forecast, choose, pay, observe, update, act."""
+    """Predict, choose, pay, observe, update, act."""
 
-    cell_end = columns.CELL_END
-    slots = {
-        **Routine.slots,
-        "precision": _PRECISION,
-        "spent": Slot(columns.SPENT),
-        "mean": MEAN_SLOT,
-        "variance": VARIANCE_SLOT,
-    }
-    outcomes = {
-        "squared_error": Slot(columns.SQUARED_ERROR, work=True),
-        "spending": _SPENDING,
-        "loss": _LOSS,
-    }
-    traced = {"state": _STATE, "signal": _SIGNAL, "mean": MEAN_SLOT}
-    looked = ("mean", "variance")
-    rates = ("spending",)
-    shares = {"never_bought": "precision"}
+    predict: Stage
 
-    def __init__(self, group: Group, reacts: bool, usual_loss: bool) -> None:
-        template: Any = group.template
-        self.group, self.prior = group, _prior(group)
-        self.beliefs = beliefs = beliefs_for(self.prior, template.memory)
-        self.extra_cells, self.work_end = beliefs.extra_cells, columns.WORK_END + beliefs.extra_work
-        self.look = beliefs.look
+    def __init__(self, setup: GroupSetup, beliefs: Beliefs, overridden: Collection[str]) -> None:
+        """`overridden` names the methods of `Learner` that the agents' class has its own of."""
+        super().__init__(setup)
+        self.beliefs, self.layout, self.prior = beliefs, beliefs.layout, beliefs.prior
+        self.predict = beliefs.predict
+        self.outcomes = {"squared_error": SQUARED_ERROR, "spending": SPENDING, "loss": LOSS}
+        self.traced = {"state": STATE, "signal": SIGNAL, "mean": ESTIMATE}
+        self.rates, self.shares = ("spending",), {"never_bought": "precision"}
+        self.unplotted = ("variance", "squared_error", "spending")
 
-        choice: list[Stage] = [beliefs.look]
-        if not group.has_process:
-            choice.append(Hook("choose_precision", result=_PRECISION, least=0.0))
-        choice.append(Hook("price", _PRECISION, _SPENDING))
-        if template.memory:
-            choice = [make_room, *choice, end_choice]
-        scalar = beliefs.take_in == [update_scalar]
-        self.stages = [*choice, *([buy_and_update_scalar] if scalar else [buy, *beliefs.take_in])]
-        if reacts:
-            self.stages.append(Hook("on_signal", _SIGNAL, guard=_PRECISION))
-        self.stages += [Hook("action_loss", _STATE, _LOSS, always_compiled=usual_loss), settle]
+        is_scalar = isinstance(beliefs, ScalarFilter)
+        buying: list[Stage | Hook] = (
+            [buy_and_update_scalar] if is_scalar else [buy, *beliefs.update]
+        )
+        receiving: list[Stage | Hook] = [*beliefs.update]
+        if "update" in overridden:
+            if not is_scalar:
+                raise ValueError(f"{setup.kind.__name__} has its own update, but {_NEEDS_SCALAR}.")
+            buying = [buy, _OWN_UPDATE, adopt_new_belief]
+            receiving = [swap_times, _OWN_UPDATE, swap_times, adopt_new_belief]
+        self.stages = [*self._choosing(), *buying, *self._acting(overridden)]
+        self._receiving = Subroutine(receiving, RECEIVING)
+        self.subroutines = [self._receiving]
 
-        self.in_machine_code = isinstance(beliefs, Filtered)
-        missing = (
+        #: Whether one agent can forecast, and receive, in machine code.
+        self.forecasts_natively = isinstance(beliefs.predict, Kernel)
+        self.receives_natively = self.forecasts_natively and all(
+            isinstance(stage, Kernel) or (isinstance(stage, Hook) and setup.compiled)
+            for stage in receiving
+        )
+        reason = (
             "a compiled method can forecast or receive only if its prior has a state-space form"
         )
         self.substitutes = {
-            "forecast": _compiled_forecast if self.in_machine_code else missing,
-            "receive": _compiled_receive if self.in_machine_code else missing,
+            "forecast": _compiled_forecast if self.forecasts_natively else reason,
+            "receive": _compiled_receive if self.receives_natively else reason,
             "observe": "observe is for `run` processes",
         }
+        if is_scalar:
+            self._allow_setting()
+        else:
+            self.unsettable = dict.fromkeys(("mean", "variance"), _NEEDS_SCALAR)
 
-    def attach(self, runner: Runner) -> None:
-        self.runner = runner
-        runner.members.set_key(columns.NOISE_KEY, "signals")
-        self.beliefs.attach(runner)
+    def _choosing(self) -> list[Stage | Hook]:
+        stages: list[Stage | Hook] = [*self.beliefs.before_choosing, self.beliefs.predict]
+        if not self.setup.has_process:
+            stages.append(Hook("choose_precision", results=(Result(PRECISION, "zero or more", 0),)))
+        stages.append(Hook("price", (PRECISION,), (Result(SPENDING),)))
+        return [*stages, *self.beliefs.after_choosing]
+
+    def _acting(self, overridden: Collection[str]) -> list[Stage | Hook]:
+        stages: list[Stage | Hook] = []
+        if "on_signal" in overridden:
+            stages.append(Hook("on_signal", (SIGNAL,), only_where=PRECISION))
+        usual = "action_loss" not in overridden
+        stages.append(Hook("action_loss", (STATE,), (Result(LOSS),), always_compiled=usual))
+        return [*stages, add_up_loss]
+
+    def _allow_setting(self) -> None:
+        kind = self.setup.kind.__name__
+        mean = Field(kind, "mean", float, checks=(FINITE,))
+        variance = Field(kind, "variance", float, checks=(NON_NEGATIVE,))
+        self.setters = {
+            "mean": Setter(mean, partial(self._set, NEW_MEAN), set_own_mean),
+            "variance": Setter(variance, partial(self._set, NEW_VARIANCE), set_own_variance),
+        }
+
+    def _set(self, column: Column, rows: np.ndarray, values: Any) -> None:
+        def keep_the_other(batch: Batch) -> None:
+            if column is NEW_MEAN:
+                batch[NEW_VARIANCE] = batch[VARIANCE]
+            else:
+                batch[NEW_MEAN] = batch[ESTIMATE]
+
+        given = [(NOW, self.setup.clock.now), (EVIDENCE_PRECISION, 1.0), (column, values)]
+        self.table.run([self.predict, keep_the_other, adopt_new_belief], rows, given)
+
+    def allocate(self, layout: Layout) -> None:
+        self.beliefs.allocate(layout)
+
+    def attach(self, table: Table) -> None:
+        super().attach(table)
+        table.set_constant(NOISE_KEY, self.setup.key("signals"))
+        if isinstance(self.predict, Kernel):
+            table.set_constant(PREDICTING, self.predict)
+        self.beliefs.attach(table)
 
     def joined(self, rows: np.ndarray) -> None:
         self.beliefs.joined(rows)
@@ -103,107 +168,65 @@ class Learning(Routine):
     def kept(self, rows: np.ndarray) -> None:
         self.beliefs.kept(rows)
 
-    def check_horizon(self, until: float) -> None:
-        self.beliefs.check_horizon(until)
+    def check_horizon(
+        self, until: float, wakeups: float, field: Callable[[str], np.ndarray]
+    ) -> None:
+        self.beliefs.check_horizon(self.setup, wakeups, field)
 
-    def forecast(self, agent: Any, at: float) -> tuple[float, float]:
-        at = self.runner.clock.checked_time("The time of a forecast", at)
-        if self.in_machine_code and not self.group.compiled:
-            return forecast_lane(
-                agent._cells_address,
-                agent._work_address,
-                self.runner.members.address,
-                agent.now,
-                at,
-            )
-        mean, variance = self.runner.look(
-            np.array([agent._table_row]), at, MEAN_SLOT, VARIANCE_SLOT
-        )
-        return mean.item(), variance.item()
+    def forecast(self, rows: np.ndarray, at: float) -> tuple[np.ndarray, np.ndarray]:
+        """These agents' means and variances of the state at a time."""
+        means, variances = self.table.run([self.predict], rows, [(NOW, at)], [ESTIMATE, VARIANCE])
+        return means, variances
 
-    def receive(self, agent: Any, signal: float, precision: float, at: float | None) -> None:
-        signal = _SIGNAL_OR_MISSING.number("A received signal", signal)
-        precision = UP_TO_INFINITY.number("A received signal's precision", precision)
-        if self.in_machine_code and not self.group.compiled:
-            at = self._evidence_time(at, self.runner.cells.view[agent._cells_index + columns.SINCE])
-            address = self.runner.members.address
-            receive_lane(
-                agent._cells_address, agent._work_address, address, agent.now, signal, precision, at
-            )
-        else:
-            self.receive_rows(
-                np.array([agent._table_row]), np.array([signal]), np.array([precision]), at
-            )
-        if not (self.runner.busy or self.group.has_process):  # so it came from outside
-            self.group.replan()
+    def check_can_receive(self, is_private: bool) -> None:
+        """Refuse evidence that the routine could not follow: private, or within a wake-up."""
 
-    def receive_rows(
+    def receive(
         self, rows: np.ndarray, signals: np.ndarray, precisions: np.ndarray, at: float | None
     ) -> None:
-        runner = self.runner
-        self.group._about_to_change()
-        at = self._evidence_time(at, runner.cells.get(columns.SINCE, rows).max(initial=0))
+        """These agents take in checked evidence about a time; by default now."""
+        now, table = self.setup.clock.now, self.table
+        at = self.evidence_time(at, table.get(SINCE, rows).max(initial=0))
         precisions = np.where(np.isnan(signals), 0.0, precisions)
-        for batch, part in runner.batches(rows):
-            batch[TIME_SLOT] = at
-            runner.looking.many(batch)
-            batch[EVIDENCE_SLOT], batch[WEIGHT_SLOT] = signals[part], precisions[part]
-            for stage in self.beliefs.take_in:
-                runner.apply(stage, batch)
-            batch[TIME_SLOT] = runner.clock.now
-            runner.looking.many(batch)
+        for batch, part in table.batches(rows):
+            batch[NOW], batch[PRESENT] = at, now
+            table.apply(self.predict, batch)
+            batch[EVIDENCE], batch[EVIDENCE_PRECISION] = signals[part], precisions[part]
+            self._receiving(batch)
+            if table.keeps_work:  # a wake-up may be under way, and go on from these
+                batch[NOW] = now
+                table.apply(self.predict, batch)
 
-    def _evidence_time(self, at: float | None, last_signal: float) -> float:
-        now = self.runner.clock.now
+    def evidence_time(self, at: float | None, last_signal: float) -> float:
+        now = self.setup.clock.now
         at = now if at is None else FINITE.number("The time of a received signal", at)
         if not last_signal <= at <= now:
             raise ValueError(
                 f"A received signal must be about a time between the last signal ({last_signal:g}) "
                 f"and now ({now:g}), but is about {at:g}."
             )
-        self.runner.record(now)  # the timeline must not see the evidence before it came
         return at
 
 
-class LearnerGroup(Group):
-    """A group of learners. It also has the columns `mean`, `variance`, `precision` and `spent`."""
-
-    def forecast(self, at: float) -> tuple[np.ndarray, np.ndarray]:
-        """Each agent's mean and variance of the state at a later time."""
-        at = self.sim.clock.checked_time("The time of a forecast", at)
-        self._pace.sync()
-        mean, variance = self._runner.look(self._members.rows(), at, MEAN_SLOT, VARIANCE_SLOT)
-        return mean, variance
-
-    def receive(
-        self, signal: Any, precision: Any, at: float | None = None, where: Any = None
-    ) -> None:
-        """All agents, or those that a mask picks, take in free evidence.
-
-        The signal and its precision are each one number, or an array with one for each agent.
-        """
-        rows = self._rows(where)
-        signals = self._each("A received signal", _SIGNAL_OR_MISSING, signal, rows)
-        precisions = self._each("A received signal's precision", UP_TO_INFINITY, precision, rows)
-        routine: Any = self._runner.routine
-        routine.receive_rows(rows, signals, precisions, at)
-        self._changed()
-
-    def _each(self, name: str, check: Check, values: Any, rows: np.ndarray) -> np.ndarray:
-        array = check.array(name, values)
-        if array.shape == (len(self),):
-            return array[rows]
-        if array.shape not in ((), rows.shape):
-            raise ValueError(f"{name} has shape {array.shape}, but there are {len(rows):,} agents.")
-        return np.broadcast_to(array, rows.shape)
+# These take an agent as their `self`, and serve as its methods.
 
 
-def _prior(group: Group) -> GaussianProcess:
-    template: Any = group.template
-    truth = group.environment.process if group.environment else None
-    if not isinstance(truth, GaussianProcess):
-        raise TypeError(
-            f"{type(template).__name__} learns about a state, so it needs an Environment or a "
-            f"Replay, not {group.environment!r}."
-        )
-    return template.prior or truth
+def set_own_mean(self: Any, mean: float) -> None:
+    cells, work, constants = pointers(self)
+    set_belief(cells, work, constants, float(mean), self.variance)
+
+
+def set_own_variance(self: Any, variance: float) -> None:
+    cells, work, constants = pointers(self)
+    set_belief(cells, work, constants, self.mean, float(variance))
+
+
+def _compiled_forecast(self: Any, at: float) -> tuple[float, float]:
+    cells, work, constants = pointers(self)
+    return forecast_lane(cells, work, constants, self.now, float(at))
+
+
+def _compiled_receive(self: Any, signal: float, precision: float, at: float | None = None) -> None:
+    cells, work, constants = pointers(self)
+    when = self.now if at is None else float(at)
+    receive_lane(cells, work, constants, self.now, float(signal), float(precision), when)

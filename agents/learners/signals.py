@@ -2,11 +2,20 @@
 
 import math
 
+from beliefsim.simulator.engine import (
+    COLUMN,
+    ESTIMATE,
+    ID,
+    NOW,
+    STATE,
+    WAKEUPS,
+    call_stage,
+    run_stages,
+)
 from beliefsim.simulator.kernels import (
     Pointer,
     Word,
     bits,
-    call,
     from_bits,
     kernel,
     philox,
@@ -16,55 +25,58 @@ from beliefsim.simulator.kernels import (
     turned,
     whole,
 )
-from beliefsim.simulator.layout import COLUMN, ESTIMATE, ID, LOOK, NOW, STATE, WAKEUPS
 
 from ..beliefs.columns import (
-    DRIFT,
     EVIDENCE,
-    LEVEL,
+    EVIDENCE_PRECISION,
     LOSS,
     NOISE,
     NOISE_AGENT,
+    NOISE_BITS,
     NOISE_KEY,
     NOISE_NUMBER,
     PRECISION,
+    PREDICTING,
+    PRESENT,
+    RECEIVING,
     SIGNAL,
     SINCE,
     SPENDING,
     SPENT,
     SQUARED_ERROR,
-    TAKE_IN,
+    UPDATING,
     VARIANCE,
-    WEIGHT,
-    WORDS,
 )
-from ..beliefs.kalman import update_lane
+from ..beliefs.kalman import DRIFT, LEVEL
+from ..beliefs.scalar import update_lane
 
 
 @kernel(inline=True)
 def _draw_noise(cells: Pointer, work: Pointer, size: int, key: Word) -> None:
     """Fill NOISE with the pair of normal draws for each agent's wake-up and its neighbour.
 
-    One Philox call serves four wake-ups, so what the agents' last one left here may still do. The
-    loops are kept short, so that the processor can overlap their rounds.
+    One Philox call gives the bits for four wake-ups, and one transform the draws for two, so what
+    these lanes' last wake-up left may still serve. The loops are kept short, so that the processor
+    can overlap their rounds.
     """
-    strangers, odd, not_fourth = Word(0), Word(1), Word(1)  # as bits, which vectorise best
+    # Three tests over all lanes, done on bits, which vectorise best.
+    others_left_it, all_have_draws, all_have_bits = Word(0), Word(1), Word(1)
     for i in range(size):
         agent, number = cells[ID + i], cells[WAKEUPS + i]
-        strangers |= bits(work[NOISE_AGENT + i]) ^ bits(agent)
-        strangers |= bits(work[NOISE_NUMBER + i]) ^ bits(number)
-        odd &= whole(number)
-        not_fourth &= whole(number) | whole(number) >> Word(1)
+        others_left_it |= bits(work[NOISE_AGENT + i]) ^ bits(agent)
+        others_left_it |= bits(work[NOISE_NUMBER + i]) ^ bits(number)
+        all_have_draws &= whole(number)  # the number is odd
+        all_have_bits &= whole(number) | whole(number) >> Word(1)  # it is no multiple of 4
         work[NOISE_AGENT + i], work[NOISE_NUMBER + i] = agent, number + 1
-    if strangers or not not_fourth:
+    if others_left_it or not all_have_bits:
         for i in range(size):
             x, y = philox(key, whole(cells[ID + i]), whole(cells[WAKEUPS + i]) >> Word(2))
-            work[WORDS + i], work[WORDS + COLUMN + i] = from_bits(x), from_bits(y)
-    if strangers or not odd:
+            work[NOISE_BITS + i], work[NOISE_BITS + COLUMN + i] = from_bits(x), from_bits(y)
+    if others_left_it or not all_have_draws:
         for i in range(size):
             later = whole(cells[WAKEUPS + i]) & Word(2) != 0
-            word = work[NOISE + COLUMN + i] = pick(later, work[WORDS + COLUMN + i], work[WORDS + i])
-            work[NOISE + i] = squared_radius(bits(word))
+            word = pick(later, work[NOISE_BITS + COLUMN + i], work[NOISE_BITS + i])
+            work[NOISE + i], work[NOISE + COLUMN + i] = squared_radius(bits(word)), word
         for i in range(size):
             pair = turned(work[NOISE + i], bits(work[NOISE + COLUMN + i]))
             work[NOISE + i], work[NOISE + COLUMN + i] = pair
@@ -75,30 +87,30 @@ def _buy_lane(cells: Pointer, work: Pointer, i: int) -> None:
     precision, odd = cells[PRECISION + i], whole(cells[WAKEUPS + i]) & Word(1) != 0
     noise = pick(odd, work[NOISE + COLUMN + i], work[NOISE + i]) / math.sqrt(precision)
     work[SIGNAL + i] = work[EVIDENCE + i] = pick(precision > 0, work[STATE + i] + noise, math.nan)
-    work[WEIGHT + i] = precision
+    work[EVIDENCE_PRECISION + i] = precision
     cells[SPENT + i] += work[SPENDING + i]
 
 
 @kernel
-def buy(cells: Pointer, work: Pointer, size: int, shared: Pointer) -> None:
+def buy(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
     """Pay for a signal, and draw it. Its noise is fixed by the agent and the wake-up's number."""
-    _draw_noise(cells, work, size, bits(shared[NOISE_KEY]))
+    _draw_noise(cells, work, size, bits(constants[NOISE_KEY]))
     for i in range(size):
         _buy_lane(cells, work, i)
 
 
 @kernel
-def buy_and_update_scalar(cells: Pointer, work: Pointer, size: int, shared: Pointer) -> None:
+def buy_and_update_scalar(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
     """Two stages in one loop, so that the update's work hides behind the signal's divisions."""
-    _draw_noise(cells, work, size, bits(shared[NOISE_KEY]))
-    level, drift = shared[LEVEL], shared[DRIFT]
+    _draw_noise(cells, work, size, bits(constants[NOISE_KEY]))
+    level, drift = constants[LEVEL], constants[DRIFT]
     for i in range(size):
         _buy_lane(cells, work, i)
         update_lane(cells, work, i, level, drift)
 
 
 @kernel
-def settle(cells: Pointer, work: Pointer, size: int, shared: Pointer) -> None:
+def add_up_loss(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
     for i in range(size):
         error = work[ESTIMATE + i] - work[STATE + i]
         work[SQUARED_ERROR + i] = error * error
@@ -106,34 +118,53 @@ def settle(cells: Pointer, work: Pointer, size: int, shared: Pointer) -> None:
 
 
 @kernel
-def _look(cells: Pointer, work: Pointer, shared: Pointer, time: float) -> None:
-    work[NOW] = time
-    call(int(shared[LOOK]), cells, work, 1, shared)
+def swap_times(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
+    """Around a method that takes in evidence about the past: it must see the present as `now`."""
+    for i in range(size):
+        work[NOW + i], work[PRESENT + i] = work[PRESENT + i], work[NOW + i]
 
 
 @kernel
-def forecast_lane(cells: int, work: int, shared: int, now: float, at: float) -> tuple[float, float]:
+def _predict_lane(cells: Pointer, work: Pointer, constants: Pointer, time: float) -> None:
+    work[NOW] = time
+    call_stage(constants[PREDICTING], cells, work, 1, constants)
+
+
+@kernel
+def forecast_lane(
+    own: Pointer, scratch: Pointer, shared: Pointer, now: float, at: float
+) -> tuple[float, float]:
     """One agent's mean and variance at a later time."""
+    cells, work, constants = pointer(own), pointer(scratch), pointer(shared)
     if not now <= at < math.inf:
         raise ValueError("The time of a forecast must be finite, and not in the past.")
-    own, scratch, header = pointer(cells), pointer(work), pointer(shared)
-    _look(own, scratch, header, at)
-    belief = scratch[ESTIMATE], scratch[VARIANCE]
-    _look(own, scratch, header, now)
+    _predict_lane(cells, work, constants, at)
+    belief = work[ESTIMATE], work[VARIANCE]
+    _predict_lane(cells, work, constants, now)
     return belief
 
 
 @kernel
 def receive_lane(
-    cells: int, work: int, shared: int, now: float, signal: float, precision: float, at: float
+    own: Pointer,
+    scratch: Pointer,
+    shared: Pointer,
+    now: float,
+    signal: float,
+    precision: float,
+    at: float,
 ) -> None:
     """One agent takes in free evidence."""
-    own, scratch, header = pointer(cells), pointer(work), pointer(shared)
+    cells, work, constants = pointer(own), pointer(scratch), pointer(shared)
     if not precision >= 0 or math.isinf(signal):
         raise ValueError("A received signal must be finite, and its precision zero or more.")
-    if not own[SINCE] <= at <= now:
+    if not cells[SINCE] <= at <= now:
         raise ValueError("A received signal must be about a time between the last signal and now.")
-    _look(own, scratch, header, at)
-    scratch[EVIDENCE], scratch[WEIGHT] = signal, 0.0 if math.isnan(signal) else precision
-    call(int(header[TAKE_IN]), own, scratch, 1, header)
-    _look(own, scratch, header, now)
+    if work[UPDATING]:
+        raise ValueError("`update` cannot call `receive`, which would call it again.")
+    _predict_lane(cells, work, constants, at)
+    work[EVIDENCE], work[EVIDENCE_PRECISION] = signal, 0.0 if math.isnan(signal) else precision
+    work[PRESENT], work[UPDATING] = now, 1.0
+    run_stages(constants, RECEIVING, cells, work, 1)
+    work[UPDATING] = 0.0
+    _predict_lane(cells, work, constants, now)

@@ -10,7 +10,7 @@ from beliefsim.environments import StateSpace
 from beliefsim.simulator import At, Every
 from beliefsim.simulator.schedules import Timetable
 
-from ..learners.routine import LearnerGroup
+from ..learners.group import LearnerGroup
 from .changes import Changes, Expiry
 from .clusters import Clusters
 from .interpolation import Interpolation, interpolate

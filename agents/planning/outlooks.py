@@ -1,13 +1,13 @@
 """What planning needs to know of a group of learners as it is now."""
 
-from typing import Any
-
 import numpy as np
 
 from beliefsim.simulator import Group
-from beliefsim.simulator.layout import COLUMN
 
-from ..beliefs import columns, memory
+from ..beliefs.conditioned import Conditioned
+from ..beliefs.kalman import KalmanFilter
+from ..beliefs.memory import ShortMemory
+from ..learners.routine import Learning
 from .uncertainty import (
     LONG_MEMORY,
     HistoryOutlook,
@@ -20,35 +20,24 @@ from .uncertainty import (
 
 def forgets(group: Group) -> bool:
     """Whether a group's plans allow for its limited memory."""
-    template: Any = group.template
-    return template.memory is not None and template.memory <= LONG_MEMORY
+    return group.template.memory is not None and group.template.memory <= LONG_MEMORY
 
 
-def outlook_of(group: Group, row: int) -> Outlook:
+def outlook_of(group: Group, position: int) -> Outlook:
     """The present outlook of the learner at a position in its group."""
-    group._pace.sync()
-    runner: Any = group._runner
-    beliefs, prior = runner.routine.beliefs, group.prior
-
-    def cells(offsets: Any) -> np.ndarray:
-        return np.array([runner.cells.get(at, np.array([row]))[0] for at in offsets])
-
-    if beliefs.slots:
-        slots = beliefs.ring + memory.SLOT_WIDTH * np.arange(beliefs.slots)
+    assert isinstance(group.routine, Learning)
+    beliefs, prior, rows = group.routine.beliefs, group.prior, group.rows()[[position]]
+    if isinstance(beliefs, KalmanFilter):
+        return StateOutlook(beliefs.space, beliefs.covariances(rows)[0], beliefs.since(rows).item())
+    if isinstance(beliefs, Conditioned):
+        return HistoryOutlook(beliefs.histories, rows.item())
+    if isinstance(beliefs, ShortMemory):
+        times, _, precisions = beliefs.signals(rows)[:, :, 0]
         empty = MemoryOutlook(prior, beliefs.slots, np.empty(0), np.empty(0))
-        start = empty if forgets(group) else prior_outlook(prior)
-        return start.after(cells(slots + memory.WHEN), cells(slots + memory.PRECISION))
-    if (form := prior.state_space) is None:
-        return HistoryOutlook(beliefs.histories, row)
-    d, lower = form.dimension, np.tril_indices(form.dimension)
-    first = columns.SPREAD if d == 1 else runner.members.extra + d * COLUMN
-    covariance = np.empty((d, d))
-    covariance[lower] = covariance.T[lower] = cells(first + COLUMN * np.arange(len(lower[0])))
-    return StateOutlook(form, covariance, cells([columns.SINCE])[0])
+        return (empty if forgets(group) else prior_outlook(prior)).after(times, precisions)
+    return prior_outlook(prior)
 
 
 def next_wakeup(group: Group) -> int:
     """The number, in its timetable, of a group's next wake-up."""
-    pace: Any = group._pace
-    pace.sync()
-    return pace.number
+    return group.next_wakeup

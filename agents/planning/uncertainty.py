@@ -116,7 +116,7 @@ class HistoryOutlook(Outlook):
     def after(self, times: np.ndarray, precisions: np.ndarray) -> Outlook:
         agent, signal = np.array([self.agent]), np.zeros(1)
         for j in np.flatnonzero(precisions):
-            self.histories.take_in(agent, times[j : j + 1], signal, precisions[j : j + 1])
+            self.histories.update(agent, times[j : j + 1], signal, precisions[j : j + 1])
         return self
 
 

@@ -74,7 +74,7 @@ class Reading:
     """
 
     def __init__(self, cls: type, method: str, known: Mapping[str, Member]) -> None:
-        self.cls, self.known = cls, {name: _own(member) for name, member in known.items()}
+        self.cls, self.known = cls, known
         self.attributes: dict[str, Any] = {}
         self.setters: dict[str, FunctionType] = {}
         self.outside: dict[FunctionType, dict[str, Any]] = {}
@@ -325,9 +325,3 @@ def _contents(cell: CellType) -> object:
         return cell.cell_contents
     except ValueError:
         return _ABSENT
-
-
-def _own(member: Any) -> Member:
-    """The compiler's slot for one of `layout`'s. This goes when `translating.py` does."""
-    kind: Any = {"Slot": Slot, "ArraySlot": ArraySlot}.get(type(member).__name__)
-    return kind(*member) if kind else member

@@ -1,45 +1,54 @@
-"""The kernels that take blocks of agents through their wake-ups.
+"""The kernels that run stages on blocks of agents, and add up what they did.
 
-A wake-up is a list of *stages*, each a function `(cells, work, size, shared)` over `size`
-lanes of one block, followed by the tally of its measures. The engine calls stages by address, so it
-is compiled once whatever the agents' class.
+A wake-up is a list of *stages*, each a function `(cells, work, size, constants)` over `size` lanes
+of one block, followed by the tally of its measures. Stages are called by address, so these kernels
+are compiled once, whatever the agents' class. An address passes between kernels as an integer.
 
 Sums over agents are kept for each of a fixed number of *chunks* of blocks, and added in order.
 Threads share out whole chunks, so their number changes no result.
 """
 
+import math
+
 import numpy as np
 
 from ..kernels import Pointer, call, kernel, pointer, shifted
-from ..layout import (
-    BLOCK_SIZE,
-    CELLS_AT,
+from .blocks import run_end
+from .layout import (
+    ASSESS,
+    BLOCKS,
     COLUMN,
+    ERROR_COLUMN,
     ESTIMATE,
     ID,
     LANES,
-    LOOK,
-    MEASURE_COUNT,
     NOW,
-    PENDING,
-    SOURCE_COUNT,
-    SOURCES_AT,
-    STAGE_COUNT,
-    STAGES_AT,
-    STATE,
-    TOTALS,
+    OPTIONAL,
+    PENDING_COLUMN,
+    PREDICT,
+    STAGES,
+    STATE_COLUMN,
+    STATE_WIDTH,
+    SUMMED,
+    TOTALS_COLUMN,
+    TRACED,
     WAKEUPS,
-    run_end,
+    column_at,
+    fill,
+    matrix_at,
+    vector_at,
 )
 
 CHUNKS = 64
-WAKE, RECORD = 1, 2  # what happens at a stop; the bits may be combined
 
-# A row of sums begins with a census: how many agents, their mean estimate, the sum of squared
-# distances from it, and the truth. Then come the wake-ups, and each measure's sum.
-COUNT, MEAN, SQUARES, TRUTH, WOKEN = range(5)
-# A row of the trace begins with the time and the agent.
+# A row of sums begins with a cross-section: how many agents, their mean estimate, and their sums of
+# squared distances from it, of the truth and of squared errors. Then come the interval's probes,
+# as a weighted sum of errors and its weight; the wake-ups; and the sum of each measure.
+COUNT, MEAN, SQUARES, TRUTH, ERRORS, PROBED, PROBE_WEIGHT, WOKEN = range(8)
+#: A row of the trace begins with the time and the agent.
 TRACE_LEAD = 2
+#: In place of the address of some sums: add to each agent's pending totals, or count nothing.
+PENDING, UNCOUNTED = 0, -1
 
 
 @kernel(inline=True)
@@ -54,20 +63,39 @@ def chunk_count(size: int) -> int:
 
 
 @kernel(inline=True)
-def block_of(shared: Pointer, row: int) -> Pointer:
-    return shifted(pointer(int(shared[CELLS_AT])), row // LANES * int(shared[BLOCK_SIZE]))
+def cells_of(constants: Pointer, row: int) -> Pointer:
+    """The cells of a row, and of those after it in its block."""
+    block_size = int(constants[BLOCKS + 2])
+    return shifted(pointer(int(constants[BLOCKS])), row // LANES * block_size + row % LANES)
 
 
 @kernel(inline=True)
-def fill(column: Pointer, size: int, value: float) -> None:
+def address_of(array: np.ndarray) -> int:
+    return int(np.int64(array.ctypes.data))
+
+
+@kernel(inline=True)
+def run_stages(constants: Pointer, listed: int, cells: Pointer, work: Pointer, size: int) -> None:
+    """Call the stages that are listed in a constant."""
+    stages = pointer(int(constants[listed]))
+    for k in range(int(constants[listed + 1])):
+        call(int(stages[k]), cells, work, size, constants)
+
+
+@kernel(inline=True)
+def set_state(constants: Pointer, work: Pointer, size: int, state: Pointer) -> None:
+    """Give some lanes the same truth, which may be several numbers."""
+    columns = column_at(work, work, constants[STATE_COLUMN])
+    for k in range(int(constants[STATE_WIDTH])):
+        fill(shifted(columns, k * COLUMN), size, state[k])
+
+
+@kernel(inline=True, fastmath={"reassoc"})
+def total_of(values: Pointer, size: int) -> float:
+    total = 0.0
     for i in range(size):
-        column[i] = value
-
-
-@kernel(inline=True)
-def _source(shared: Pointer, cells: Pointer, work: Pointer, number: int) -> Pointer:
-    code = int(pointer(int(shared[SOURCES_AT]))[number])
-    return shifted(cells, code) if code >= 0 else shifted(work, -1 - code)
+        total += values[i]
+    return total
 
 
 @kernel(inline=True, fastmath={"reassoc"})
@@ -82,79 +110,138 @@ def _add(values: Pointer, totals: Pointer, size: int) -> float:
 
 
 @kernel
-def tally(shared: Pointer, cells: Pointer, work: Pointer, size: int, sums: int, trace: int) -> None:
-    """Count a wake-up of `size` lanes. With no `sums` address, the timeline's part is pending."""
-    measures, pending = int(shared[MEASURE_COUNT]), shifted(cells, int(shared[PENDING]))
+def tally(
+    constants: Pointer, cells: Pointer, work: Pointer, size: int, sums: int, trace: int
+) -> None:
+    """Count a wake-up of some lanes: in their own totals, a row of sums, and any trace."""
+    totals = shifted(cells, int(constants[TOTALS_COLUMN]))
+    pending = shifted(cells, int(constants[PENDING_COLUMN]))
     for i in range(size):
         cells[WAKEUPS + i] += 1
-    if sums:
-        pointer(sums)[WOKEN] += size
-    else:
+    if sums == PENDING:
         for i in range(size):
             pending[i] += 1
-    for k in range(measures):
-        values = _source(shared, cells, work, k)
-        total = _add(values, shifted(cells, int(shared[TOTALS]) + k * COLUMN), size)
-        if sums:
-            pointer(sums)[WOKEN + 1 + k] += total
-        else:
+    else:
+        pointer(sums)[WOKEN] += size
+    summed = pointer(int(constants[SUMMED]))
+    for k in range(int(constants[SUMMED + 1])):
+        values = column_at(cells, work, summed[k])
+        total = _add(values, shifted(totals, k * COLUMN), size)
+        if sums == PENDING:
             _add(values, shifted(pending, (k + 1) * COLUMN), size)
+        else:
+            pointer(sums)[WOKEN + 1 + k] += total
     if trace:
-        out, width = pointer(trace), TRACE_LEAD + int(shared[SOURCE_COUNT])
+        traced, out = vector_at(constants, TRACED), pointer(trace)
+        width = TRACE_LEAD + len(traced)
         for i in range(size):
             out[i * width], out[i * width + 1] = work[NOW + i], cells[ID + i]
-        for k in range(TRACE_LEAD, width):
-            values = _source(shared, cells, work, k - TRACE_LEAD)
+        for k in range(len(traced)):
+            values = column_at(cells, work, traced[k])
             for i in range(size):
-                out[i * width + k] = values[i]
+                out[i * width + TRACE_LEAD + k] = values[i]
+
+
+@kernel
+def split_missing(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
+    """The stage that makes two things to sum of a measure that may be NaN: a value and a count."""
+    optional = matrix_at(constants, OPTIONAL)
+    for k in range(len(optional)):
+        values = column_at(cells, work, optional[k, 0])
+        parts = column_at(cells, work, optional[k, 1])
+        for i in range(size):
+            missing = math.isnan(values[i])
+            parts[i], parts[COLUMN + i] = 0.0 if missing else values[i], not missing
 
 
 @kernel(inline=True)
-def trace_row(shared: Pointer, trace: int, row: int) -> int:
+def trace_row(constants: Pointer, trace: int, row: int) -> int:
     """The address of a row of the trace that starts at `trace`; 0 if there is none."""
-    return trace + 8 * row * (TRACE_LEAD + int(shared[SOURCE_COUNT])) if trace else 0
+    return trace + 8 * row * (TRACE_LEAD + int(constants[TRACED + 1])) if trace else 0
 
 
 @kernel(inline=True)
-def run_stages(
-    shared: Pointer, cells: Pointer, work: Pointer, size: int, stages: float, count: float
+def wake_lanes(
+    constants: Pointer, cells: Pointer, work: Pointer, size: int, sums: int, trace: int
 ) -> None:
-    """Call `count` stages, whose addresses are listed at the address `stages`."""
-    for k in range(int(count)):
-        call(int(pointer(int(stages))[k]), cells, work, size, shared)
+    """A whole wake-up of neighbouring lanes, whose time and truth have been set."""
+    run_stages(constants, STAGES, cells, work, size)
+    tally(constants, cells, work, size, sums, trace)
 
 
 @kernel
 def run_lanes(
-    shared: int, cells: int, work: int, size: int, stages: int, count: int, sums: int, trace: int
+    constants: int, cells: int, work: int, size: int, stages: int, count: int, sums: int, trace: int
 ) -> None:
-    """Run some stages on neighbouring lanes, and tally them unless `sums` is negative."""
-    run_stages(pointer(shared), pointer(cells), pointer(work), size, stages, count)
-    if sums >= 0:
-        tally(pointer(shared), pointer(cells), pointer(work), size, sums, trace)
+    """Run `count` stages on neighbouring lanes, and tally them unless that is `UNCOUNTED`."""
+    for k in range(count):
+        call(int(pointer(stages)[k]), pointer(cells), pointer(work), size, pointer(constants))
+    if sums != UNCOUNTED:
+        tally(pointer(constants), pointer(cells), pointer(work), size, sums, trace)
+
+
+@kernel(inline=True)
+def _lane_of(blocks: np.ndarray, width: int, row: int) -> int:
+    return address_of(blocks) + 8 * (row // LANES % (len(blocks) // width) * width + row % LANES)
 
 
 @kernel
 def run_rows(
-    shared: int,
-    work: np.ndarray,
-    width: int,
+    constants: int,
+    cells: tuple[np.ndarray, int],
+    work: tuple[np.ndarray, int],
     rows: np.ndarray,
-    stages: int,
-    count: int,
+    stages: np.ndarray,
     sums: int,
     trace: int,
 ) -> None:
-    """`run_lanes` on any rows, which are in order."""
-    header, start = pointer(shared), 0
+    """`run_lanes` on any rows, which are in order. Blocks come with their width."""
+    start = 0
     while start < len(rows):
         end = run_end(rows, start)
-        block, lane = rows[start] // LANES, rows[start] % LANES
-        cells = int(header[CELLS_AT]) + 8 * (block * int(header[BLOCK_SIZE]) + lane)
-        scratch = np.int64(work.ctypes.data) + 8 * (block % (len(work) // width) * width + lane)
-        out = trace_row(header, trace, start)
-        run_lanes(shared, cells, scratch, end - start, stages, count, sums, out)
+        lanes = _lane_of(cells[0], cells[1], rows[start]), _lane_of(work[0], work[1], rows[start])
+        out = trace_row(pointer(constants), trace, start)
+        run_lanes(constants, *lanes, end - start, address_of(stages), len(stages), sums, out)
         start = end
+
+
+@kernel
+def pass_through(
+    address: int,
+    scratch: int,
+    rows: np.ndarray,
+    start: int,
+    stop: int,
+    stages: np.ndarray,
+    inputs: tuple[np.ndarray, np.ndarray],
+    outputs: tuple[np.ndarray, np.ndarray],
+) -> None:
+    """Run stages on some of `rows`, writing columns before and reading columns afterwards.
+
+    Each of those comes as codes, and a row of values for each. An input may be one value for all.
+    """
+    constants, work = pointer(address), pointer(scratch)
+    while start < stop:
+        end = min(run_end(rows, start), stop)
+        cells, size = cells_of(constants, rows[start]), end - start
+        for k in range(len(inputs[0])):
+            column, values = column_at(cells, work, inputs[0][k]), inputs[1][k]
+            if len(values) == 1:
+                fill(column, size, values[0])
+            else:
+                _copy(shifted(pointer(address_of(values)), start), column, size)
+        for stage in stages:
+            call(int(stage), cells, work, size, constants)
+        for k in range(len(outputs[0])):
+            target = shifted(pointer(address_of(outputs[1][k])), start)
+            _copy(column_at(cells, work, outputs[0][k]), target, size)
+        start = end
+
+
+@kernel(inline=True)
+def _copy(source: Pointer, target: Pointer, size: int) -> None:
+    for i in range(size):
+        target[i] = source[i]
 
 
 @kernel(inline=True, fastmath={"reassoc"})
@@ -174,8 +261,8 @@ def _minus(a: float, b: float) -> float:
 
 
 @kernel(inline=True)
-def _merge(row: np.ndarray, count: float, mean: float, squares: float) -> None:
-    """Add a set of agents to a census, without the cancellation of raw second moments."""
+def merge_moments(row: Pointer, count: float, mean: float, squares: float) -> None:
+    """Add a set of agents to a cross-section, without the cancellation of raw second moments."""
     total, gap = row[COUNT] + count, mean - row[MEAN]
     row[SQUARES] += squares + gap * gap * row[COUNT] * (count / total)
     row[MEAN] += gap * (count / total)
@@ -183,90 +270,43 @@ def _merge(row: np.ndarray, count: float, mean: float, squares: float) -> None:
 
 
 @kernel
-def census(work: Pointer, size: int, row: np.ndarray) -> None:
-    """Add the estimates of `size` lanes to a row of sums."""
+def survey(
+    constants: Pointer, cells: Pointer, work: Pointer, size: int, state: Pointer, row: Pointer
+) -> None:
+    """Add some lanes' estimates of a state to a cross-section."""
     origin = work[ESTIMATE]
     first, second = _moments(shifted(work, ESTIMATE), size, origin)
-    _merge(row, size, origin + first / size, max(second - first * first / size, 0.0))
+    mean, squares = origin + first / size, max(second - first * first / size, 0.0)
+    merge_moments(row, size, mean, squares)
+    if constants[ASSESS]:
+        set_state(constants, work, size, state)
+        call(int(constants[ASSESS]), cells, work, size, constants)
+        assessed = column_at(cells, work, constants[ERROR_COLUMN])
+        row[TRUTH] += total_of(assessed, size)
+        row[ERRORS] += total_of(shifted(assessed, COLUMN), size)
+    else:
+        row[ERRORS] += squares + size * (mean - state[0]) ** 2
+
+
+@kernel(inline=True)
+def predict_lanes(constants: Pointer, cells: Pointer, work: Pointer, size: int, at: float) -> None:
+    fill(shifted(work, NOW), size, at)
+    call(int(constants[PREDICT]), cells, work, size, constants)
 
 
 @kernel
-def run_together(
-    address: int,
-    scratch: int,
-    size: int,
-    first_chunk: int,
-    stop_chunk: int,
-    times: np.ndarray,
-    kinds: np.ndarray,
-    states: np.ndarray,
-    partial: np.ndarray,
-    trace: int,
-) -> None:
-    """Take some chunks through stops at which all agents wake, or are recorded, or both."""
-    shared, work = pointer(address), pointer(scratch)
-    for chunk in range(first_chunk, stop_chunk):
-        for row in range(chunk_start(chunk, size), chunk_start(chunk + 1, size), LANES):
-            cells, lanes, traced = block_of(shared, row), min(LANES, size - row), row
-            for stop in range(len(times)):
-                sums = partial[chunk, stop]
-                fill(shifted(work, NOW), lanes, times[stop])
-                if kinds[stop] & WAKE:
-                    fill(shifted(work, STATE), lanes, states[stop])
-                    run_stages(shared, cells, work, lanes, shared[STAGES_AT], shared[STAGE_COUNT])
-                    out = trace_row(shared, trace, traced)
-                    tally(shared, cells, work, lanes, np.int64(sums.ctypes.data), out)
-                    traced += size
-                if kinds[stop] & RECORD and shared[LOOK]:
-                    if not kinds[stop] & WAKE:
-                        call(int(shared[LOOK]), cells, work, lanes, shared)
-                    census(work, lanes, sums)
-
-
-@kernel
-def merge_stops(wakes: np.ndarray, records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The times and kinds of the stops, in order. A record follows the wake-ups at its time."""
-    times = np.empty(len(wakes) + len(records))
-    kinds = np.zeros(len(times), np.int64)
-    w = r = stop = 0
-    while w < len(wakes) or r < len(records):
-        if w < len(wakes) and (r == len(records) or wakes[w] <= records[r]):
-            times[stop], kinds[stop] = wakes[w], WAKE
-            w += 1
-        is_next = r < len(records) and (w == len(wakes) or records[r] < wakes[w])
-        if is_next and (not kinds[stop] or times[stop] == records[r]):
-            times[stop], kinds[stop] = records[r], kinds[stop] | RECORD
-            r += 1
-        stop += 1
-    return times[:stop], kinds[:stop]
-
-
-@kernel
-def post(
-    partial: np.ndarray,
-    times: np.ndarray,
-    kinds: np.ndarray,
-    states: np.ndarray,
-    records: np.ndarray,
+def survey_rows(
+    constants: int,
+    work: tuple[np.ndarray, int],
     rows: np.ndarray,
+    state: np.ndarray,
+    row: np.ndarray,
 ) -> None:
-    """Add the chunks' sums to the timeline. `rows[k + 1]` is the interval from `records[k]`.
-
-    Sums at a stop where nobody wakes were pending, and belong to the interval that it ends.
-    """
-    opened = 0
-    for stop in range(len(times)):
-        while opened < len(records) and records[opened] <= times[stop]:
-            opened += 1
-        into = opened if kinds[stop] & WAKE else opened - 1
-        for k in range(WOKEN, partial.shape[2]):
-            total = 0.0
-            for chunk in range(len(partial)):
-                total += partial[chunk, stop, k]
-            rows[into, k] += total
-        if kinds[stop] & RECORD:
-            rows[opened, TRUTH] = states[stop]
-            for chunk in range(len(partial)):
-                part = partial[chunk, stop]
-                if part[COUNT]:
-                    _merge(rows[opened], part[COUNT], part[MEAN], part[SQUARES])
+    """`survey` any rows, whose estimates have been filled."""
+    start, header = 0, pointer(constants)
+    while start < len(rows):
+        end = run_end(rows, start)
+        cells, lanes = cells_of(header, rows[start]), _lane_of(work[0], work[1], rows[start])
+        truth, sums = pointer(address_of(state)), pointer(address_of(row))
+        survey(header, cells, pointer(lanes), end - start, truth, sums)
+        start = end

@@ -1,122 +1,106 @@
-"""The agents of one group: their rows of the table, their fields, and plain agents' objects."""
+"""The agents of one group: their fields, and plain agents' objects."""
 
 import io
+import math
 import pickle
 from collections.abc import Callable
 from operator import attrgetter
 from types import FunctionType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import simpy
 from simpy.resources.base import BaseResource
 
-from ..agent import Agent, Detached
 from ..checks import check_memory, choices
-from ..fields import SETTING, shared_array
-from ..kernels import generator, stream_key
-from ..layout import (
-    ARRAY_SIZE,
-    BLOCK_SIZE,
-    CELLS_AT,
-    COLUMN,
-    DRAW_KEY,
-    FIRST_ARRAY,
-    ID,
-    LANES,
-    PENDING,
-    TOTALS,
-    ArraySlot,
-    Blocks,
-    Slot,
-)
-from ..routine import Routine
-from ..schedules import Poisson
-from .arrivals import ARRIVAL_WIDTH
-
-if TYPE_CHECKING:
-    from ..group import Group
+from ..fields import SETTING, Field, shared_array
+from ..kernels import generator
+from .layout import LANES, NOW, Column, Layout
+from .routine import Routine
+from .seats import Home, Homeless, Seat, Seated, give_seat, own_attributes, seat_of
+from .table import Table
 
 _OBJECT_BYTES = 700
 _IMMUTABLE = (int, float, str, bytes, type(None))
 
 
-class _Removed(Detached):
+class Shared:
+    """The base of what agents that hold it share, instead of each getting a copy."""
+
+
+class Cohort(NamedTuple):
+    """Agents that were added together."""
+
+    first_id: int
+    size: int
+    time: float
+
+
+class _Removed(Homeless):
     """A process that a removed agent started may still run out, but counts for nothing."""
 
-    def __init__(self, group: "Group") -> None:
+    def __init__(self, home: Home) -> None:
         super().__init__("This agent has been removed from its group. It is in results.agents.")
-        self.group, self.clock = group, group.sim.clock
+        self.group, self.clock = home.group, home.clock
 
-    def wake_from_process(self, agent: Agent) -> None:
+    def check_can_record(self) -> None:
+        pass
+
+    def record_one(self, seat: Seat) -> None:
         pass
 
 
 class Members:
-    """Storage for a group. A compiled group's fields are cells; a plain agent's are attributes.
+    """A compiled group's numeric fields are cells. A plain agent's fields are its attributes."""
 
-    A block holds, in order: the routine's cells, the fields, the routine's extra cells, the totals
-    of the measures and, under Poisson wake-ups, the pending totals and the next arrival.
-    """
+    table: Table
 
-    def __init__(self, group: "Group", routine: Routine) -> None:
-        self.group, self.template = group, group.template
-        self.fields = self.template._fields
-        for name in self.fields.keys() - dir(self.template):
-            raise TypeError(
-                f"{self.fields[name]} has no value. Does __init__ call super().__init__?"
-            )
-        self.defaults = {n: f.accept(getattr(self.template, n)) for n, f in self.fields.items()}
-        self.numeric = [n for n, f in self.fields.items() if f.is_numeric(self.defaults[n])]
+    def __init__(self, template: Seated, routine: Routine, layout: Layout) -> None:
+        self.template, self.setup = template, routine.setup
+        self.fields = fields = self.setup.fields
+        self._routine = routine
+        self.defaults: dict[str, Any] = {}
+        for name, field in fields.items():
+            if not hasattr(template, name):
+                raise TypeError(f"{field} has no value. Does __init__ call super().__init__?")
+            value = getattr(template, name)
+            self.defaults[name] = field.accept(routine.field_defaults.get(name, value))
+        self.numeric = [name for name in fields if fields[name].is_numeric(self.defaults[name])]
+        self.next_id = 0
+        self.cohorts: list[Cohort] = []
+
+        #: Plain agents' seats by row, and the living ones' by id.
+        self.seats: list[Seat] = []
+        self.seat_with_id: dict[int, Seat] = {}
+        self.cells: dict[str, Column] = {}
+        for name in self.numeric if self.setup.compiled else ():
+            own = routine.field_cells.get(name)
+            kind = fields[name].kind
+            self.cells[name] = layout.cell(f"field {name}", kind=kind) if own is None else own
+
+        #: The fields that hold one array for the whole group, and the constants that point to them.
         self.arrays: dict[str, np.ndarray] = {}
-        self.objects: list[Any] | None = None if group.compiled else []
-        self.size = self.next_id = 0
-        self._rows = np.arange(0)
-        self.cohorts: list[tuple[int, int, float]] = []  # each addition's first id, size and time
+        self.array_constants = {
+            name: layout.array(f"field {name}")
+            for name in fields
+            if fields[name].kind is np.ndarray
+        }
 
-        self.slots: dict[str, Any] = dict(routine.slots)
-        end = routine.cell_end
-        for name in self.numeric if group.compiled else ():
-            self.slots[name] = Slot(end, kind=self.fields[name].kind, writable=True)
-            end += COLUMN
-        measures = len(self.template._measures)
-        self.extra, self.totals = end, end + routine.extra_cells
-        end = self.totals + measures * COLUMN
-        poisson = isinstance(group.schedule, Poisson)
-        self.pending = end if poisson and group.compiled else 0
-        self.arrivals = end + (measures + 1) * COLUMN if self.pending else end
-        self.cells = Blocks(self.arrivals + ARRIVAL_WIDTH * poisson)
-
-        self._array_fields = [n for n, f in self.fields.items() if f.kind is np.ndarray]
-        self.shared = np.zeros(FIRST_ARRAY + ARRAY_SIZE * len(self._array_fields))
-        self.address = self.shared.ctypes.data
-        self.shared[BLOCK_SIZE] = self.cells.width
-        self.shared[TOTALS], self.shared[PENDING] = self.totals, self.pending
-        self.set_key(DRAW_KEY, "random")
-        for name in self._array_fields if group.compiled else ():
+    def attach(self, table: Table) -> None:
+        self.table = table
+        for name in self.array_constants if self.setup.compiled else ():
             if self.defaults[name] is not None:
                 self.share(name, self.defaults[name])
 
-    def set_key(self, index: int, purpose: str) -> None:
-        """Put the key of one of the group's random streams in the shared array."""
-        key = stream_key(self.group.sim.seed, purpose, self.group.stream)
-        self.shared.view(np.uint64)[index] = key
-
-    def rows(self) -> np.ndarray:
-        if len(self._rows) != self.size:
-            self._rows = np.arange(self.size)
-        return self._rows
-
-    def ids(self, rows: np.ndarray | None = None) -> np.ndarray:
-        return self.cells.get(ID, self.rows() if rows is None else rows).astype(np.int64)
-
-    def rng(self, name: str, *labels: Any) -> Callable[[], np.random.Generator]:
-        return lambda: generator(self.group.sim.seed, "field", self.group.stream, name, *labels)
+    def rng(self, name: str, *labels: str | int) -> Callable[[], np.random.Generator]:
+        return lambda: generator(self.setup.seed, "field", self.setup.stream, name, *labels)
 
     def draw(self, size: int, given: dict[str, Any]) -> tuple[np.ndarray, dict[str, Any]]:
         """Ids and checked fields for new agents, from the template unless given."""
-        each = self.cells.width * 8 / LANES + (0 if self.objects is None else _OBJECT_BYTES)
-        check_memory(f"A group of {self.size + size:,} agents", each * (self.size + size), "")
+        total, each = len(self.table) + size, self.table.cells.width * 8 / LANES
+        each += self.table.work.width * 8 / LANES if self.table.keeps_work else 0
+        each += 0 if self.setup.compiled else _OBJECT_BYTES
+        check_memory(f"A group of {total:,} agents", each * total, "")
         ids = np.arange(self.next_id, self.next_id + size)
         values = {name: self.field(name).accept(value) for name, value in given.items()}
         for name in self.numeric:
@@ -128,130 +112,166 @@ class Members:
             values[name] = field.spread(value, ids, self.rng(name, self.next_id))
         return ids, values
 
-    def add(self, ids: np.ndarray, values: dict[str, Any]) -> np.ndarray:
+    def add(self, ids: np.ndarray, values: dict[str, Any], home: Home) -> np.ndarray:
         """Append agents that `draw` described, and return their rows."""
-        if self.objects is not None:
-            self.objects += self._copies(ids)
-        rows = np.arange(self.size, self.size + len(ids))
-        self.size += len(ids)
-        self.cells.reserve(self.size)
-        self.shared[CELLS_AT] = self.cells.address
-        self.cells.set(ID, rows, ids)
-        self.cohorts.append((int(ids[0]), len(ids), self.group.sim.now))
+        seats = [] if self.setup.compiled else self._new_seats(ids, home)
+        rows, moved = self.table.append(ids)
+        self.seats += seats
+        self.seat_with_id.update((seat.id, seat) for seat in seats)
+        self.place(0 if moved else int(rows[0]))
+        self.cohorts.append(Cohort(int(ids[0]), len(ids), self.setup.clock.now))
         for name, value in values.items():
             self.set(name, rows, value)
         return rows
 
-    def keep(self, rows: np.ndarray) -> None:
-        """Remove all agents but these."""
-        self.cells.keep(rows, self.size)
-        self.size = len(rows)
-        if self.objects is not None:
-            everyone, self.objects = self.objects, [self.objects[row] for row in rows.tolist()]
-            staying, removed = set(map(id, self.objects)), _Removed(self.group)
-            for agent in everyone:
-                if id(agent) not in staying:
-                    agent._runner = removed
+    def remove(self, rows: np.ndarray) -> None:
+        """These agents leave. Their rows stay vacant until `compact`."""
+        self.table.vacate(rows)
+        if not self.setup.compiled:
+            seats = [self.seats[row] for row in rows.tolist()]
+            removed: Any = _Removed(seats[0].home)
+            for seat in seats:
+                seat.home = removed
+                del self.seat_with_id[seat.id]
 
-    def field(self, name: str) -> Any:
+    def compact(self) -> None:
+        first_moved = min(self.table.vacant)
+        self.seats = [seat for seat in self.seats if seat.id in self.seat_with_id]
+        self.table.compact()
+        self.place(first_moved)
+
+    def place(self, first_row: int) -> None:
+        """Tell the plain agents from this row on where they are."""
+        if self.setup.compiled:
+            return
+        cells, work = self.table.cells, self.table.work
+        self.forget_predictions(np.arange(first_row, self.table.size))
+        for row in range(first_row, len(self.seats)):
+            self.seats[row].place(row, cells, work)
+
+    def forget_predictions(self, rows: np.ndarray | None = None) -> None:
+        """Plain agents keep their last prediction, which no longer holds for these, or for any."""
+        if not self.setup.compiled:
+            self.table.set(NOW, self.table.rows() if rows is None else rows, math.nan)
+
+    def is_living(self, agent: int) -> bool:
+        if self.setup.compiled:
+            return self.table.row_of(agent) is not None
+        return agent in self.seat_with_id
+
+    def field(self, name: str) -> Field:
         """The field of this name, which must be one that can differ by agent or change."""
-        cls = type(self.template).__name__
+        kind = self.setup.kind.__name__
         if name not in self.fields:
             settable = [n for n, field in self.fields.items() if field.kind != SETTING]
-            if name in self.slots or name in ("agent", *self.template._measures):
-                raise ValueError(f"{cls}.{name} follows from the run, and cannot be set.")
-            raise ValueError(f"{cls} has no field {name!r}. {choices(name, settable)}")
+            if name in self._routine.unsettable:
+                raise ValueError(f"{kind}.{name} cannot be set: {self._routine.unsettable[name]}.")
+            if name in (*self._routine.attributes, "agent", *self.setup.measures):
+                raise ValueError(f"{kind}.{name} follows from the run, and cannot be set.")
+            raise ValueError(f"{kind} has no field {name!r}. {choices(name, settable)}")
         field = self.fields[name]
-        per_agent = name in self.numeric or (self.objects is not None and field.kind is object)
+        per_agent = name in self.numeric or (not self.setup.compiled and field.kind is object)
         if not per_agent and field.kind is not np.ndarray:
             raise ValueError(f"{field} is fixed for the whole group when it is added.")
         return field
 
-    def get(self, name: str, rows: np.ndarray) -> np.ndarray:
-        """A field's values. Those that are not numbers come as an array of objects."""
-        if self.objects is None and name in self.numeric:
-            return self.cells.get(self.slots[name].offset, rows).astype(
-                self.fields[name].kind, copy=False
-            )
-        if self.objects is None:
+    def get(self, name: str, rows: np.ndarray | None = None) -> np.ndarray:
+        """A field's values, by default for all. Those that are not numbers come as objects."""
+        rows, kind = self.table.rows() if rows is None else rows, self.fields[name].kind
+        if name in self.cells:
+            return self.table.get(self.cells[name], rows).astype(kind, copy=False)
+        if self.setup.compiled:
             values = [self.defaults[name]] * len(rows)
         else:
             values = list(map(attrgetter(name), self.agents(rows)))
-        if name in self.numeric:
-            kind = self.fields[name].kind
-            return np.array(values, float if kind is float else None if values else kind)
-        return np.fromiter(values, object, len(values))
+        if name not in self.numeric:
+            return np.fromiter(values, object, len(values))
+        # A plain agent may put a fraction in a field of whole numbers. It is shown as it is.
+        return np.array(values, kind if kind is float or not values else None)
 
     def set(self, name: str, rows: np.ndarray, values: Any) -> None:
         """Write a field's checked values."""
         field = self.fields[name]
         if field.kind is np.ndarray:
             self.share(name, values)
-        elif self.objects is None:
-            self.cells.set(self.slots[name].offset, rows, values)
+        elif name in self.cells:
+            self.table.set(self.cells[name], rows, values)
         elif name in self.numeric:
-            each = np.broadcast_to(values, len(rows)).astype(field.kind).tolist()
-            for agent, value in zip(self.agents(rows), each, strict=True):
-                setattr(agent, name, value)
+            self._assign(name, rows, np.broadcast_to(values, len(rows)).astype(field.kind).tolist())
         else:
             copy = copier(str(field), values)
-            for agent in self.agents(rows):
-                setattr(agent, name, copy())
+            self._assign(name, rows, [copy() for _ in rows])
+
+    def restorer(self, name: str, rows: np.ndarray) -> Callable[[], None]:
+        """A function that puts a field back as it is now."""
+        if self.fields[name].kind is np.ndarray:
+            array = self.arrays.get(name)
+            return lambda: self._point_to(name, array)
+        values = self.get(name, rows)
+        if name in self.cells:
+            return lambda: self.set(name, rows, values)
+        return lambda: self._assign(name, rows, values.tolist())
 
     def share(self, name: str, value: Any) -> None:
         """Give all agents one read-only array."""
-        array = self.arrays[name] = shared_array(self.fields[name], value)
-        at = FIRST_ARRAY + ARRAY_SIZE * self._array_fields.index(name)
-        self.shared[at : at + 1 + array.ndim] = array.ctypes.data, *array.shape
-        self.slots[name] = ArraySlot(at, array.ndim, array.dtype.name)
-        for agent in self.objects or ():
-            setattr(agent, name, array)
+        self._point_to(name, shared_array(self.fields[name], value))
 
     def agents(self, rows: np.ndarray) -> list[Any]:
         """The objects of plain agents."""
-        objects = self.objects or []
-        return objects if len(rows) == len(objects) else [objects[row] for row in rows.tolist()]
+        seats = self.seats
+        if len(rows) == len(seats):
+            return [seat.agent for seat in seats]
+        return [seats[row].agent for row in rows.tolist()]
 
-    def _copies(self, ids: np.ndarray) -> list[Agent]:
-        cls = type(self.template)
+    def _assign(self, name: str, rows: np.ndarray, values: list[Any]) -> None:
+        for agent, value in zip(self.agents(rows), values, strict=True):
+            setattr(agent, name, value)
+
+    def _point_to(self, name: str, array: np.ndarray | None) -> None:
+        if array is None:
+            self.arrays.pop(name, None)
+        else:
+            self.arrays[name] = array
+            self.table.set_constant(self.array_constants[name], array)
+        for seat in self.seats:
+            setattr(seat.agent, name, array)
+
+    def _new_seats(self, ids: np.ndarray, home: Home) -> list[Seat]:
+        kind = type(self.template)
         same, copied = dict(self.arrays), {}
-        for name, value in vars(self.template).items():
+        for name, value in own_attributes(self.template).items():
             if name in self.numeric or name in same:
                 continue
-            if (
-                isinstance(value, _IMMUTABLE)
-                or getattr(self.fields.get(name), "kind", 0) == SETTING
-            ):
+            is_setting = name in self.fields and self.fields[name].kind == SETTING
+            if is_setting or isinstance(value, _IMMUTABLE):
                 same[name] = value
             else:
                 copied[name] = value
-        copy = copier(f"{cls.__name__}'s {', '.join(copied)}", copied) if copied else dict
-        agents = [cls.__new__(cls) for _ in range(len(ids))]
-        for agent, number in zip(agents, ids.tolist(), strict=True):
-            agent._agent_id = number
+        copy = copier(f"{kind.__name__}'s {', '.join(copied)}", copied) if copied else dict
+        seats = [give_seat(kind.__new__(kind), number, home) for number in ids.tolist()]
+        for seat in seats:
             for name, value in (same | copy()).items():
-                setattr(agent, name, value)
-        return agents
+                setattr(seat.agent, name, value)
+        return seats
+
+
+_KEPT = (Shared, simpy.Environment, simpy.Event, BaseResource, io.IOBase)
 
 
 def copier(label: str, value: Any) -> Callable[[], Any]:
     """Makes deep copies that still share code, resources and the parts of the simulation."""
-    from ..group import Group
-    from ..simulation import Simulation
-
-    common = (simpy.Environment, simpy.Event, BaseResource, Simulation, Group, io.IOBase)
-    kept: list[Any] = []
+    kept: list[object] = []
 
     class Writer(pickle.Pickler):
-        def persistent_id(self, thing: Any) -> int | None:
-            live = isinstance(thing, Agent) and not isinstance(thing._runner, Detached)
-            if live or isinstance(thing, (*common, type, FunctionType, ModuleType)):
+        def persistent_id(self, thing: object) -> int | None:
+            living = isinstance(thing, Seated) and seat_of(thing).is_taken
+            if living or isinstance(thing, (*_KEPT, type, FunctionType, ModuleType)):
                 kept.append(thing)
                 return len(kept) - 1
             return None
 
     class Reader(pickle.Unpickler):
-        def persistent_load(self, number: int) -> Any:
+        def persistent_load(self, number: int) -> object:
             return kept[number]
 
     buffer = io.BytesIO()

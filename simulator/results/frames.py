@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..routine import Columns
-from .snapshot import Snapshot, stacked
+from ..engine.routine import Columns
+from .agent_rows import stacked
+from .snapshot import Snapshot
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,7 +18,7 @@ _LEAST = {
     "timeline": ("time", "group", "wakeups"),
     "agents": ("group", "agent", "joined", "left", "wakeups"),
     "trace": ("time", "group", "agent"),
-    "decisions": ("group", "agent", "time", "rt", "choice", "difference", "correct", "payoff"),
+    "decisions": ("group", "agent", "time"),
 }
 
 
@@ -60,7 +61,8 @@ def _table(snapshots: Sequence[Snapshot], name: str) -> "pd.DataFrame":
     lead = _LEAST[name][:2]
     # With several parts, stacking has already copied the columns.
     table = pd.DataFrame({key: columns[key] for key in lead} | columns, copy=len(parts) == 1)
-    return table.astype({"correct": "boolean"}) if name == "decisions" else table
+    dtypes = {key: kind for each in snapshots for key, kind in each.dtypes.get(name, {}).items()}
+    return table.astype(dtypes) if dtypes else table
 
 
 def _records(rows: list[dict[str, Any]]) -> "pd.DataFrame":

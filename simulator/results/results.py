@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 TABLES = ("summary", "timeline", "agents", "trace", "decisions", "records")
-#: What `Results.save` may write.
-FILES = (*(f"{name}.csv" for name in TABLES), "results.json")
 
 
 class _Table:
@@ -79,15 +77,18 @@ class Results:
         """Draw the timeline: the state with each group's beliefs, and the measures over time."""
         from ..plots import plot_timeline
 
-        return plot_timeline(self.timeline)
+        groups = self.parameters.get("groups", {}).values()
+        unplotted = {name for group in groups for name in group.get("unplotted", ())}
+        return plot_timeline(self.timeline, unplotted)
 
     def save(self, folder: PathLike) -> Path:
         """Write a CSV file for each table that has rows, and results.json; return the folder.
 
-        They replace all that beliefsim wrote there before, apart from the journals of sweeps.
+        They replace earlier results there.
 
         Raises:
-            FileExistsError: If that would overwrite a file that is not beliefsim's.
+            FileExistsError: If the folder holds a study, files written with `Folder`, or a file in
+                the way that is not beliefsim's.
         """
         facts = {name: getattr(self, name) for name in ("version", "seed", "time", "parameters")}
         tables = {name: getattr(self, name) for name in TABLES}

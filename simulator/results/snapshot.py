@@ -5,169 +5,181 @@ is about to change while somebody still holds the results.
 """
 
 import math
-import weakref
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
 from ..clock import FIRST_GROUP
-from ..engine.loops import COUNT, MEAN, SQUARES, TRACE_LEAD, TRUTH, WOKEN
-from ..engine.runner import Runner
-from ..fields import SETTING
-from ..layout import COLUMN, WAKEUPS
-from ..routine import Columns
-
-
-def roster(runner: Runner, rows: np.ndarray, left: float) -> Columns:
-    """What the table of agents needs to know of these. Measures are still totals, as "Σname"."""
-    members = runner.members
-    columns: Columns = {"agent": members.ids(rows), "left": np.full(len(rows), left)}
-    for name, field in members.fields.items():
-        if field.kind not in (SETTING, np.ndarray):
-            values = members.get(name, rows)
-            if name in members.numeric or all(isinstance(x, str | int | float) for x in values):
-                columns[f"{name}_last" if name in runner.measures else name] = values
-    columns["wakeups"] = members.cells.get(WAKEUPS, rows).astype(np.int64)
-    for k, name in enumerate(runner.measures):
-        columns[f"Σ{name}"] = members.cells.get(members.totals + k * COLUMN, rows)
-    return columns
-
-
-def stacked(parts: list[Columns]) -> Columns:
-    """Tables one under another, with NaN where one lacks a column."""
-    if len(parts) == 1:
-        return dict(parts[0])
-    sizes = [len(next(iter(part.values()), ())) for part in parts]
-    names = dict.fromkeys(name for part in parts for name in part)
-    pairs = list(zip(parts, sizes, strict=True))
-    return {
-        name: np.concatenate([p[name] if name in p else np.full(n, math.nan) for p, n in pairs])
-        for name in names
-    }
-
-
-def mean_of(total: np.ndarray, count: np.ndarray) -> np.ndarray:
-    return np.divide(total, count, out=np.full(np.shape(total), math.nan), where=count > 0)
+from ..engine.loops import COUNT, ERRORS, MEAN, SQUARES, TRUTH, WOKEN
+from ..engine.measures import mean_of
+from ..engine.routine import Columns
+from ..running.runner import Runner
+from .agent_rows import AgentRows, Departures, agent_rows, stacked
 
 
 class Snapshot:
-    def __init__(self, runner: Runner) -> None:
-        self.runner, self.name, self.now = runner, runner.group.name, runner.clock.now
-        self._size, self._cohorts = runner.members.size, runner.members.cohorts.copy()
-        self._failed = bool(runner.failure and not runner.eager)
-        self._departed = runner.departed.copy()
-        self._trace = runner.trace.rows() if runner.trace else None
-        self._opened = (
-            runner.clock.due_before(FIRST_GROUP) > self.now
-        )  # has anything woken at this instant?
-        self._tables = runner.routine.tables()
-        self._own_summary = runner.routine.summary()
-        if runner.group.compiled:
-            runner.snapshots = [s for s in runner.snapshots if s()] + [weakref.ref(self)]
-        else:
-            self.freeze()
+    def __init__(self, runner: Runner, departures: Departures, is_ahead: bool) -> None:
+        """A group `is_ahead` if it had gone on past the time of another's error."""
+        self._runner, self._routine, self._measures = runner, runner.routine, runner.measures
+        self.name, self._now = runner.setup.name, runner.clock.now
+        self.dtypes = runner.routine.dtypes
+        ledger = runner.recorder.ledger
+        self._grid, self._first, self._recorded = ledger.grid, ledger.first, ledger.recorded
+        self._is_ahead, self._failed = is_ahead and self._grid is not None, bool(runner.failure)
+        self._rows, self._cohorts = runner.table.rows(), runner.members.cohorts.copy()
+        self._dropped, self._vacant = departures.dropped.copy(), departures.vacant()
+        self._instant_begun = runner.clock.due_before(FIRST_GROUP) > self._now
+
+        self._trace = runner.trace.rows() if runner.trace else np.empty((0, 2))
+        if is_ahead:
+            self._trace = self._trace[self._trace[:, 0] <= self._now]
+        # The log's order depends on when the group happened to catch up, so each reader sorts it.
+        self._log = cache(partial(_sorted, self._trace, runner.trace.names if runner.trace else []))
+        self._own_tables = runner.routine.tables(self._log)
+        self._own_summary = runner.routine.summary(len(self._trace))
 
     def freeze(self) -> None:
-        _ = self._living, self._totals, self._sums
+        """Copy all that is still read from the live table."""
+        _ = self._living, self._totals, self._sums, self._tracking_error
+
+    def table(self, name: str) -> Columns | None:
+        """The group's part of a table other than the summary, if it has one."""
+        makers = {"timeline": self._timeline, "agents": self._agents, **self._own_tables}
+        if self._runner.setup.trace:
+            makers["trace"] = self._traced
+        return makers[name]() if name in makers else None
+
+    def summary(self) -> Columns:
+        measures, routine = self._measures, self._routine
+        sums, active = self._totals.T
+        end = self._now
+        if self._is_ahead or (self._failed and not routine.activity):
+            # Agents' own totals may hold wake-ups that the run did not finish, or went on to.
+            timeline = self._intervals()
+            sums = timeline[:, WOKEN:].sum(axis=0)
+            if self._is_ahead and self._grid:
+                end = self._grid.time(self._first + len(timeline) - 1)
+        row: Columns = {"n": len(self._rows), "wakeups": int(sums[0]), **measures.means(sums)}
+        if self._runner.path:
+            row["tracking_error"] = self._tracking_error
+        lifetime, born = self._lifetime(end), sum(cohort.size for cohort in self._cohorts)
+        for name in routine.rates:
+            total = sums[measures.places(name)[0]]
+            row[f"{name}_rate"] = total / lifetime if lifetime > 0 else math.nan
+        for name, measure in routine.shares.items():
+            row[name] = (born - active[measures.places(measure)[0]]) / born if born else math.nan
+        return row | self._own_summary
+
+    def exposure(self, start: float, stop: float) -> float:
+        """The time lived between two times, summed over agents."""
+        return self._lifetime(stop) - self._lifetime(start)
 
     @cached_property
-    def _living(self) -> Columns:
-        return roster(self.runner, np.arange(self._size), math.nan)
+    def _living(self) -> AgentRows:
+        return agent_rows(self._runner, self._rows, math.nan)
+
+    @cached_property
+    def _tracking_error(self) -> float:
+        return self._runner.recorder.tracking_error() if self._runner.path else math.nan
+
+    @cached_property
+    def _totals(self) -> np.ndarray:
+        """For each sum: its total over all agents, and for how many it is not zero."""
+        table = self._runner.table
+        totals = table.cells.totals([int(column) for column in self._measures.totals], table.size)
+        for part in self._dropped:
+            totals += np.column_stack([part.totals.sum(1), np.count_nonzero(part.totals, axis=1)])
+        return totals
 
     @cached_property
     def _sums(self) -> tuple[np.ndarray, np.ndarray]:
-        """The timeline's finished rows, which never change, and a copy of the open ones."""
-        runner, ledger = self.runner, self.runner.ledger
+        """The ledger's finished rows, which never change, and a copy of the open ones."""
+        recorder, ledger = self._runner.recorder, self._runner.recorder.ledger
         tail = ledger.window(1).copy()
-        tail[0, WOKEN:] += runner.pending_sums(np.arange(self._size))
-        if ledger.next_record() == self.now and (self._opened or tail[1, WOKEN]):
-            if runner.path and not runner.failure:
-                runner.census(self.now, tail[1])
+        tail[0, WOKEN:] += recorder.pending_sums(self._rows)
+        if ledger.next_record() == self._now and (self._instant_begun or tail[1, WOKEN]):
+            if self._failed and not tail[1, WOKEN]:
+                tail = tail[:1]
+            elif recorder.path and not self._failed:
+                recorder.cross_section(self._now, tail[1])
         else:
             tail = tail[:1]
         return ledger.sums[: ledger.recorded - ledger.first], tail
 
-    def table(self, name: str) -> Columns | None:
-        """The group's part of a table other than the summary, if it has one."""
-        own = {"timeline": self.timeline, "agents": self.agents, "trace": self.trace}
-        make = (own | self._tables).get(name)
-        return make() if make else None
+    def _intervals(self) -> np.ndarray:
+        """A row of sums for what belongs to no interval, and then one for each interval."""
+        sums = self._sums_from_log() if self._routine.activity else np.concatenate(self._sums)
+        if self._is_ahead and self._grid:  # only those that had ended by now
+            begun = self._grid.count_before(math.nextafter(self._now, math.inf))
+            return sums[: max(begun - self._first, 1)]
+        return sums
 
-    @cached_property
-    def _totals(self) -> np.ndarray:
-        """For the wake-ups and then each measure: the total, and for how many it is not zero."""
-        members, measures = self.runner.members, self.runner.measures
-        offsets = [WAKEUPS, *(members.totals + k * COLUMN for k in range(len(measures)))]
-        totals = members.cells.totals(offsets, self._size)
-        for part in self._departed:
-            columns = [part[name] for name in ("wakeups", *(f"Σ{name}" for name in measures))]
-            totals += [(column.sum(), np.count_nonzero(column)) for column in columns]
-        return totals
+    def _sums_from_log(self) -> np.ndarray:
+        """Activities end in no fixed order, so they are summed afterwards, by their times."""
+        log, measures = self._log("time"), self._measures
+        starts = np.empty(0)
+        if self._grid:
+            last = self._grid.count_before(np.nextafter(log["time"].max(initial=-1), math.inf))
+            starts = self._grid.between(self._first, max(self._recorded, last))
+        rows, size = np.asarray(starts.searchsorted(log["time"], side="right")), len(starts) + 1
+        sums = np.zeros((size, WOKEN + measures.width))
+        sums[:, WOKEN] = np.bincount(rows, minlength=size)
+        for name in measures.names:
+            present = ~np.isnan(log[name]) | (name not in measures.optional)
+            total, count = measures.places(name)
+            sums[:, WOKEN + total] = np.bincount(rows[present], log[name][present], size)
+            sums[:, WOKEN + count] = np.bincount(rows[present], minlength=size)
+        return sums
 
-    def summary(self) -> Columns:
-        (wakeups, *sums), (_, *counts) = self._totals.T.tolist()
-        totals, active = (dict(zip(self.runner.measures, v, strict=True)) for v in (sums, counts))
-        row: Columns = {"n": self._size, "wakeups": int(wakeups)}
-        row |= {name: total / wakeups if wakeups else math.nan for name, total in totals.items()}
-        if self.runner.path:
-            errors = self._tracking_error(np.concatenate(self._sums)[1:])
-            errors = errors[~np.isnan(errors)]
-            row["tracking_error"] = errors.mean() if len(errors) else math.nan
-        # After a failure the agents have reached different times, so there is no rate.
-        lifetime = 0.0 if self._failed else self._lifetime()
-        born = sum(size for _, size, _ in self._cohorts)
-        for name in self.runner.routine.rates:
-            row[f"{name}_rate"] = totals[name] / lifetime if lifetime else math.nan
-        for name, measure in self.runner.routine.shares.items():
-            row[name] = (born - active[measure]) / born if born else math.nan
-        return row | self._own_summary
+    def _lifetime(self, until: float) -> float:
+        """The time lived before a time, summed over agents."""
+        lived = sum(cohort.size * max(until - cohort.time, 0) for cohort in self._cohorts)
+        for part in (*self._dropped, *self._vacant):
+            lived -= float(np.maximum(until - part.columns["left"], 0).sum())
+        return lived
 
-    def _lifetime(self) -> float:
-        """The time lived, summed over agents."""
-        unbroken = sum(size * (self.now - time) for _, size, time in self._cohorts)
-        return unbroken - sum(float((self.now - part["left"]).sum()) for part in self._departed)
-
-    @staticmethod
-    def _tracking_error(sums: np.ndarray) -> np.ndarray:
-        return mean_of(sums[:, SQUARES], sums[:, COUNT]) + (sums[:, MEAN] - sums[:, TRUTH]) ** 2
-
-    def timeline(self) -> Columns:
-        ledger, sums = self.runner.ledger, np.concatenate(self._sums)[1:]
-        times = (
-            ledger.grid.between(ledger.first, ledger.first + len(sums))
-            if ledger.grid
-            else np.empty(0)
-        )
+    def _timeline(self) -> Columns:
+        sums, grid = self._intervals()[1:], self._grid
+        times = grid.between(self._first, self._first + len(sums)) if grid else np.empty(0)
         columns = {"time": times, "wakeups": sums[:, WOKEN].astype(np.int64)}
-        for k, name in enumerate(self.runner.measures, WOKEN + 1):
-            columns[name] = mean_of(sums[:, k], sums[:, WOKEN])
-        if self.runner.path:
-            joined = self._cohorts[0][2] if self._cohorts else 0.0
+        columns |= self._measures.means(sums[:, WOKEN:].T)
+        if self._runner.path:
+            joined = self._cohorts[0].time if self._cohorts else 0.0
             columns["state"] = np.where(times >= joined, sums[:, TRUTH], math.nan)
             columns["mean"] = np.where(sums[:, COUNT] > 0, sums[:, MEAN], math.nan)
             columns["dispersion"] = np.sqrt(mean_of(sums[:, SQUARES], sums[:, COUNT]))
-            columns["tracking_error"] = self._tracking_error(sums)
+            columns["tracking_error"] = mean_of(sums[:, ERRORS], sums[:, COUNT])
         return columns
 
-    def agents(self) -> Columns:
-        columns = stacked([*self._departed, self._living])
-        if self._departed:
+    def _agents(self) -> Columns:
+        parts = [*self._dropped, *self._vacant, self._living]
+        columns, totals = stacked([part.columns for part in parts]), self._living.totals
+        if len(parts) > 1:
             order = np.argsort(columns["agent"])
             columns = {name: values[order] for name, values in columns.items()}
+            totals = np.hstack([part.totals for part in parts])[:, order]
         ids = columns.pop("agent")
         firsts, _, times = np.array(self._cohorts).reshape(-1, 3).T
-        lead = {"agent": ids, **self.runner.routine.labels(ids)}
+        lead = {"agent": ids, **self._routine.labels(ids)}
         lead["joined"] = times[firsts.searchsorted(ids, side="right") - 1]
-        for name in self.runner.measures:
-            columns[name] = mean_of(columns.pop(f"Σ{name}"), columns["wakeups"])
-        return lead | columns
+        return (
+            lead | columns | {"wakeups": totals[0].astype(np.int64)} | self._measures.means(totals)
+        )
 
-    def trace(self) -> Columns | None:
-        if self._trace is None or self.runner.trace is None:
-            return None
-        rows = self._trace
-        times, ids = rows[:, 0], rows[:, 1]
-        if (times[1:] < times[:-1]).any():
-            rows = rows[np.lexsort((ids, times))]
-        columns = {"time": rows[:, 0], "agent": rows[:, 1].astype(np.int64)}
-        return columns | dict(zip(self.runner.trace.names, rows[:, TRACE_LEAD:].T, strict=True))
+    def _traced(self) -> Columns:
+        times = self._trace[:, 0]
+        if self._routine.activity or (times[1:] < times[:-1]).any():
+            return self._log("time")
+        assert self._runner.trace
+        return _by_name(self._trace, self._runner.trace.names)
+
+
+def _sorted(trace: np.ndarray, names: list[str], column: str) -> Columns:
+    """A trace in the order of a column, and then of agents. One agent's rows keep their order."""
+    order = np.argsort(trace[:, 1], kind="stable")
+    order = order[np.argsort(trace[order, names.index(column)], kind="stable")]
+    return _by_name(trace.take(order, axis=0), names)
+
+
+def _by_name(trace: np.ndarray, names: list[str]) -> Columns:
+    return dict(zip(names, trace.T, strict=True)) | {"agent": trace[:, 1].astype(np.int64)}

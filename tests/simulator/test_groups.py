@@ -62,7 +62,7 @@ def test_a_refused_change_changes_nothing(sim, kind):
     with pytest.raises(ValueError, match="Did you mean 'cost'"):
         group.set("cots", 1)
     with pytest.raises(ValueError, match="cannot be set"):
-        group["mean"] = 1
+        group["spent"] = 1
     with pytest.raises(KeyError, match="There are: agent, cost"):
         group["wealth"]
     with pytest.raises(ValueError, match="give it for new agents"):
@@ -204,7 +204,9 @@ def test_names_default_to_the_class_and_are_unique(sim):
 
 
 def test_a_group_may_face_its_own_environment(sim):
-    group = sim.add(MyopicAgent(cost=1), environment=Environment(Constant(0, level=5)), trace=True)
+    group = sim.add(
+        MyopicAgent(cost=1), environment=Environment(Constant(0, level=5), "own"), trace=True
+    )
     assert list(sim.run(2).trace.state) == [5, 5]
     assert group.state(1) == 5 != sim.state(1)
 
@@ -258,7 +260,7 @@ def test_a_plain_poisson_group_that_grows_wakes_as_the_compiled_one_does(sim):
         sim.on(At([0.5]), partial(group.add, 5000))
     first, second = (rows.wakeups.tolist() for _, rows in sim.run(2).agents.groupby("group"))
     assert first == second
-    assert len(group._pace._times) < 20_000
+    assert len(group.scheduler.times._listed) < 20_000
 
 
 @both

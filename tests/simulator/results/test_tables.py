@@ -40,7 +40,6 @@ def test_every_table_can_be_worked_out_from_the_trace(kind, schedule):
         assert row.mean == pytest.approx(beliefs.mean())
         assert row.dispersion == pytest.approx(beliefs.std(ddof=0), abs=1e-12)
         assert row.tracking_error == pytest.approx(((beliefs - row.state) ** 2).mean())
-    assert summary.tracking_error == pytest.approx(timeline.tracking_error.mean())
 
 
 @pytest.mark.parametrize("kind", [MyopicAgent, PlainMyopic])

@@ -1,12 +1,13 @@
 """What a group has done so far: sums for each interval of the timeline, and the trace."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from ..checks import check_memory
+from ..engine.loops import TRACE_LEAD, WOKEN
 from ..schedules import Every
-from .loops import TRACE_LEAD, WOKEN
 
 TIMELINE_LIMIT = 10**7
 STRIDE = 2048  # wake-ups or records, at most, in one call of the engine
@@ -24,18 +25,17 @@ def check_timeline(rows: float) -> None:
 class Ledger:
     """`sums[k + 1]` belongs to interval `first + k`; row 0 takes what belongs to none.
 
-    An interval's record, the census at its start, is taken once the clock has left that instant.
+    An interval's record, the cross-section at its start, is taken once the clock has moved on.
     """
 
-    def __init__(self, grid: Every | None, now: float, measures: int) -> None:
+    def __init__(self, grid: Every | None, now: float, width: int) -> None:
+        """`width` is the number of sums of wake-ups and measures."""
         self.grid = grid
         self.recorded = self.first = 0  # the numbers of the next record and the first interval
         if grid is not None:
             self.recorded = grid.count_before(now)
             self.first = self.recorded - (grid.time(self.recorded) > now)
-        self.sums = np.zeros((4, WOKEN + 1 + measures))
-        #: Wake-ups before `open_until` need no record first, and are summed at `open_address`.
-        self.open_until, self.open_address = -math.inf, 0
+        self.sums = np.zeros((4, WOKEN + width))
 
     def next_record(self, later: int = 0) -> float:
         return math.inf if self.grid is None else self.grid.time(self.recorded + later)
@@ -54,36 +54,52 @@ class Ledger:
         if start + intervals >= len(self.sums):
             larger = np.zeros((max(start + intervals + 2, 2 * len(self.sums)), self.sums.shape[1]))
             larger[: len(self.sums)] = self.sums
-            self.sums, self.open_until = larger, -math.inf
+            self.sums = larger
         return self.sums[start : start + intervals + 1]
 
-    def open(self, time: float) -> None:
-        """Point `open_address` at the interval of `time`, all earlier records being taken."""
-        starts = time == self.next_record()
-        self.open_address = self.window(1)[int(starts)].ctypes.data
-        self.open_until = math.nextafter(time, math.inf) if starts else self.next_record()
+    def interval_of(self, time: float) -> tuple[np.ndarray, float]:
+        """The row that wake-ups at this time add to, and until when. Earlier records are taken."""
+        current, following = self.window(1)
+        if time == self.next_record():
+            return following, math.nextafter(time, math.inf)
+        return current, self.next_record()
 
 
 class Trace:
     """A table that only grows, so a view of its first rows never changes."""
 
-    def __init__(
-        self, names: list[str], what: str = "trace", advice: str = "Trace a smaller group."
-    ) -> None:
-        self.names, self._what, self._advice = names, what, advice
+    def __init__(self, names: list[str], group: str, advice: str) -> None:
+        self.names, self._group, self._advice = ["time", "agent", *names], group, advice
         self.size = 0
-        self._rows = np.empty((0, TRACE_LEAD + len(names)))
-        self._address, self.row_bytes = 0, 8 * self._rows.shape[1]
+        self.row_bytes = 8 * (TRACE_LEAD + len(names))
+        self._hold(np.empty((0, len(self.names))))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._hold(self._rows)
+
+    def _hold(self, rows: np.ndarray) -> None:
+        self._rows, self._address = rows, rows.ctypes.data
+
+    def check_room(self, count: float) -> None:
+        """Refuse so many more rows, if they would not fit beside the table that is made of them."""
+        size = 2 * (self.size + count) * self.row_bytes
+        check_memory(f"A row for each wake-up of group {self._group!r}", size, self._advice)
 
     def room(self, count: int) -> int:
         """The address of `count` more rows. Add them to `size` once they are written."""
         if self.size + count > len(self._rows):
-            capacity = max(self.size + count, self.size * 3 // 2 + 64)
-            check_memory(f"The {self._what}", 2 * capacity * self.row_bytes, self._advice)
-            larger = np.empty((capacity, self._rows.shape[1]))
+            self.check_room(count)
+            larger = np.empty((max(self.size + count, self.size * 3 // 2 + 64), len(self.names)))
             larger[: self.size] = self.rows()
-            self._rows, self._address = larger, larger.ctypes.data
+            self._hold(larger)
         return self._address + self.size * self.row_bytes
+
+    def extend(self, parts: list[np.ndarray]) -> None:
+        self.room(sum(map(len, parts)))
+        for part in parts:
+            self._rows[self.size : self.size + len(part)] = part
+            self.size += len(part)
 
     def rows(self) -> np.ndarray:
         return self._rows[: self.size]

@@ -1,0 +1,244 @@
+"""The Kalman filter for a prior of several dimensions.
+
+Each entry of a vector or a matrix is a column, so the innermost loop is always over agents. A
+covariance is kept as its lower triangle, row by row. A and Q are block diagonal, and only their
+blocks are kept: for each coordinate, its row within its own component.
+"""
+
+import numpy as np
+
+from beliefsim.environments import GaussianProcess, StateSpace
+from beliefsim.environments.gaussian.dense import ROUNDING
+from beliefsim.environments.linear.transitions import same_transition, transition
+from beliefsim.simulator.engine import (
+    COLUMN,
+    ESTIMATE,
+    NOW,
+    Layout,
+    Table,
+    column_at,
+    fill,
+    matrix_at,
+    vector_at,
+)
+from beliefsim.simulator.kernels import Pointer, as_matrix, kernel, pick, shifted
+
+from .columns import EVIDENCE, EVIDENCE_PRECISION, SINCE, VARIANCE
+from .kalman import DRIFT, DYNAMICS, INITIAL, KALMAN, LEVEL, KalmanFilter, new_if, share_kept
+
+VECTOR = Layout(KALMAN)
+KEPT, GAIN, SURPRISE = VECTOR.work("kept"), VECTOR.work("gain"), VECTOR.work("surprise")
+LOADING, LEAST_NOISE = VECTOR.array("loading"), VECTOR.constant("least noise")
+#: The coordinate that is the state itself, or −1 if none is.
+STATE_COORDINATE = VECTOR.constant("state coordinate")
+#: For each coordinate: its component's first and stop, and where its row of A and of Q starts.
+ROWS = VECTOR.array("rows of the transition")
+
+# The columns whose width depends on the dimension. Cells hold the belief as of SINCE.
+MEANS, COVARIANCES = VECTOR.constant("means column"), VECTOR.constant("covariances column")
+PREDICTED_MEANS = VECTOR.constant("predicted means column")
+PREDICTED_COVARIANCES = VECTOR.constant("predicted covariances column")
+WITH_STATE = VECTOR.constant("with state column")  # each coordinate's covariance with the state
+SLOPES, SHOCKS = VECTOR.constant("A column"), VECTOR.constant("Q column")
+PRODUCT = VECTOR.constant("product column")  # one row of A P
+DENSE = VECTOR.constant("dense column")  # not by lane: room for one whole A and Q
+
+
+class VectorFilter(KalmanFilter):
+    layout = VECTOR
+
+    def __init__(self, prior: GaussianProcess, space: StateSpace) -> None:
+        super().__init__(prior, space)
+        self.predict, self.update, self.reset = _predict, [_update], _reset
+
+    def allocate(self, layout: Layout) -> None:
+        d, sizes = self.space.dimension, np.diff(self.space.edges)
+        triangle, blocks = d * (d + 1) // 2, int((sizes**2).sum())
+        self.columns = {
+            MEANS: layout.cell("means", d),
+            COVARIANCES: layout.cell("covariances", triangle),
+            PREDICTED_MEANS: layout.work("predicted means", d),
+            PREDICTED_COVARIANCES: layout.work("predicted covariances", triangle),
+            WITH_STATE: layout.work("with state", d),
+            SLOPES: layout.work("A", blocks),
+            SHOCKS: layout.work("Q", blocks),
+            PRODUCT: layout.work("product", d),
+            DENSE: layout.work("dense", 2 * d * d // COLUMN + 2),
+        }
+
+    def attach(self, table: Table) -> None:
+        super().attach(table)
+        space = self.space
+        for index, column in self.columns.items():
+            table.set_constant(index, column)
+        table.set_constant(LOADING, space.loading)
+        loaded = np.flatnonzero(space.loading)
+        is_coordinate = len(loaded) == 1 and space.loading[loaded[0]] == 1
+        table.set_constant(STATE_COORDINATE, int(loaded[0]) if is_coordinate else -1)
+        # Exact signals soon fix a periodic path, and later ones would divide rounding by rounding.
+        table.set_constant(LEAST_NOISE, ROUNDING * space.cyclic_variance)
+        sizes = np.diff(space.edges)
+        firsts, widths = np.repeat(space.edges[:-1], sizes), np.repeat(sizes, sizes)
+        rows = [firsts, firsts + widths, np.cumsum(widths) - widths]
+        table.set_constant(ROWS, np.column_stack(rows).astype(float))
+
+    def covariances(self, rows: np.ndarray) -> np.ndarray:
+        d = self.space.dimension
+        triangles, (a, b) = self.table.get(self.columns[COVARIANCES], rows), np.tril_indices(d)
+        matrices = np.empty((len(rows), d, d))
+        matrices[:, a, b] = matrices[:, b, a] = triangles
+        return matrices
+
+
+@kernel(inline=True)
+def item(vector: Pointer, a: int) -> Pointer:
+    return shifted(vector, a * COLUMN)
+
+
+@kernel(inline=True)
+def entry(triangle: Pointer, a: int, b: int) -> Pointer:
+    high, low = max(a, b), min(a, b)
+    return item(triangle, high * (high + 1) // 2 + low)
+
+
+@kernel(inline=True)
+def _row(constants: Pointer, a: int) -> tuple[int, int, int]:
+    """A coordinate's component, and the item of A or Q at which its whole row would start."""
+    rows = matrix_at(constants, ROWS)
+    return int(rows[a, 0]), int(rows[a, 1]), int(rows[a, 2] - rows[a, 0])
+
+
+@kernel
+def accumulate(total: Pointer, is_first: bool, left: Pointer, right: Pointer, size: int) -> None:
+    """Add one term to a sum of products, lane by lane."""
+    if is_first:
+        for i in range(size):
+            total[i] = left[i] * right[i]
+    else:
+        for i in range(size):
+            total[i] += left[i] * right[i]
+
+
+@kernel
+def add_multiple(total: Pointer, factor: float, values: Pointer, size: int) -> None:
+    if factor:
+        for i in range(size):
+            total[i] += factor * values[i]
+
+
+@kernel
+def _reset(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
+    initial = matrix_at(constants, INITIAL)
+    means = column_at(cells, work, constants[MEANS])
+    covariances = column_at(cells, work, constants[COVARIANCES])
+    fill(shifted(cells, SINCE), size, 0.0)
+    for a in range(len(initial)):
+        fill(item(means, a), size, 0.0)
+        for b in range(a + 1):
+            fill(entry(covariances, a, b), size, initial[a, b])
+
+
+@kernel
+def _fill_transitions(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
+    """Fill each lane's A and Q, working them out once for neighbours that share them."""
+    dynamics, d = vector_at(constants, DYNAMICS), int(constants[ROWS + 1])
+    slopes = column_at(cells, work, constants[SLOPES])
+    shocks = column_at(cells, work, constants[SHOCKS])
+    dense = column_at(cells, work, constants[DENSE])
+    A, Q = as_matrix(dense, d, d), as_matrix(shifted(dense, d * d), d, d)
+    start = 0
+    while start < size:
+        since, now, end = cells[SINCE + start], work[NOW + start], start + 1
+        while end < size and (
+            (cells[SINCE + end] == since and work[NOW + end] == now)
+            or same_transition(dynamics, since, now, cells[SINCE + end], work[NOW + end])
+        ):
+            end += 1
+        transition(dynamics, since, now, A, Q)
+        for a in range(d):
+            first, stop, row = _row(constants, a)
+            for b in range(first, stop):
+                fill(shifted(item(slopes, row + b), start), end - start, A[a, b])
+                fill(shifted(item(shocks, row + b), start), end - start, Q[a, b])
+        start = end
+
+
+@kernel
+def predict_coordinates(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
+    """The stage that fills the predicted means A m, and covariances A P Aᵀ + Q."""
+    _fill_transitions(cells, work, size, constants)
+    A, Q = column_at(cells, work, constants[SLOPES]), column_at(cells, work, constants[SHOCKS])
+    m, P = column_at(cells, work, constants[MEANS]), column_at(cells, work, constants[COVARIANCES])
+    means = column_at(cells, work, constants[PREDICTED_MEANS])
+    covariances = column_at(cells, work, constants[PREDICTED_COVARIANCES])
+    product = column_at(cells, work, constants[PRODUCT])
+    for a in range(int(constants[ROWS + 1])):
+        first, stop, row = _row(constants, a)
+        for j in range(first, stop):
+            accumulate(item(means, a), j == first, item(A, row + j), item(m, j), size)
+            for k in range(stop):
+                accumulate(item(product, k), j == first, item(A, row + j), entry(P, j, k), size)
+        for b in range(a + 1):
+            low, high, other = _row(constants, b)
+            new = entry(covariances, a, b)
+            for k in range(low, high):
+                accumulate(new, k == low, item(product, k), item(A, other + k), size)
+            if b >= first:
+                add_multiple(new, 1.0, item(Q, row + b), size)
+
+
+@kernel
+def _fill_estimate(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
+    level, drift, loading = constants[LEVEL], constants[DRIFT], vector_at(constants, LOADING)
+    means = column_at(cells, work, constants[PREDICTED_MEANS])
+    for i in range(size):
+        work[ESTIMATE + i] = level + drift * work[NOW + i]
+    for a in range(len(loading)):
+        add_multiple(shifted(work, ESTIMATE), loading[a], item(means, a), size)
+
+
+@kernel
+def _predict(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
+    predict_coordinates(cells, work, size, constants)
+    _fill_estimate(cells, work, size, constants)
+    loading, variance = vector_at(constants, LOADING), shifted(work, VARIANCE)
+    covariances = column_at(cells, work, constants[PREDICTED_COVARIANCES])
+    with_state = column_at(cells, work, constants[WITH_STATE])
+    fill(variance, size, 0.0)
+    for a in range(len(loading)):
+        fill(item(with_state, a), size, 0.0)
+        for b in range(len(loading)):
+            add_multiple(item(with_state, a), loading[b], entry(covariances, a, b), size)
+        add_multiple(variance, loading[a], item(with_state, a), size)
+    for i in range(size):
+        variance[i] = max(variance[i], 0.0)  # after exact signals, rounding may leave −1e-17
+
+
+@kernel
+def _update(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
+    least_noise, state = constants[LEAST_NOISE], int(constants[STATE_COORDINATE])
+    m, P = column_at(cells, work, constants[MEANS]), column_at(cells, work, constants[COVARIANCES])
+    means = column_at(cells, work, constants[PREDICTED_MEANS])
+    covariances = column_at(cells, work, constants[PREDICTED_COVARIANCES])
+    with_state = column_at(cells, work, constants[WITH_STATE])
+    for i in range(size):
+        variance, precision = work[VARIANCE + i], work[EVIDENCE_PRECISION + i]
+        work[KEPT + i] = kept = share_kept(variance, precision)
+        work[GAIN + i] = pick(variance > 0, 1 / (variance + max(1 / precision, least_noise)), 0.0)
+        work[SURPRISE + i] = pick(precision > 0, work[EVIDENCE + i] - work[ESTIMATE + i], 0.0)
+        work[VARIANCE + i] = variance * kept
+        cells[SINCE + i] = new_if(precision > 0, work[NOW + i], cells[SINCE + i])
+    for a in range(int(constants[ROWS + 1])):
+        mean, stored, left = item(means, a), item(m, a), item(with_state, a)
+        for i in range(size):
+            mean[i] += left[i] * work[GAIN + i] * work[SURPRISE + i]
+            stored[i] = new_if(work[EVIDENCE_PRECISION + i] > 0, mean[i], stored[i])
+        for b in range(a + 1):
+            before, stored, right = entry(covariances, a, b), entry(P, a, b), item(with_state, b)
+            # Where a coordinate is the state itself, there is a form with no cancellation.
+            is_state = a == state or b == state
+            for i in range(size):
+                subtracted = before[i] - left[i] * work[GAIN + i] * right[i]
+                after = pick(is_state, before[i] * work[KEPT + i], subtracted)
+                stored[i] = new_if(work[EVIDENCE_PRECISION + i] > 0, after, stored[i])
+    _fill_estimate(cells, work, size, constants)

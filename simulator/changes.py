@@ -1,0 +1,193 @@
+"""`Changes`: what is done to a group from outside its wake-ups, and the planning that follows."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .clock import AT_ONCE
+from .fields import is_random
+from .results.agent_rows import Departures
+from .scheduling.scheduler import Scheduler
+
+# After so many single agents have been changed at one instant, `prepare` waits for the rest.
+_PROMPT_CHANGES = 3
+
+
+class Changes:
+    """Each change first brings the group up to the present, and afterwards calls `prepare`.
+
+    A change that `prepare` or the routine refuses is undone. Births, deaths and extra wake-ups that
+    the agents ask for in the middle of a wake-up wait for its end.
+    """
+
+    def __init__(self, scheduler: Scheduler, prepare: Callable[[], None] | None) -> None:
+        self._scheduler, self._runner, self._prepare = scheduler, scheduler.runner, prepare
+        self._members, self._table = self._runner.members, self._runner.table
+        self.departures = Departures(self._runner)
+        #: The fields that `prepare` has been seen to fill.
+        self.prepared: set[str] = set()
+        self._preparing = False
+        self._undo: list[Callable[[], None]] = []  # for the changes since `prepare` last ran
+        self._is_put_off = False
+        self._singles = self._runner.clock.now, 0
+        self._leaving: list[np.ndarray] = []
+        self._redraws: Counter[str] = Counter()
+
+    def begin(self) -> None:
+        self.settle()
+        self._scheduler.about_to_change()
+
+    def end(self) -> None:
+        """Plan for the group as it now is, or undo the change if that fails."""
+        runner = self._runner
+        if self._preparing:
+            return
+        if runner.busy:
+            if self.end not in runner.deferred:
+                runner.deferred.append(self.end)
+            return
+        self._preparing, self._is_put_off = True, False
+        try:
+            if len(self._table) and self._prepare:
+                self._prepare()
+            if len(self._table):
+                runner.routine.changed(self._members.get)
+            runner.bind()
+        except Exception:
+            for undo in reversed(self._undo):
+                undo()
+            raise
+        finally:
+            self._preparing = False
+            self._undo.clear()
+        self._scheduler.changed()
+
+    def settle(self) -> None:
+        """Call `prepare`, if that has been put off."""
+        if self._is_put_off:
+            self.end()
+
+    def set(self, name: str, rows: np.ndarray, values: Any) -> None:
+        self.begin()
+        self._write(name, rows, values)
+        self.end()
+
+    def set_one(self, name: str, row: int, value: object) -> None:
+        with self.of_one():
+            self._write(name, np.array([row]), value)
+
+    @contextmanager
+    def of_one(self) -> Iterator[None]:
+        """A change to one agent. In a loop over many, planning after each would be quadratic."""
+        clock = self._runner.clock
+        time, count = self._singles
+        self._singles = clock.now, count + 1 if time == clock.now else 1
+        self._scheduler.about_to_change()
+        yield
+        if self._singles[1] <= _PROMPT_CHANGES or self._preparing or self._runner.busy:
+            self.end()
+        elif not self._is_put_off:
+            self._is_put_off = True
+            clock.alarm(clock.now, AT_ONCE, self.settle)
+
+    def _write(self, name: str, rows: np.ndarray, values: Any) -> None:
+        members, table, routine = self._members, self._table, self._runner.routine
+        setter = None if name in members.fields else routine.setters.get(name)
+        field = setter.field if setter else members.field(name)
+        if setter or name in members.numeric:
+            if len(rows) < len(table) and np.shape(values) == (len(table),):
+                values = np.asarray(values)[table.rows().searchsorted(rows)]
+            self._redraws[name] += is_random(values) and not self._preparing
+            # Ids serve only to name an agent whose value is refused.
+            ids = rows if members.next_id == table.size else table.ids(rows)
+            rng = members.rng(name, "change", self._redraws[name])
+            values = field.spread(field.accept(values, ids), ids, rng)
+        if setter:
+            setter.write(rows, values)
+            members.forget_predictions(rows)
+            return
+        if self._preparing:
+            self.prepared.add(name)
+        if self._may_be_refused(name):
+            self._undo.append(members.restorer(name, rows))
+        members.set(name, rows, values)
+
+    def _may_be_refused(self, name: str) -> bool:
+        """Whether the old values are worth copying. A new array may fail to compile."""
+        is_array = name in self._members.array_constants
+        return bool(self._prepare or self._runner.routine.checks_changes or is_array)
+
+    def add(self, count: int, fields: dict[str, Any], rate: Any) -> np.ndarray:
+        members = self._members
+        self._runner.routine.check_resize(members.next_id, count)
+        ids, values = members.draw(count, fields)
+        drawn = self._scheduler.times.draw(ids, rate)
+        members.next_id += count
+        self._between_wakeups(partial(self._join, ids, values, drawn))
+        return ids
+
+    def _join(self, ids: np.ndarray, values: dict[str, Any], drawn: np.ndarray | None) -> None:
+        self.begin()
+        rows = self._members.add(ids, values, self._runner)
+        self._runner.routine.joined(rows)
+        self._scheduler.joined(rows, drawn)
+        self._undo.append(partial(self._turn_away, rows))
+        self.end()
+        self._runner.clock.replan()
+
+    def _turn_away(self, rows: np.ndarray) -> None:
+        self._members.cohorts.pop()
+        self._vacate(rows)
+        self._runner.compact()
+
+    def remove(self, ids: np.ndarray) -> None:
+        self._runner.routine.check_resize(self._members.next_id, -len(ids))
+        self._leaving.append(ids)
+        if len(self._leaving) == 1:  # all who leave in one wake-up go together
+            self._between_wakeups(self._leave)
+
+    def _leave(self) -> None:
+        ids, self._leaving = np.unique(np.concatenate(self._leaving)), []
+        self.begin()
+        rows = self._rows_of(ids)
+        if len(rows):
+            self._runner.recorder.flush(rows)
+            self.departures.add(rows)
+            self._vacate(rows)
+            # Plain agents may leave one by one, and moving the others each time would be quadratic.
+            if self._runner.setup.compiled or len(self._table.vacant) > len(self._table):
+                self._runner.compact()
+            self.end()
+
+    def _vacate(self, rows: np.ndarray) -> None:
+        self._scheduler.leaving(rows)
+        self._members.remove(rows)
+
+    def wake(self, rows: np.ndarray) -> None:
+        if self._runner.busy:
+            self._runner.deferred.append(partial(self._wake_later, self._table.ids(rows)))
+        else:
+            self.begin()
+            self._scheduler.wake(rows)
+            self.end()
+
+    def _wake_later(self, ids: np.ndarray) -> None:
+        self._scheduler.sync()
+        self.wake(self._rows_of(ids))
+
+    def _rows_of(self, ids: np.ndarray) -> np.ndarray:
+        """The rows of those of these agents that are living."""
+        if self._runner.setup.compiled:
+            return np.flatnonzero(np.isin(self._table.ids(), ids))
+        seats = map(self._members.seat_with_id.get, ids.tolist())
+        return np.array([seat.row for seat in seats if seat], np.int64)
+
+    def _between_wakeups(self, change: Callable[[], None]) -> None:
+        if self._runner.busy:
+            self._runner.deferred.append(change)
+        else:
+            change()

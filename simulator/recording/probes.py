@@ -1,0 +1,109 @@
+"""Probes: samples of a group's squared error, from which comes its mean over continuous time.
+
+Time is cut into *strata*, each about as long as the gap between wake-ups, and each is probed once.
+The place within a stratum turns by the golden ratio from one to the next, from a start that the
+seed draws. A probe takes some slices of the group, in rotation. See docs/methods/learning.md.
+"""
+
+import math
+
+import numpy as np
+
+from ..engine.loops import PROBE_WEIGHT, PROBED
+from ..kernels import kernel, stream_key
+
+#: Neighbouring agents that are probed together.
+SLICE = 32
+
+_SPARSEST = 32  # a probe takes at least one slice in so many
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+# The state is one array, so that kernels can move it on.
+_NEXT, _START, _WIDTH, _NUMBER, _BORN, _PHASE, _GAP, _FIRST, _LAST, _TOTAL, _WEIGHT = range(11)
+
+
+class Probes:
+    """One group's probes so far, and the next."""
+
+    def __init__(self, seed: int) -> None:
+        self.state = np.zeros(_WEIGHT + 1)
+        self.state[[_NEXT, _GAP]] = math.inf
+        self.state[_PHASE] = int(stream_key(seed, "probes")) / 2**64
+
+    def start(self, now: float) -> None:
+        self.state[_BORN] = now
+        _open_stratum(self.state, now)
+
+    def expect_wakeups(self, gap: float, first: float = 0.0, last: float = math.inf) -> None:
+        """Agents wake about every `gap`, from the time `first` until `last`."""
+        self.state[_GAP], self.state[_FIRST], self.state[_LAST] = gap, first, last
+
+    def next_time(self, later: int = 0) -> float:
+        """When the next probe is; or a time before which there are at most so many more."""
+        upcoming = self.state.item(_NEXT)
+        if not later:
+            return upcoming
+        if upcoming >= self.state.item(_LAST):
+            return math.inf
+        return max(upcoming, self.state.item(_FIRST)) + later * self.state.item(_GAP)
+
+    def mean(self) -> float:
+        """The mean squared error over time so far, or NaN before the first probe."""
+        total, weight = self.state.item(_TOTAL), self.state.item(_WEIGHT)
+        return total / weight if weight else math.nan
+
+
+@kernel(inline=True)
+def spacing(size: int) -> int:
+    """A probe of so many agents takes one slice in this many, which is a power of two."""
+    every = 1
+    while every < _SPARSEST and every * 2 * SLICE < size + SLICE:
+        every *= 2
+    return every
+
+
+@kernel
+def _open_stratum(state: np.ndarray, start: float) -> None:
+    age = max(start - state[_BORN], 1.0)
+    # Strata grow with age, so that there are some in any run, however rare its wake-ups.
+    if start < state[_FIRST]:
+        width = min(age / 64, max(state[_FIRST] - start, state[_GAP]))
+    else:
+        width = min(state[_GAP], age / 4) if start < state[_LAST] else age / 64
+    width = max(width, start * 2.0**-40)
+    time = start + width * ((state[_PHASE] + state[_NUMBER] * _GOLDEN) % 1)
+    # A path is quickest to read at times with few binary digits.
+    grain = 2.0 ** (math.floor(math.log2(width)) - 8)
+    state[_NEXT] = max((np.floor(time / grain) + 0.5) * grain, start)
+    state[_START], state[_WIDTH] = start, width
+
+
+@kernel
+def take_due(state: np.ndarray, before: float) -> np.ndarray:
+    """Move past the probes before a time. Returns their times, their widths and their turns."""
+    ahead, count = state.copy(), 0
+    while ahead[_NEXT] < before:
+        ahead[_NUMBER] += 1
+        _open_stratum(ahead, ahead[_START] + ahead[_WIDTH])
+        count += 1
+    due = np.empty((3, count))
+    for k in range(count):
+        # Slices that follow each other may be alike, so the turn jumps about among them.
+        turn = np.floor(state[_PHASE] * 1024) + 13 * state[_NUMBER]
+        due[0, k], due[1, k], due[2, k] = state[_NEXT], state[_WIDTH], turn
+        state[_NUMBER] += 1
+        _open_stratum(state, state[_START] + state[_WIDTH])
+    return due
+
+
+@kernel(inline=True)
+def count_probe(
+    state: np.ndarray, row: np.ndarray, width: float, size: int, count: float, errors: float
+) -> None:
+    """Add the squared errors of `count` agents out of `size`, to the whole and to an interval."""
+    if count:
+        weight = width * spacing(size) / size
+        state[_TOTAL] += weight * errors
+        state[_WEIGHT] += weight * count
+        row[PROBED] += weight * errors
+        row[PROBE_WEIGHT] += weight * count

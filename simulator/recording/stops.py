@@ -1,0 +1,147 @@
+"""A *stride* takes blocks through many stops in machine code. These kernels plan and post one."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..engine.loops import (
+    COUNT,
+    ERRORS,
+    MEAN,
+    SQUARES,
+    TRUTH,
+    WOKEN,
+    address_of,
+    merge_moments,
+    predict_lanes,
+    survey,
+)
+from ..kernels import Pointer, kernel, pointer, shifted
+from .probes import SLICE, count_probe, spacing, take_due
+
+#: What happens at a stop. The bits may be combined.
+WAKE, RECORD = 1, 2
+#: The columns of `Stops.plan`: what happens, and how many probes and wake-ups come before it.
+KIND, PROBES_BEFORE, WAKEUPS_BEFORE = range(3)
+
+
+class Stops(NamedTuple):
+    """The times at which all agents wake, or are recorded, or both; and the probes between them."""
+
+    #: The stops' times, and then the probes'. `states` has a row for each.
+    times: np.ndarray
+    states: np.ndarray
+    #: A row for each stop, and one for the end.
+    plan: np.ndarray
+    probes: np.ndarray
+    #: For each chunk, a row of sums for each stop and for each probe.
+    sums: np.ndarray
+    probe_sums: np.ndarray
+
+
+@kernel
+def plan_stops(
+    wakes: np.ndarray, records: np.ndarray, probe_state: np.ndarray, before: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The times, the plan and the probes. At one time, wake-ups come first and probes last."""
+    probes = take_due(probe_state, before)
+    times = np.empty(len(wakes) + len(records) + probes.shape[1])
+    plan = np.zeros((len(wakes) + len(records) + 1, 3), np.int64)
+    w = r = p = stop = 0
+    while w < len(wakes) or r < len(records):
+        plan[stop, WAKEUPS_BEFORE] = w
+        if w < len(wakes) and (r == len(records) or wakes[w] <= records[r]):
+            times[stop], plan[stop, KIND] = wakes[w], WAKE
+            w += 1
+        record_is_next = r < len(records) and (w == len(wakes) or records[r] < wakes[w])
+        if record_is_next and (not plan[stop, KIND] or times[stop] == records[r]):
+            times[stop], plan[stop, KIND] = records[r], plan[stop, KIND] | RECORD
+            r += 1
+        while p < probes.shape[1] and probes[0, p] < times[stop]:
+            p += 1
+        plan[stop, PROBES_BEFORE] = p
+        stop += 1
+    plan[stop, PROBES_BEFORE] = probes.shape[1]
+    for p in range(probes.shape[1]):
+        times[stop + p] = probes[0, p]
+    return times[: stop + probes.shape[1]], plan[: stop + 1], probes
+
+
+@kernel(inline=True)
+def state_at(states: np.ndarray, number: int) -> Pointer:
+    return shifted(pointer(address_of(states)), number * states.shape[1])
+
+
+@kernel(inline=True)
+def sums_at(sums: np.ndarray, chunk: int, number: int) -> Pointer:
+    return shifted(pointer(address_of(sums)), (chunk * sums.shape[1] + number) * sums.shape[2])
+
+
+@kernel(inline=True)
+def probe_block(
+    constants: Pointer,
+    cells: Pointer,
+    work: Pointer,
+    block: tuple[int, int, int, int],
+    stops: Stops,
+    probe: int,
+) -> None:
+    """Take one probe of a block, which is given as its chunk, first row, lanes and `spacing`."""
+    chunk, row, lanes, every = block
+    number = len(stops.plan) - 1 + probe
+    lane = (-(row // SLICE + int(stops.probes[2, probe])) & (every - 1)) * SLICE
+    while lane < lanes:
+        own, size = shifted(cells, lane), min(SLICE, lanes - lane)
+        predict_lanes(constants, own, shifted(work, lane), size, stops.times[number])
+        sums = sums_at(stops.probe_sums, chunk, probe)
+        survey(constants, own, shifted(work, lane), size, state_at(stops.states, number), sums)
+        lane += every * SLICE
+
+
+def probed_rows(size: int, turn: float) -> np.ndarray:
+    """The rows that `probe_block` takes, for a routine that predicts in Python."""
+    return np.flatnonzero((np.arange(size) // SLICE + int(turn)) % spacing(size) == 0)
+
+
+@kernel
+def post(
+    stops: Stops,
+    edges: np.ndarray,
+    rows: np.ndarray,
+    probe_state: np.ndarray,
+    size: int,
+    assessed: bool,
+) -> None:
+    """Add the chunks' sums to the timeline, in which `rows[k + 1]` is the interval from `edges[k]`.
+
+    Sums at a stop where nobody wakes were pending, and belong to the interval that it ends.
+    """
+    sums, opened = stops.sums, 0
+    for stop in range(len(stops.plan) - 1):
+        kind = stops.plan[stop, KIND]
+        while opened < len(edges) and edges[opened] <= stops.times[stop]:
+            opened += 1
+        into = opened if kind & WAKE else opened - 1
+        for k in range(WOKEN, sums.shape[2]):
+            total = 0.0
+            for chunk in range(len(sums)):
+                total += sums[chunk, stop, k]
+            rows[into, k] += total
+        if kind & RECORD:
+            row = shifted(pointer(address_of(rows)), opened * rows.shape[1])
+            for chunk in range(len(sums)):
+                part = sums_at(sums, chunk, stop)
+                if part[COUNT]:
+                    merge_moments(row, part[COUNT], part[MEAN], part[SQUARES])
+                    row[TRUTH] += part[TRUTH]
+                    row[ERRORS] += part[ERRORS]
+            row[TRUTH] = row[TRUTH] / row[COUNT] if assessed else stops.states[stop, 0]
+    opened = 0
+    for probe in range(stops.probes.shape[1]):
+        while opened < len(edges) and edges[opened] <= stops.probes[0, probe]:
+            opened += 1
+        count = errors = 0.0
+        for chunk in range(len(sums)):
+            count += stops.probe_sums[chunk, probe, COUNT]
+            errors += stops.probe_sums[chunk, probe, ERRORS]
+        count_probe(probe_state, rows[opened], stops.probes[1, probe], size, count, errors)

@@ -1,0 +1,255 @@
+"""`Runner`: the machinery of one group. Its scheduler tells it when to do what."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..engine import layout as names
+from ..engine.blocks import Blocks
+from ..engine.layout import ARRIVAL, COLUMN, NOW, QUEUE, RUNNING, Layout
+from ..engine.loops import PENDING, chunk_count
+from ..engine.measures import Measures
+from ..engine.members import Members
+from ..engine.routine import Hook, Routine
+from ..engine.seats import Seat, Seated, declared_columns
+from ..engine.table import THREAD_WORTHY, Table
+from ..kernels import Kernel, in_parts
+from ..recording.recorder import Recorder
+from ..schedules import Every, Poisson
+from .failures import Failure, explain
+from .program import Program
+from .strides import run_together
+
+_NO_TIMES = np.empty(0)
+_NOW = int(NOW)
+
+
+class Runner:
+    """Carries out wake-ups and records, and says where it stopped if one fails."""
+
+    program: Program
+    #: The group as users see it, which plain agents reach through their seats.
+    group: object
+
+    def __init__(self, template: Seated, routine: Routine, grid: Every | None) -> None:
+        self.routine, self.setup, self.clock = routine, routine.setup, routine.setup.clock
+        routine.attributes |= declared_columns(self.setup.kind)
+        # Fields come first, so that a method compiles to the same code whatever follows them.
+        layout = Layout(routine.layout)
+        self.members = Members(template, routine, layout)
+        routine.allocate(layout)
+        self.measures = Measures(self.members, routine, layout)
+        self.queue = layout.cell("queue", QUEUE.cell_size // COLUMN if routine.activity else 0)
+        is_poisson = isinstance(self.setup.schedule, Poisson)
+        self.arrival = layout.cell("arrival", ARRIVAL.cell_size // COLUMN if is_poisson else 0)
+
+        in_python = any(not isinstance(stage, Hook | Kernel) for stage in routine.stages)
+        self.table = Table(layout, in_python or not self.setup.compiled, self.setup.threads)
+        self.cells, self.work = self.table.cells, self.table.work
+        self.recorder = Recorder(routine, self.table, self.measures, grid)
+        self.path, self.trace = self.recorder.path, self.recorder.trace
+        self._fill_constants()
+
+        self.busy = False  # in the middle of a wake-up
+        self.deferred: list[Callable[[], object]] = []  # what waits for the wake-up's end
+        self.failure: Failure | None = None
+        #: Called just before vacant rows are dropped.
+        self.before_compacting: list[Callable[[], None]] = []
+        # Wake-ups before `_open_until` need no record first, and are summed at `_open_address`.
+        self._open_until, self._open_address = -math.inf, 0
+        self._just_predicted: Seat | None = None
+        self._born, self._self_counted, self._next_review = self.clock.now, 0, 1
+
+    def _fill_constants(self) -> None:
+        table, routine = self.table, self.routine
+        table.set_constant(names.DRAW_KEY, self.setup.key("random"))
+        table.set_constant(names.STATE_COLUMN, routine.state)
+        table.set_constant(names.STATE_WIDTH, routine.state.width if self.path else 0)
+        table.set_constant(names.QUEUE_COLUMN, self.queue)
+        table.set_constant(names.ARRIVAL_COLUMN, self.arrival)
+        if isinstance(routine.predict, Kernel):
+            table.set_constant(names.PREDICT, routine.predict)
+        if routine.assess:
+            table.set_constant(names.ASSESS, routine.assess[0])
+            table.set_constant(names.ERROR_COLUMN, routine.assess[1])
+        self.members.attach(table)
+        self.measures.attach(table)
+        routine.attach(table)
+
+    def bind(self, again: bool = False) -> None:
+        """Compile the stages, unless that is done."""
+        if again or not hasattr(self, "program") or self.program.is_outdated():
+            self.program = Program(self.routine, self.members, self.measures)
+
+    def compact(self) -> None:
+        """Drop the vacant rows, as kernels that go through whole blocks need."""
+        if self.table.vacant:
+            for function in self.before_compacting:
+                function()
+            self.routine.kept(self.table.rows())
+            self.members.compact()
+
+    # Wake-ups from Python
+
+    def wake(self, rows: np.ndarray, time: float | np.ndarray) -> None:
+        """Wake some agents: together, or each at its own time with its sums left pending."""
+        apart = isinstance(time, np.ndarray)
+        sums = PENDING if isinstance(time, np.ndarray) else self._interval_of(time)
+        self._just_predicted = None
+        with self.waking():
+            for batch, part in self.table.batches(rows) if len(rows) else ():
+                times: Any = time[part] if isinstance(time, np.ndarray) else time
+                try:
+                    batch[NOW] = times
+                    if self.path:
+                        states = self.path.at(times) if apart else self.path.at_one(times)
+                        batch[self.routine.state] = states
+                    for step in self.program.steps:
+                        step.many(batch)
+                    trace = self.trace.room(len(batch.rows)) if self.trace else 0
+                    self.program.last.many(batch, sums, trace)
+                except BaseException as error:
+                    self.fail(error, batch.work, float(np.min(times)))
+                if self.trace:
+                    self.trace.size += len(batch.rows)
+        self.finish()
+
+    def wake_one(self, seat: Seat, time: float, state: Any = None) -> None:
+        """`wake` for a single plain agent, without the cost of arrays."""
+        sums = self._open_address if time < self._open_until else self._interval_of(time)
+        program, work, trace = self.program, self.work.view, self.trace
+        predicted = self._just_predicted is seat and work[seat.work + _NOW] == time
+        self._just_predicted, self.busy = None, True
+        try:
+            work[seat.work + _NOW] = time
+            if self.path:
+                self._set_state(seat, self.path.at_one(time) if state is None else state)
+            for step in program.each_after_predicting if predicted else program.each:
+                step(seat)
+            program.last_for_one(seat, sums, trace.room(1) if trace else 0)
+        except BaseException as error:
+            seat.set(RUNNING, seat.id + 1)
+            self.fail(error, self.work, time)
+        finally:
+            self.busy = False
+        if trace:
+            trace.size += 1
+        if self.deferred:
+            self.finish()
+
+    def _set_state(self, seat: Seat, state: Any) -> None:
+        start = seat.work + self.routine.state
+        if type(state) is float:
+            self.work.view[start] = state
+        else:
+            self.work.flat[start::COLUMN][: self.routine.state.width] = state
+
+    def predict_one(self, seat: Seat) -> None:
+        self.work.view[seat.work + _NOW] = self.clock.time
+        self.program.predict_one(seat)
+        self._just_predicted = seat
+
+    def check_can_record(self) -> None:
+        if self.busy or not self.setup.has_process:
+            raise RuntimeError(
+                f"A {self.setup.kind.__name__} can count a wake-up of its own only from `run`, "
+                "and not in the middle of another."
+            )
+
+    def record_one(self, seat: Seat) -> None:
+        self.wake_one(seat, self.clock.time)
+        self._self_counted += 1
+        if self._self_counted >= self._next_review and self.clock.time > self._born:
+            # No schedule says how often these agents wake, so probes follow how often they have.
+            age, self._next_review = self.clock.time - self._born, 2 * self._self_counted
+            gap = age * max(len(self.table), 1) / self._self_counted
+            self.recorder.probes.expect_wakeups(gap, last=self._born + 4 * age)
+
+    def finish(self) -> None:
+        """Do what has waited for the end of a wake-up."""
+        while self.deferred:
+            self.deferred.pop(0)()
+
+    # Strides and records
+
+    def stride(self, wakes: np.ndarray, stop: float, now: float) -> None:
+        """In machine code: wake everyone at these times, and take the records before `now`."""
+        size, address = self.table.size, self.table.address
+        stops, edges = self.recorder.plan(wakes, stop, now)
+        trace = self.trace.room(size * len(wakes)) if self.trace else 0
+        span = 0, len(stops.plan)
+
+        def run(first: int, last: int, work: Blocks) -> None:
+            run_together(address, work.address, size, (first, last), span, stops, trace)
+
+        self.in_chunks(run, self.threads_for(size * (len(stops.plan) - 1)))
+        self.recorder.post(stops, edges, now)
+        self._open_until = -math.inf
+        if self.trace:
+            self.trace.size += size * len(wakes)
+
+    def record(self, before: float) -> None:
+        """Take the records and probes before a time, with no wake-ups between them."""
+        recorder = self.recorder
+        while recorder.next_time() < before:
+            stop = min(before, recorder.stride_end())
+            if self.path:
+                self.compact()
+            native = (
+                self.path and not self.path.capacity and isinstance(self.routine.predict, Kernel)
+            )
+            if native and not self.measures.pending:
+                self.stride(_NO_TIMES, stop, stop)
+            else:
+                recorder.record_in_python(stop)
+            self._open_until = -math.inf
+
+    def _interval_of(self, time: float) -> int:
+        """The address of the sums for wake-ups at a time, once all earlier records are taken."""
+        self.record(time)
+        row, until = self.recorder.ledger.interval_of(time)
+        if self.setup.compiled:  # it also takes strides, which may move the ledger
+            return row.ctypes.data
+        self._open_until = min(until, math.nextafter(self.recorder.probes.next_time(), math.inf))
+        self._open_address = row.ctypes.data
+        return self._open_address
+
+    def threads_for(self, wakeups: float) -> int:
+        return self.setup.threads if wakeups >= THREAD_WORTHY else 1
+
+    def in_chunks(self, job: Callable[[int, int, Blocks], None], threads: int) -> None:
+        """Call `job(first chunk, stop chunk, work)` over the whole group."""
+        self.in_parts(job, chunk_count(self.table.size), threads)
+
+    def in_parts(self, job: Callable[[int, int, Blocks], None], size: int, threads: int) -> None:
+        """Call `job(start, stop, work)` on parts of `range(size)`, and raise the earliest error."""
+        errors: list[tuple[Failure, BaseException]] = []
+
+        def run(first: int, stop: int) -> None:
+            work = Blocks(self.work.width) if first or self.table.keeps_work else self.work
+            try:
+                job(first, stop, work)
+            except BaseException as error:
+                errors.append(explain(error, self.setup, work, self.clock.now))
+
+        with self.waking():
+            in_parts(run, size, threads)
+        if errors:
+            self.failure, error = min(errors, key=lambda each: (each[0].time, each[0].agent or 0))
+            raise error
+
+    @contextmanager
+    def waking(self) -> Iterator[None]:
+        self.busy = True
+        try:
+            yield
+        finally:
+            self.busy = False
+
+    def fail(self, error: BaseException, work: Blocks, time: float) -> NoReturn:
+        """Mark the group as stopped halfway, and raise the error with its agent and time."""
+        self.failure, error = explain(error, self.setup, work, time)
+        raise error

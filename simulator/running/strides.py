@@ -1,0 +1,59 @@
+"""The kernel that takes blocks through many wake-ups of a timetable while they are in the cache."""
+
+from ..engine.layout import LANES, NOW, PREDICT, fill
+from ..engine.loops import (
+    address_of,
+    cells_of,
+    chunk_start,
+    predict_lanes,
+    set_state,
+    survey,
+    trace_row,
+    wake_lanes,
+)
+from ..kernels import kernel, pointer, shifted
+from ..recording.probes import spacing
+from ..recording.stops import (
+    KIND,
+    PROBES_BEFORE,
+    RECORD,
+    WAKE,
+    WAKEUPS_BEFORE,
+    Stops,
+    probe_block,
+    state_at,
+    sums_at,
+)
+
+
+@kernel
+def run_together(
+    address: int,
+    scratch: int,
+    size: int,
+    chunks: tuple[int, int],
+    span: tuple[int, int],
+    stops: Stops,
+    trace: int,
+) -> None:
+    """Take a range of chunks through a range of the plan's rows: the probes, and then the stop."""
+    constants, work, plan, every = pointer(address), pointer(scratch), stops.plan, spacing(size)
+    for chunk in range(chunks[0], chunks[1]):
+        for row in range(chunk_start(chunk, size), chunk_start(chunk + 1, size), LANES):
+            cells, lanes = cells_of(constants, row), min(LANES, size - row)
+            probe = plan[span[0] - 1, PROBES_BEFORE] if span[0] else 0
+            for stop in range(span[0], span[1]):
+                while probe < plan[stop, PROBES_BEFORE]:
+                    probe_block(constants, cells, work, (chunk, row, lanes, every), stops, probe)
+                    probe += 1
+                kind, state = plan[stop, KIND], state_at(stops.states, stop)
+                if kind & WAKE:
+                    fill(shifted(work, NOW), lanes, stops.times[stop])
+                    set_state(constants, work, lanes, state)
+                    sums = address_of(stops.sums[chunk, stop])
+                    out = trace_row(constants, trace, plan[stop, WAKEUPS_BEFORE] * size + row)
+                    wake_lanes(constants, cells, work, lanes, sums, out)
+                if kind & RECORD and constants[PREDICT]:
+                    if not kind & WAKE:
+                        predict_lanes(constants, cells, work, lanes, stops.times[stop])
+                    survey(constants, cells, work, lanes, state, sums_at(stops.sums, chunk, stop))

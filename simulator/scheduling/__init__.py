@@ -1,0 +1,1 @@
+"""When a group wakes, how lazily it keeps up with the clock, and what a wake-up then sets off."""

@@ -1,0 +1,112 @@
+"""What a scheduled wake-up sets off: the wake-up itself, unless another actor takes it."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from ..engine.seats import Seat
+from ..running.runner import Runner
+
+
+class Actor(ABC):
+    """Is handed the wake-ups that are due. Some actors then have work of their own to do later."""
+
+    def __init__(self, runner: Runner) -> None:
+        self.runner = runner
+
+    @property
+    def strides(self) -> bool:
+        """Whether it takes many wake-ups at once, in machine code."""
+        return False
+
+    @abstractmethod
+    def wake(self, rows: np.ndarray, time: float | np.ndarray) -> None:
+        """Wake these agents: together, or each at its own time."""
+
+    def wake_one(self, seat: Seat, time: float, state: Any = None) -> None:
+        """Wake one plain agent. The state then may have been looked up already."""
+        self.wake(np.array([seat.row]), time)
+
+    def wake_all(self, times: np.ndarray, stop: float, now: float) -> None:
+        """Wake everyone at these times, which are all before `stop`. The clock is at `now`."""
+        for time in times.tolist():
+            self.runner.record(time)
+            self.runner.compact()
+            self.wake(self.runner.table.rows(), time)
+
+    def leaving(self, rows: np.ndarray) -> None:  # noqa: B027
+        """These agents are being removed."""
+
+    def catch_up(self, stop: float) -> None:  # noqa: B027
+        """Do its own work that is due before a time."""
+
+    def next_time(self) -> float:
+        """When it next has work of its own."""
+        return math.inf
+
+    def time_after(self, wakeups: float) -> float:
+        """The time by which that work will come to about so many wake-ups."""
+        return math.inf
+
+    def work_until(self, time: float) -> float:
+        """Do its own work before a time. Returns when that ended, or the time if there is more."""
+        return -math.inf
+
+
+class AtOnce(Actor):
+    """The usual actor: a wake-up is done when it is due."""
+
+    def __init__(self, runner: Runner, eager: bool) -> None:
+        super().__init__(runner)
+        self._eager = eager
+
+    @property
+    def strides(self) -> bool:
+        return self.runner.program.native and not self._eager
+
+    def wake(self, rows: np.ndarray, time: float | np.ndarray) -> None:
+        self.runner.wake(rows, time)
+
+    def wake_one(self, seat: Seat, time: float, state: Any = None) -> None:
+        self.runner.wake_one(seat, time, state)
+
+    def wake_all(self, times: np.ndarray, stop: float, now: float) -> None:
+        path = self.runner.path
+        if self.runner.program.native and not (path and path.capacity):
+            self.runner.stride(times, stop, now)
+        else:
+            super().wake_all(times, stop, now)
+
+
+class Meeting(Actor):
+    """Agents who wake together first meet, as their routine says. Then another actor takes over."""
+
+    def __init__(self, then: Actor) -> None:
+        super().__init__(then.runner)
+        self._then = then
+
+    def wake(self, rows: np.ndarray, time: float | np.ndarray) -> None:
+        assert not isinstance(time, np.ndarray), "agents meet only on a timetable"
+        self._meet(rows, time)
+        self._then.wake(rows, time)
+
+    def wake_all(self, times: np.ndarray, stop: float, now: float) -> None:
+        self.runner.compact()
+        self._meet(self.runner.table.rows(), times.item())
+        self._then.wake_all(times, stop, now)
+
+    def leaving(self, rows: np.ndarray) -> None:
+        self._then.leaving(rows)
+
+    def _meet(self, rows: np.ndarray, time: float) -> None:
+        runner = self.runner
+        runner.record(time)  # the timeline must not see the meeting before it came
+        if runner.routine.meet and len(rows):
+            with runner.waking():
+                try:
+                    runner.routine.meet(rows, time)
+                except BaseException as error:
+                    runner.fail(error, runner.work, time)
+            runner.members.forget_predictions()
