@@ -15,7 +15,7 @@ from .changes import Changes, Expiry
 from .clusters import Clusters
 from .interpolation import Interpolation, interpolate
 from .optimum import EXACT, Planner
-from .outlooks import forgets, next_wakeup, outlook_of
+from .outlooks import forgets, outlook_of
 from .steady import steady_worths
 from .targets import poisson_worths, regular_worths
 from .wakeups import rates, repeats, window_end
@@ -119,7 +119,7 @@ class SteadyWorths(ConstantWorths):
         schedule, size = group.schedule, self.interval
         if not isinstance(schedule, Timetable):
             return group.sim.now + size / float(np.median(rates(group)))
-        first = next_wakeup(group)
+        first = group.next_wakeup
         if not schedule.endless:
             left = schedule.count_before(math.inf) - first
             size = min(size, max(left // 2, 1))
@@ -143,7 +143,7 @@ class Windows(GroupPlanner):
         self.first = self.window = 0  # the table's first wake-up, and how many were wanted
 
     def _plan(self, group: LearnerGroup) -> Plans:
-        first, expired = next_wakeup(group), group.sim.now >= self.expiry.time
+        first, expired = group.next_wakeup, group.sim.now >= self.expiry.time
         if self.timetable.time(first) == math.inf:
             return Plans(np.ones(len(group)))
         before, table = self.changes.previous_rows(group), self.table

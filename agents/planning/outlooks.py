@@ -36,8 +36,3 @@ def outlook_of(group: Group, position: int) -> Outlook:
         empty = MemoryOutlook(prior, beliefs.slots, np.empty(0), np.empty(0))
         return (empty if forgets(group) else prior_outlook(prior)).after(times, precisions)
     return prior_outlook(prior)
-
-
-def next_wakeup(group: Group) -> int:
-    """The number, in its timetable, of a group's next wake-up."""
-    return group.next_wakeup

@@ -11,13 +11,11 @@ from beliefsim.simulator import Every, Group
 from beliefsim.simulator.kernels import generator
 from beliefsim.simulator.schedules import Schedule, Timetable
 
-from .outlooks import next_wakeup
-
 
 def sample_schedules(group: Group, rate: float, size: int, draws: int) -> np.ndarray:
     """A row of the next `size` times, or those that are left; under Poisson, `draws` rows."""
     if isinstance(group.schedule, Timetable):
-        first = next_wakeup(group)
+        first = group.next_wakeup
         return group.schedule.between(first, first + size)[None]
     return group.sim.now + _arrivals(size, draws) / rate
 

@@ -22,7 +22,7 @@ from beliefsim.environments import (
     SquaredExponential,
     StateSpace,
 )
-from beliefsim.simulator import At, Simulation
+from beliefsim.simulator import At, Every, Simulation
 
 IRREGULAR = np.array([0, 0.1, 0.2, 3, 3.05, 7, 7.5, 12])
 PROCESSES = [
@@ -219,6 +219,16 @@ OWN_PROCESSES = {
 @pytest.mark.parametrize("process", OWN_PROCESSES.values(), ids=OWN_PROCESSES)
 def test_a_users_own_state_space_process_is_planned_optimally(process):
     assert_optimal(process, optimal_plan(process, np.arange(20) * 0.4, 0.5, 0.9), 0.5, 0.9)
+
+
+@pytest.mark.parametrize("interval", [0.5, 2])
+@pytest.mark.parametrize("process", OWN_PROCESSES.values(), ids=OWN_PROCESSES)
+def test_agents_plan_for_a_state_that_moves_in_steps(process, interval):
+    sim = Simulation(Environment(BrownianMotion()), seed=1)
+    agent = ForwardLookingAgent(0.5, 0.7, prior=process)
+    group = sim.add(agent, schedule=Every(interval, start=0.25))
+    plan = optimal_plan(process, 0.25 + interval * np.arange(150), 0.5, 0.7)
+    assert group["target"][0] == pytest.approx(plan.variance[0], rel=1e-7)
 
 
 def test_a_smooth_state_is_planned_on_a_grid_that_is_singular_to_rounding():
