@@ -12,9 +12,7 @@ from harness import Row, timed
 
 from beliefsim.agents import BudgetAgent
 from beliefsim.environments import Environment, OrnsteinUhlenbeck
-from beliefsim.simulator import Simulation
-from beliefsim.simulator.estimation import FitWarning, match_moments
-from beliefsim.simulator.pool import Pool
+from beliefsim.simulator import FitWarning, Pool, Simulation, match_moments
 
 TRUTH = {"precision": 0.5, "sigma": 1.0}
 BOUNDS = {"precision": (0.05, 5), "sigma": (0.2, 5)}

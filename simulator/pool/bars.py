@@ -1,10 +1,8 @@
 """One progress bar for a job of many runs or fits."""
 
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from typing import TYPE_CHECKING
 
 from .. import progress
@@ -30,22 +28,12 @@ def progress_bar(total: int | None, unit: str, wanted: bool | None = None) -> It
     if wanted is None:
         terminal = sys.stderr is not None and sys.stderr.isatty()
         wanted = progress.show_bars and (notebook or terminal)
-    bar = _bar_class()(total=total, unit=unit, disable=not wanted, leave=notebook, delay=delay)
+    bar = progress.bar_class()(
+        total=total, unit=unit, disable=not wanted, leave=notebook, delay=delay
+    )
     usual, progress.show_bars = progress.show_bars, False
     try:
         with bar:
             yield bar
     finally:
         progress.show_bars = usual
-
-
-@cache
-def _bar_class() -> "type[tqdm]":
-    from tqdm import tqdm
-
-    class Bar(tqdm):
-        monitor_interval = 0  # no thread of its own, since workers are forked
-
-    # tqdm's usual lock is for several processes, and making it fixes their start method.
-    Bar.set_lock(threading.RLock())
-    return Bar

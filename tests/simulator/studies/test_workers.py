@@ -119,7 +119,7 @@ class Steady(Learner):
 def build(seed, cost):
     sim = Simulation(Environment(BrownianMotion()), seed, until=5)
     sim.add(Steady(cost=helper.scaled(cost)), n=2)
-    sim.add(Capped(cost=cost))
+    assert sim.add(Capped(cost=cost)).compiled
     return sim
 
 print("once")
