@@ -27,7 +27,7 @@ _BY_TRIAL = {
     "boundary": SCALE,
     "drift": FINITE,
     "drift_sd": NON_NEGATIVE,
-    "drift_sign": Check("1, -1 or 0", lambda x: x == np.sign(x)),
+    "drift_sign": Check("1, -1 or 0", lambda x: (abs(x) == 1) | (x == 0)),
     "noise": SCALE,
     "start": FINITE,
     "start_range": NON_NEGATIVE,
@@ -63,9 +63,12 @@ class Parameters:
     def __post_init__(self) -> None:
         values = vars(self)  # the class is frozen, so checked values are stored through this
         for name, check in _BY_TRIAL.items():
-            function = name == "boundary" and callable(self.boundary)
-            if not function and not (name == "drift" and isinstance(self.drift, Stages)):
-                values[name] = by_trial(name, check, values[name])
+            value = values[name]
+            if type(value) is float and check.holds(value):
+                continue
+            function = name == "boundary" and callable(value)
+            if not function and not (name == "drift" and isinstance(value, Stages)):
+                values[name] = by_trial(name, check, value)
         for name in ("flip", "lapse", "guess"):
             values[name] = SHARE.number(name, values[name])
         values["leak"] = FINITE.number("leak", self.leak)
@@ -95,8 +98,9 @@ class Parameters:
         """The arguments that were given by trial."""
         return {
             name: value
-            for name, value in vars(self).items()
-            if isinstance(value, np.ndarray) or (isinstance(value, Stages) and value.by_trial)
+            for name in _BY_TRIAL
+            if isinstance(value := getattr(self, name), np.ndarray)
+            or (isinstance(value, Stages) and value.by_trial)
         }
 
     @cached_property

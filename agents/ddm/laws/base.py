@@ -80,7 +80,7 @@ class Diffusion(Law):
         points = _points(self.table, t, side, trial)
         flux, moved = self.flux(points, side, trial)
         logs = _girsanov(points, flux, moved)
-        if self.table[DRIFT_SIGN].any():
+        if np.count_nonzero(self.table[DRIFT_SIGN]):
             sign = (self.table[DRIFT_SIGN, trial] * (2 * side - 1)).repeat(t.shape[1])
             logs += _log_sign_factor(points, moved, sign)
         return logs.reshape(t.shape)
@@ -132,7 +132,7 @@ class Diffusion(Law):
         self, low: np.ndarray, high: np.ndarray, side: np.ndarray, trial: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray] | None:
         """The one time at which many of a trial's decisions end, and their mass on `side`."""
-        if not self.outside.any():
+        if not np.count_nonzero(self.outside):
             return None
         at_once = self.outside[trial] & ((self.table[START, trial] > 0) == side)
         return np.zeros(len(trial)), at_once.astype(float)
@@ -146,7 +146,7 @@ def distinct(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     codes = np.zeros(len(columns[0]), dtype=np.int64)
     first = codes[:1]
     for column in columns:
-        if column.min() < column.max():
+        if np.count_nonzero(column != column[0]):
             if len(first) > 1:
                 column = codes * len(codes) + np.unique(column, return_inverse=True)[1]
             _, first, codes = np.unique(column, return_index=True, return_inverse=True)

@@ -10,8 +10,6 @@ from ..passage.law import Passage, passage
 from .base import DRIFT, DRIFT_SD, DRIFT_SIGN, DURATION, START, TIME, Diffusion, by_kind, distinct
 from .quadrature import Nodes
 
-_STRIDE = 2.0  # Gauss's rule can take longer steps than a sampler's table
-
 
 class Moving(Diffusion):
     """Evidence against `boundary`'s curve, times each trial's gain.
@@ -52,7 +50,7 @@ class Moving(Diffusion):
         running = [each for each in self.passages if each.closing > 0]
         if not running:
             return np.array([0.0, 1.0])
-        return reduce(_finer, (each.edges(self.fastest, _STRIDE) for each in running))
+        return reduce(_finer, (each.gauss_edges(self.fastest) for each in running))
 
     def nodes(self, low: np.ndarray, high: np.ndarray, trial: np.ndarray) -> Nodes:
         closing = self.closing[trial] * self.table[DURATION][trial]

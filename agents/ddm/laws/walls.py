@@ -8,7 +8,7 @@ import numpy as np
 from beliefsim.simulator.kernels import expm1, kernel, log, pick
 
 from ..passage.curves import DECAY
-from ..passage.law import MOST_EDGES, checked_edges
+from ..passage.law import MOST_EDGES, checked_edges, gauss_step
 from .base import START, TIME, Diffusion
 
 _LATE = 3.0  # from here on, three sines do better than seven images
@@ -62,13 +62,12 @@ def wall_flux(times: np.ndarray, gaps: np.ndarray) -> np.ndarray:
 
 @kernel
 def _edges(gap: float, fastest: float, decay: float) -> np.ndarray:
-    """Steps that at most double the time, and span a few widths of any peak."""
     edges = np.empty(MOST_EDGES)
     edges[0], edges[1] = 0.0, gap * gap / (60 + 2 * fastest * gap)
     count = 2
     while edges[count - 1] * decay < 24 and count < MOST_EDGES:
         t = edges[count - 1]
         speed = min(fastest, 2 / t)  # a drift that is any faster has ended its trials by now
-        edges[count] = t + min(t / math.sqrt(1 + speed * speed * t / 6), 5 / decay)
+        edges[count] = t + min(gauss_step(t, speed), 5 / decay)
         count += 1
     return edges[:count].copy()

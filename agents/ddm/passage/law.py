@@ -46,13 +46,18 @@ class Passage:
         flux, moved = _flux(*where, self.closing, t.ravel(), side.ravel())
         return flux.reshape(t.shape), moved.reshape(t.shape)
 
-    def edges(self, fastest: float, stride: float = 1.0) -> np.ndarray:
-        """Times that cover all the density, with it smooth between them at drifts to `fastest`.
+    def edges(self, fastest: float) -> np.ndarray:
+        """Times that cover all the density, with it nearly a parabola between them.
 
-        A `stride` of 2 makes the steps about twice as long.
+        That holds at every drift up to `fastest`.
         """
         where = self.curve.cells, self.origin, self.start, self.panels
-        return checked_edges(_edges(*where, self.horizon, fastest, stride))
+        return checked_edges(_edges(*where, self.horizon, fastest))
+
+    def gauss_edges(self, fastest: float) -> np.ndarray:
+        """The same with fewer times, between which Gauss's rule can integrate the density."""
+        where = self.curve.cells, self.origin, self.start, self.panels
+        return checked_edges(_gauss_edges(*where, self.horizon, fastest))
 
 
 # A fit varies the drift and the delay far more often than the shape of the boundary.
@@ -143,15 +148,14 @@ def _edges(
     panels: np.ndarray,
     horizon: float,
     fastest: float,
-    stride: float,
 ) -> np.ndarray:
     edges = np.empty(MOST_EDGES)
     edges[0] = 0.0
     count, decay = 1, 0.0
     gap = curve_at(cells, origin)[0] - abs(start)
-    t = min((stride * gap) ** 2 / 400, gap / (4 * fastest + 1e-300), horizon)
+    t = min(gap * gap / 400, gap / (4 * fastest + 1e-300), horizon)
     if len(panels):
-        t = min(t, panels[0, HIGH] * stride**3 / 16)
+        t = min(t, panels[0, HIGH] / 16)
     while edges[count - 1] < horizon and decay < 24 and count < MOST_EDGES:
         edges[count] = t
         count += 1
@@ -162,15 +166,52 @@ def _edges(
             spare = (distance - fastest * t) / root - 8
             near = 1.5 * root / (abs(slope - distance / t) + 1e-300)
             step = min(step, max(near, spare * root / (2 * (abs(slope) + fastest + distance / t))))
-        panel = locate(panels, t)
-        end = panels[panel, HIGH]
+        end = panels[locate(panels, t), HIGH]
         if t >= end:
             step = min(step, 1.5 * b * b, max(0.3 * b / (abs(slope) + 1e-300), 1e-9 * t))
-            decay += DECAY * stride * step / (b * b)
+            decay += DECAY * step / (b * b)
             end = horizon
-        elif stride > 1:  # steps need not stop where panels do, but are no longer than they are
+        t = min(t + step, end)
+    return edges[:count].copy()
+
+
+@kernel(inline=True)
+def gauss_step(t: float, speed: float) -> float:
+    """A step that at most doubles the time, and spans a few widths of a peak at this speed."""
+    return t / math.sqrt(1 + speed * speed * t / 6)
+
+
+@kernel
+def _gauss_edges(
+    cells: np.ndarray,
+    origin: float,
+    start: float,
+    panels: np.ndarray,
+    horizon: float,
+    fastest: float,
+) -> np.ndarray:
+    edges = np.empty(MOST_EDGES)
+    edges[0], count, decay = 0.0, 1, 0.0
+    b, slope = curve_at(cells, origin)
+    gap = b - abs(start)
+    t = min(gap * gap / (70 + 2 * (fastest + abs(slope)) * gap), panels[0, HIGH] / 1.75)
+    while edges[count - 1] < horizon and decay < 24 and count < MOST_EDGES:
+        edges[count] = t
+        count += 1
+        b, slope = curve_at(cells, origin + t)
+        # A drift that is any faster has ended its trials by now.
+        step = gauss_step(t, min(fastest, (b + abs(start)) / t) + abs(slope))
+        # While even the fastest evidence is far from the boundary, nothing needs resolving.
+        spare = b - abs(start) - fastest * t - 10 * math.sqrt(t)
+        step = max(step, min(t, spare / (abs(slope) + fastest + b / t)))
+        panel = locate(panels, t)
+        low, high = panels[panel, LOW], panels[panel, HIGH]
+        if t < high:  # no further than to the same place in the next panel
             following = min(panel + 1, len(panels) - 1)
-            share = (t - panels[panel, LOW]) / (end - panels[panel, LOW])
-            end = min(end + share * (panels[following, HIGH] - panels[following, LOW]), horizon)
-        t = min(t + stride * step, end)
+            width = panels[following, HIGH] - panels[following, LOW]
+            step = min(step, high - t + (t - low) / (high - low) * width)
+        else:
+            step = min(step, 3 * b * b, max(0.6 * b / (abs(slope) + 1e-300), 1e-9 * t))
+            decay += DECAY * step / (b * b)
+        t = min(t + step, horizon)
     return edges[:count].copy()
