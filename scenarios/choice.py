@@ -13,7 +13,8 @@ from beliefsim.simulator import Simulation
 from beliefsim.simulator.checks import POSITIVE, count
 
 from . import Findings, Outcome, Scenario
-from .choice_fits import PATTERNS, analyse
+from .choice_fits import analyse
+from .choice_verdict import PATTERNS
 from .figures import choice_figures
 from .models.choice_rules import expectations, rules_for
 
@@ -91,7 +92,17 @@ SCENARIO = Scenario(
     "When to stop and choose: which rule does best, and which fits the data?",
     build,
     explain,
-    headline=("n", "trials", "payoff", "accuracy", "rt", "verdict", "best", "aic_gain"),
+    headline=(
+        "n",
+        "trials",
+        "payoff",
+        "accuracy",
+        "rt",
+        "verdict",
+        "best",
+        "aic_gain",
+        "collapsing_gain",
+    ),
     analyse=analyse,
 )
 

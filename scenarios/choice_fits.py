@@ -1,14 +1,16 @@
 """`beliefsim choice --data`: which boundary explains a file of choices?"""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Unpack
 
 from beliefsim.agents.ddm import speed_accuracy
-from beliefsim.simulator.kernels import available_threads
+from beliefsim.simulator import Pool
 
+from . import Findings, Reading, choice_verdict
 from .choice_trials import (
+    FEWEST_TRIALS,
     ChoiceColumn,
     CorrectColumn,
     DifferenceColumn,
@@ -21,21 +23,15 @@ from .choice_trials import (
     read_trials,
 )
 from .figures import choice_fit_figures
-from .framework.scenario import DecimalMark, Findings, Sheet
-from .models.choice_models import MODELS, Constant, Model, Uncertain
+from .models.choice_checks import misfit, quantile_table, replicas
+from .models.choice_estimates import Row, pooled_rows, rows_of
+from .models.choice_models import MODELS, PARAMETERS, Collapsing, Constant, Subject, Uncertain
+from .models.choice_search import search
 
 if TYPE_CHECKING:
     import pandas as pd
 
-PATTERNS = {
-    "complementarity": "slower choices are less accurate",
-    "tradeoff": "slower choices are more accurate",
-    "independence": "accuracy shows no trend with time",
-}
-
-_PARAMETERS = ("cost", "sigma0", "alpha", "boundary", "drift", "drift_sd", "delay", "lapse")
-_CLEAR = 4.0  # a smaller difference in AIC says little
-_WORTH_WORKERS = 6  # groups
+_WORTH_WORKERS = 3  # groups
 
 
 def analyse(
@@ -47,130 +43,136 @@ def analyse(
     right: RightColumn = None,
     difference: DifferenceColumn = None,
     by: Annotated[str | None, "Fit each value of this column apart, such as subject."] = None,
+    pool: Annotated[bool, "Let the groups of --by inform each other, as one population."] = False,
     upper: UpperCode = None,
     scored: Annotated[
         bool | None, "Whether choices are correct or wrong, not sides.  [default: by their name]"
     ] = None,
     unit: TimeUnit = None,
-    decimal: DecimalMark = None,
-    sheet: Sheet = None,
+    **reading: Unpack[Reading],
 ) -> Findings:
-    """Fit both models to the trials in `data`, and say which does better."""
+    """Fit the three models to the trials in `data`, and say what that shows."""
     if data is None:
         raise ValueError("There is nothing to fit without data.")
-    columns = {"rt": rt, "choice": choice, "left": left, "right": right, "difference": difference}
-    reading: dict[str, Any] = {"upper": upper, "unit": unit, "decimal": decimal, "sheet": sheet}
-    trials = read_trials(data, by=by, correct=correct, scored=scored, **columns, **reading)
-    fits = fit_trials(trials)
-    summary = _summary(trials, fits)
-    answer = [_opening(Path(data).name, trials), *_comparison(trials, fits, summary)]
-    tables = {"summary": summary, "fits": fits.drop(columns="group")}
+    if pool and by is None:
+        raise ValueError("--pool needs --by, the column of the subjects to pool.")
+    trials = read_trials(
+        data,
+        rt=rt,
+        choice=choice,
+        correct=correct,
+        left=left,
+        right=right,
+        difference=difference,
+        by=by,
+        upper=upper,
+        unit=unit,
+        scored=scored,
+        small_groups=pool,
+        **reading,
+    )
+    if pool:
+        compared, fits = pool_trials(trials)
+        summary = _summary({"all": trials}, compared.assign(group="all"))
+    else:
+        compared = fits = fit_trials(trials)
+        summary = _summary(trials.groups(), fits)
+    drawn = {name: replicas(trials, fits, name) for name in MODELS}
+    best, quantiles = choice_verdict.best_model(summary), quantile_table(trials, drawn)
+    answer = [
+        choice_verdict.opening(Path(data).name, trials),
+        *choice_verdict.comparison(trials, summary, pool),
+        choice_verdict.adequacy(best, misfit(trials, drawn[best])),
+        *choice_verdict.estimates(trials, compared, pool),
+    ]
+    tables = {"summary": summary, "fits": fits.drop(columns="group"), "quantiles": quantiles}
     if trials.by is not None:
         name = "group" if trials.by.casefold() in fits else trials.by
         tables["fits"] = fits.rename(columns={"group": name})
+    if pool:
+        tables["population"] = compared
     if len(judged := trials.judged()):
         pattern = speed_accuracy(judged.rt, judged.correct)
         tables["speed_accuracy"] = pattern.table
         answer.append(
             f"The better option is chosen in {judged.correct.mean():.1%} of the trials that have "
-            f"one, and {PATTERNS[pattern.verdict]}: {pattern.verdict} (p = {pattern.p_value:.2g}, "
-            "with all trials pooled and taken as independent)."
+            f"one, and {choice_verdict.PATTERNS[pattern.verdict]}: {pattern.verdict} "
+            f"(p = {pattern.p_value:.2g}, with all trials pooled and taken as independent)."
         )
-    figures = choice_fit_figures.figures(trials, fits)
+    figures = choice_fit_figures.figures(trials, fits, drawn, quantiles, summary)
     return Findings(answer, figures, tables, printed=("summary",))
 
 
-def fit_trials(trials: Trials) -> "pd.DataFrame":
-    """A row for each group and model: its likelihood, AIC, parameters and standard errors."""
-    import pandas as pd
-    from tqdm import tqdm
+def fit_trials(trials: Trials, errors: bool = True) -> "pd.DataFrame":
+    """A row for each group and model: its likelihood, AIC and parameters.
 
+    With `errors`, which take most of the time, also their standard errors and 95 % intervals.
+
+    >>> from beliefsim.agents.ddm import DDM
+    >>> DDM(1, drift=[-1, 1], delay=0.3).sample(100, seed=1).to_csv("trials.csv")
+    >>> fit_trials(read_trials("trials.csv", difference="drift"), errors=False).model.tolist()
+    ['uncertain-difference', 'constant-boundary', 'collapsing']
+    """
     groups = trials.groups()
-    names = [name for name in groups for _ in MODELS]
-    rows = _fitted([*MODELS.values()] * len(groups), [groups[name] for name in names])
-    bar = partial(tqdm, total=len(names), unit="fit", delay=1, leave=False, disable=None)
-    fits = pd.DataFrame(list(bar(rows))).assign(group=names)
-    found = [name for name in _PARAMETERS if name in fits]
-    errors = [f"{name}_se" for name in found]
-    return fits[["group", "model", "log_likelihood", "aic", *found, "lapse_window", *errors]]
+    with _workers(partial(rows_of, errors=errors), groups) as workers:
+        found = workers.map(list(groups.values()), unit="group")
+    named = zip(groups, found, strict=True)
+    return _table([{"group": name, **row} for name, rows in named for row in rows])
 
 
-def _fitted(models: list[Model], groups: list[Trials]) -> Iterator[dict[str, Any]]:
-    if available_threads() == 1 or len(groups) < _WORTH_WORKERS * len(MODELS):
-        yield from map(Model.fit, models, groups)
-        return
-    from loky import ProcessPoolExecutor
+def pool_trials(trials: Trials) -> tuple["pd.DataFrame", "pd.DataFrame"]:
+    """Partly pooled fits: a row for each model's population, and one for each group and model.
 
-    # Each worker has one core, so its linear algebra must not spread to the others.
-    single = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    pool = ProcessPoolExecutor(min(available_threads(), len(groups)), env=single)
-    try:
-        # `map` would cancel its futures on Ctrl-C, over which loky's shutdown stumbles.
-        futures = [pool.submit(Model.fit, *job) for job in zip(models, groups, strict=True)]
-        yield from (future.result() for future in futures)
-    finally:
-        pool.shutdown(kill_workers=True)
+    Raises ValueError unless there are two groups with enough trials to be fitted alone.
+    """
+    groups = trials.groups()
+    large = {name: group for name, group in groups.items() if len(group.rows) >= FEWEST_TRIALS}
+    if len(large) < 2:
+        raise ValueError(
+            f"--pool needs two values of {trials.by} with {FEWEST_TRIALS} trials or more, "
+            f"but there {'is one' if large else 'are none'}."
+        )
+    with _workers(lambda group: search(Subject.of(group)), large) as workers:
+        alone = dict(zip(large, workers.map(list(large.values()), unit="group"), strict=True))
+    with Pool(partial(pooled_rows, trials=trials, alone=alone)) as workers:
+        found = workers.map(list(MODELS.values()), unit="model")
+    modes = [{"group": name, **own[name]} for name in groups for _, own in found]
+    return _table([population for population, _ in found]), _table(modes)
 
 
-def _summary(trials: Trials, fits: "pd.DataFrame") -> "pd.DataFrame":
-    """A row for each group. `aic_gain` is positive where the uncertain-difference model wins."""
+def _workers(function: Callable, groups: dict[str, Trials]) -> Pool:
+    if len(groups) < _WORTH_WORKERS:
+        return Pool(function, workers=1)
+    # Kernels that are loaded before the workers start need not be compiled by each.
+    search(Subject.of(next(iter(groups.values()))))
+    return Pool(function)
+
+
+def _table(rows: list[Row]) -> "pd.DataFrame":
     import pandas as pd
 
-    aic = fits.pivot(index="group", columns="model", values="aic")
+    errors = [
+        f"{name}_{end}" for ends in (["se"], ["low", "high"]) for name in PARAMETERS for end in ends
+    ]
+    first = ["group", "model", "log_likelihood", "aic", *PARAMETERS]
+    return pd.DataFrame(rows).filter(
+        [*first, "fastest", "guess_end", "lapse_window", *errors, "converged"]
+    )
+
+
+def _summary(groups: dict[str, Trials], fits: "pd.DataFrame") -> "pd.DataFrame":
+    """A row for each group. A gain is positive where that model beats the constant boundary."""
+    import pandas as pd
+
+    aics = fits.pivot(index="group", columns="model", values="aic")
     rows = []
-    for name, group in trials.groups().items():
+    for name, group in groups.items():
         row = {"group": name, "trials": len(group.rows), "rt": group.rows.rt.mean()}
         if len(judged := group.judged()):
             pattern = speed_accuracy(judged.rt, judged.correct)
             row["accuracy"] = judged.correct.mean()
             row |= {"verdict": pattern.verdict, "p_value": pattern.p_value}
-        gain = aic.loc[name, Constant.name] - aic.loc[name, Uncertain.name]
-        rows.append(row | {"best": aic.loc[name].idxmin(), "aic_gain": gain})
+        gains = aics.loc[name, Constant.name] - aics.loc[name]
+        row |= {"best": gains.idxmax(), "aic_gain": gains[Uncertain.name]}
+        rows.append(row | {"collapsing_gain": gains[Collapsing.name]})
     return pd.DataFrame(rows)
-
-
-def _opening(file: str, trials: Trials) -> str:
-    side = "the better option" if trials.scored else "the upper boundary"
-    drift = "Each trial's drift is its difference in value."
-    if trials.differences is None:
-        drift = "With no values given, the drifts are unknown, and sigma0 is fixed at 1."
-    return (
-        f"{file} has {len(trials.rows):,} trials, with a median time of "
-        f"{trials.rows.rt.median():.3g} seconds. The choice {trials.upper!r} is taken to be "
-        f"{side}. {drift}"
-    )
-
-
-def _comparison(trials: Trials, fits: "pd.DataFrame", summary: "pd.DataFrame") -> Iterator[str]:
-    gains = summary.aic_gain
-    best = Uncertain.name if gains.sum() > 0 else Constant.name
-    verdict = f"the {best} model does better, by {abs(gains.sum()):,.1f} in AIC"
-    if trials.by is None:
-        weak = ", which is too little to rule out the other" * bool(abs(gains.sum()) < _CLEAR)
-        yield f"With all trials pooled, {verdict}{weak}."
-    else:
-        yield (
-            f"With a fit for each {trials.by}, {verdict} in all. It is ahead in "
-            f"{(summary.best == best).sum()} of the {len(gains)}, and by more than {_CLEAR:g} in "
-            f"{(abs(gains[summary.best == best]) > _CLEAR).sum()}."
-        )
-    for name, rows in fits.groupby("model", sort=False):
-        medians = rows.filter(_PARAMETERS).dropna(axis=1).median()
-        listed = ", ".join(f"{key} {value:.3g}" for key, value in medians.items())
-        yield f"The {name} model has {'these medians: ' * (len(rows) > 1)}{listed}."
-    own = fits[fits.model == Uncertain.name]
-    shapes = own.cost * own.alpha**2 / own.sigma0**3
-    for limit, reached in (
-        ("optimal boundary is all but constant", shapes > Uncertain.FLAT / 3),
-        ("prior is all but flat", shapes < Uncertain.VAGUE * 3),
-    ):
-        if reached.any():
-            where = f"In {reached.sum()} of the fits the" if trials.by else "The"
-            yield f"{where} {limit}, and so the data do not pin down each parameter by itself."
-    if trials.by is None and best == Constant.name:
-        yield "Pooling people of different speeds can hide falling boundaries: --by parts them."
-    if trials.judged().empty:
-        yield (
-            "This rests on the times alone, which say little about a boundary's shape. If you can, "
-            "give the values as --left and --right, or whether each choice was correct as --choice."
-        )

@@ -4,14 +4,14 @@ import re
 import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Unpack
 
 import numpy as np
 
-from beliefsim.environments import DataWarning, read_table
-from beliefsim.environments.files.numerals import is_missing
-from beliefsim.environments.files.tables import Table
+from beliefsim.environments import DataWarning, Table, read_table
 from beliefsim.simulator.checks import NON_NEGATIVE, brief
+
+from . import Reading, reader_options
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,6 +43,7 @@ _VERDICTS = (
     ("right", "wrong"),
 )
 _PAIRS = (("left", "right"), *_NUMBERS, *_VERDICTS)
+_PILED = 0.005  # more trials than this share at the very slowest time mark a deadline
 _LONGEST_MEDIAN = 100.0  # seconds
 
 
@@ -104,17 +105,23 @@ def read_trials(
     upper: str | None = None,
     unit: str | None = None,
     scored: bool | None = None,
-    decimal: str | None = None,
-    sheet: str | None = None,
+    small_groups: bool = False,
+    **reading: Unpack[Reading],
 ) -> Trials:
     """The trials in a file. The arguments are the options of `beliefsim choice`.
 
+    With `small_groups`, groups with too few trials to be fitted alone are kept.
     Rows left out, and times read as milliseconds, are reported in a `DataWarning`.
     Raises ValueError, naming the option that settles it, for a file that is unclear.
+
+    >>> from beliefsim.agents.ddm import DDM
+    >>> DDM(1).sample(50, seed=1).to_csv("trials.csv")
+    >>> read_trials("trials.csv").rows.columns.tolist()
+    ['rt', 'choice']
     """
     if (left is None) != (right is None) or (left is not None and difference is not None):
         raise ValueError("Give the values as both --left and --right, or as --difference alone.")
-    table = read_table(path, decimal=decimal, sheet=sheet)
+    table = read_table(path, **reader_options(path, reading))
     rt = _column(table, "--rt", rt, [name + ending for name in _TIMES for ending in _UNITS])
     choice = _column(table, "--choice", choice, ["choice", "response", *_score_columns(table)])
     codes = _codes(table, choice)
@@ -129,12 +136,18 @@ def read_trials(
         by, columns["group"] = table.find(by), table.text(by)
     rows = table.complete(rt=table.numbers(rt, NON_NEGATIVE), choice=codes, **columns)
     rows = table.leave_out(rows, rows.rt == 0, f"with no response, as {rt} is 0")
+    slowest = rows.rt == rows.rt.max()
+    if max(2, _PILED * len(rows)) < slowest.sum() < len(rows) / 2:
+        rows = table.leave_out(
+            rows, slowest, f"that timed out, as {rt} is {rows.rt.max():g} in all"
+        )
     if len(rows) < FEWEST_TRIALS:
         raise ValueError(f"{table.name} has {len(rows)} trials, but needs {FEWEST_TRIALS} or more.")
-    if by is not None:
+    if by is not None and not small_groups:
         few = rows.groupby("group").rt.transform("size") < FEWEST_TRIALS
         rows = table.leave_out(rows, few, f"whose {by} has fewer than {FEWEST_TRIALS} trials")
-    alike = rows.rt.groupby(rows.get("group", np.zeros(len(rows)))).transform("nunique") < 3
+    times = rows.rt.groupby(rows.get("group", np.zeros(len(rows))))
+    alike = (times.transform("nunique") < 3) & (times.transform("size") >= FEWEST_TRIALS)
     rows = table.leave_out(rows, alike, f"among which {rt} hardly varies")
     if left is not None:
         rows = rows.assign(difference=rows.left - rows.right).drop(columns=["left", "right"])
@@ -199,8 +212,8 @@ def _codes(table: Table, column: str) -> "pd.Series":
     if not table.is_text(column):
         return table.numbers(column).map(_spelling, na_action="ignore")
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # LEFT is left
-        words = table.text(column).fillna("")
-    return words.map({word: None if is_missing(word) else _spelling(word) for word in set(words)})
+        words = table.text(column, missing=True)
+    return words.map({word: _spelling(word) for word in words.dropna().unique()})
 
 
 def _spelling(code: str | float) -> str:

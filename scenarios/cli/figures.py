@@ -1,7 +1,7 @@
 """`beliefsim figures`: the papers' figures, redrawn from the simulator."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack
 
 import click
 
@@ -18,7 +18,7 @@ from ..choice_trials import (
 )
 from ..figures import davies_figures, stopping_figures
 from ..framework.options import FOLDER, options_of
-from ..framework.reading import DecimalMark, Sheet
+from ..framework.reading import Reading
 from ..framework.report import as_png
 from ..framework.terminal import plain_messages
 
@@ -32,15 +32,14 @@ def _trials(
     difference: DifferenceColumn = None,
     upper: UpperCode = None,
     unit: TimeUnit = None,
-    decimal: DecimalMark = None,
-    sheet: Sheet = None,
+    **reading: Unpack[Reading],
 ) -> Trials | None:
     columns = {"rt": rt, "choice": choice, "left": left, "right": right, "difference": difference}
-    options: dict[str, Any] = {"upper": upper, "unit": unit, "decimal": decimal, "sheet": sheet}
-    options |= columns
+    options: dict[str, Any] = {"upper": upper, "unit": unit, **columns, **reading}
     if data is None:
-        for name in (name for name, given in options.items() if given is not None):
-            raise click.UsageError(f"--{name} needs --data.")
+        given = [name for name, value in options.items() if value is not None]
+        if given:
+            raise click.UsageError(f"--{given[0].replace('_', '-')} needs --data.")
         return None
     if difference is None:
         options |= {"left": left or "left_rating", "right": right or "right_rating"}

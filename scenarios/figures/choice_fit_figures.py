@@ -1,8 +1,9 @@
 """The figures of the report on a file of choices."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,48 +11,82 @@ from beliefsim.agents.ddm import speed_accuracy
 from beliefsim.simulator.plots import add_legend, colour, new_figure, plain
 
 from ..choice_trials import Trials
-from ..models.choice_models import MODELS, Constant, Uncertain
+from ..choice_verdict import best_model
+from ..models.choice_models import MODELS, Collapsing, Uncertain
 from .stopping_figures import DOTS, classes_of
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_DRIFTS = 400  # quantiles that stand for a group's differences in value
 _NAMED = 60  # groups on an axis
 
 
-def figures(trials: Trials, fits: "pd.DataFrame") -> dict[str, Callable[[], "Figure"]]:
-    drawn: dict[str, Callable[..., Figure]] = {
-        "The times of each kind of choice, and the fitted densities.": densities
-    }
+def figures(
+    trials: Trials,
+    fits: "pd.DataFrame",
+    drawn: dict[str, Trials],
+    quantiles: "pd.DataFrame",
+    summary: "pd.DataFrame",
+) -> dict[str, Callable[[], "Figure"]]:
+    """By caption. `drawn` holds many trials from each fitted model."""
+    found: dict[str, Callable[[], Figure]] = {}
+    if len(quantiles):
+        caption = (
+            "The 10, 30, 50, 70 and 90 % quantiles of time, by the size of the difference in value "
+            "if it is known: in the data, and in the best model."
+        )
+        found[caption] = partial(quantile_check, quantiles, best_model(summary))
+    caption = "The times of each kind of choice, in the data and in the fitted models."
+    found[caption] = partial(densities, trials, drawn)
     if len(trials.judged()):
         caption = "Accuracy in ten classes of time, with 95 % intervals, and in the fitted models."
-        drawn[caption] = accuracy
+        found[caption] = partial(accuracy, trials, drawn)
     if trials.differences is not None:
         caption = "Choices and mean times by the difference in value, with 95 % intervals."
-        drawn[caption] = by_difference
-    drawn["The fitted boundaries, each up to the time by which 99 % of its trials end."] = (
-        boundaries
-    )
-    if trials.by is not None:
-        drawn["By how much the uncertain-difference model has the lower AIC."] = gains
-    return {caption: partial(draw, trials, fits) for caption, draw in drawn.items()}
+        found[caption] = partial(by_difference, trials, drawn)
+    caption = "The fitted boundaries, each up to the time by which 99 % of its trials end."
+    found[caption] = partial(boundaries, trials, fits)
+    if len(summary) > 1:
+        caption = "By how much each falling boundary has a lower AIC than the constant one."
+        found[caption] = partial(gains, summary, str(trials.by))
+    return found
 
 
-def densities(trials: Trials, fits: "pd.DataFrame") -> "Figure":
-    judged = trials.judged()
-    rt, above = (judged.rt, judged.correct) if len(judged) else (trials.rows.rt, trials.rows.choice)
+def quantile_check(quantiles: "pd.DataFrame", model: str) -> "Figure":
+    conditions = list(quantiles.condition.unique())
+    # Where the options are equal there is no better choice, so those trials are in both panels.
+    outcomes = [name for name in quantiles.outcome.unique() if name != "either"] or ["either"]
+    figure, panels = new_figure(1, len(outcomes), height=3.4, sharey=True)
+    for axes, outcome in zip(panels, outcomes, strict=True):
+        rows = quantiles[quantiles.outcome.isin([outcome, "either"])]
+        for _, own in rows.groupby("quantile"):
+            places = [conditions.index(name) for name in own.condition]
+            style = {"color": colour(list(MODELS).index(model)), "markersize": 12}
+            axes.plot(places, own[model], marker="_", label=model, **style)
+            axes.errorbar(places, own.observed, label="data", **DOTS)
+        tilted = max(map(len, conditions)) > 6
+        axes.set_xticks(
+            range(len(conditions)), conditions, rotation=40 if tilted else 0, fontsize=8
+        )
+        axes.set(title=f"{outcome} choices", xlim=(-0.5, len(conditions) - 0.5))
+    panels[0].set_ylabel("response time, in seconds")
+    add_legend(figure)
+    return figure
+
+
+def densities(trials: Trials, drawn: dict[str, Trials]) -> "Figure":
+    rt, _ = _outcomes(trials)
     edges = np.linspace(0, 1.1 * rt.quantile(0.99), min(int(2 * len(rt) ** 0.4), 60) + 5)
-    times = np.linspace(0, edges[-1], 300)
+    fine = np.linspace(0, edges[-1], 81)
     figure, (axes,) = new_figure(height=3.2)
-    for side, sign in ((1, 1), (0, -1)):
-        heights = np.histogram(rt[above == side], edges)[0] / (len(rt) * edges[1])
-        axes.stairs(sign * heights, edges, fill=True, color="0.82", label="data")
-    for k, name in enumerate(MODELS):
-        lower, upper = predicted(trials, fits, name, times)
-        axes.plot(times, np.c_[upper, -lower], color=colour(k), label=[name, name])
-    kinds = ("better option", "worse option") if len(judged) else ("left", "right")
+    for heights in _signed_heights(trials, edges):
+        axes.stairs(heights, edges, fill=True, color="0.82", label="data")
+    for k, (name, own) in enumerate(drawn.items()):
+        for heights in _signed_heights(own, fine):
+            axes.plot((fine[1:] + fine[:-1]) / 2, heights, color=colour(k), label=name)
+    kinds = ("better option", "worse option") if trials.better.any() else ("left", "right")
     for kind, y, align in zip(kinds, (0.97, 0.03), ("top", "bottom"), strict=True):
         axes.text(0.99, y, kind, transform=axes.transAxes, ha="right", va=align, color="0.3")
     axes.axhline(0, color="0.3", linewidth=0.6)
@@ -61,39 +96,30 @@ def densities(trials: Trials, fits: "pd.DataFrame") -> "Figure":
     return figure
 
 
-def accuracy(trials: Trials, fits: "pd.DataFrame") -> "Figure":
-    judged = trials.judged()
-    table = speed_accuracy(judged.rt, judged.correct).table
-    times = np.linspace(table.rt.min(), table.rt.max(), 200)
+def accuracy(trials: Trials, drawn: dict[str, Trials]) -> "Figure":
+    table = speed_accuracy(*_outcomes(trials)).table
     figure, (axes,) = new_figure()
     _shares(axes, table.rt, table.accuracy, table.trials)
-    for k, name in enumerate(MODELS):
-        wrong, right = predicted(trials, fits, name, times)
-        axes.plot(times, right / (right + wrong), color=colour(k), label=name)
+    for k, (name, own) in enumerate(drawn.items()):
+        rows = own.judged()
+        means = rows[["rt", "correct"]].groupby(np.searchsorted(table.end[:-1], rows.rt)).mean()
+        axes.plot(means.rt, means.correct, color=colour(k), label=name)
     axes.set(xlabel="response time, in seconds", ylabel="accuracy")
     add_legend(figure)
     return figure
 
 
-def by_difference(trials: Trials, fits: "pd.DataFrame") -> "Figure":
-    import pandas as pd
-
-    rows, classes = trials.rows, classes_of(trials.rows.difference)
-    seen = rows.groupby(classes)
-    place, sizes = seen.difference.mean(), seen.size()
+def by_difference(trials: Trials, drawn: dict[str, Trials]) -> "Figure":
+    seen = trials.rows.groupby(classes_of(trials.rows.difference))
+    place, tops = seen.difference.mean(), seen.difference.max().to_numpy()
     figure, (left, right) = new_figure(1, 2, sharex=True)
-    _shares(left, place, seen.choice.mean(), sizes)
+    _shares(left, place, seen.choice.mean(), seen.size())
     right.errorbar(place, seen.rt.mean(), 1.96 * seen.rt.sem(), **DOTS)
-    for k, name in enumerate(MODELS):
-        parts = []
-        for group, row in _groups(trials, fits, name):
-            own = group.rows.difference.groupby(classes[group.rows.index]).agg(["mean", "size"])
-            law = MODELS[name].build(row, own["mean"].to_numpy(), trials.scored)
-            means = pd.DataFrame({"choice": law.probability(1), "rt": law.mean_rt()}, own.index)
-            parts.append(means.mul(own["size"], axis=0))
-        fitted = pd.concat(parts).groupby(level=0).sum().div(sizes, axis=0)
-        left.plot(place, fitted.choice, color=colour(k), label=name)
-        right.plot(place, fitted.rt, color=colour(k))
+    for k, (name, own) in enumerate(drawn.items()):
+        rows = own.rows[["difference", "choice", "rt"]]
+        means = rows.groupby(np.searchsorted(tops, rows.difference)).mean()
+        left.plot(means.difference, means.choice, color=colour(k), label=name)
+        right.plot(means.difference, means.rt, color=colour(k))
     left.set_ylabel("accuracy" if trials.scored else "share choosing left")
     right.set_ylabel("mean time, in seconds")
     figure.supxlabel("difference in value", fontsize="medium")
@@ -102,60 +128,51 @@ def by_difference(trials: Trials, fits: "pd.DataFrame") -> "Figure":
 
 
 def boundaries(trials: Trials, fits: "pd.DataFrame") -> "Figure":
-    figure, (axes,) = new_figure()
-    style = {"alpha": 0.6, "linewidth": 1} if fits.group.nunique() > 4 else {}
-    for k, (name, model) in enumerate(MODELS.items()):
-        for group, row in _groups(trials, fits, name):
-            t = np.linspace(0, 1, 200) ** 2 * max(group.rows.rt.quantile(0.99) - row.delay, 0)
-            heights = model.boundary(row, t) / (np.sqrt(2) * row.alpha)
-            axes.plot(t, heights, color=colour(k), label=name, **style)
-    axes.set(xlabel="decision time, in seconds", ylabel="boundary, at unit noise")
-    axes.set_ylim(0, 1.1 * axes.dataLim.y1)
-    add_legend(figure)
+    groups = trials.groups()
+    figure, panels = new_figure(1, len(MODELS), sharex=True, sharey=True)
+    style = {"alpha": 0.6, "linewidth": 1} if len(groups) > 4 else {}
+    for k, (axes, (name, model)) in enumerate(zip(panels, MODELS.items(), strict=True)):
+        for _, row in fits[fits.model == name].iterrows():
+            last = max(groups[row.group].rows.rt.quantile(0.99) - row.delay, 0)
+            t, boundary = np.linspace(0, 1, 200) ** 2 * last, model.boundary(row)
+            heights = boundary(t) if callable(boundary) else np.full(len(t), boundary)
+            axes.plot(t, heights / (math.sqrt(2) * row.alpha), color=colour(k), **style)
+        axes.set_title(name)
+    panels[0].set(ylabel="boundary, at unit noise")
+    panels[0].set_ylim(0, 1.1 * max(axes.dataLim.y1 for axes in panels))
+    figure.supxlabel("decision time, in seconds", fontsize="medium")
     return figure
 
 
-def gains(trials: Trials, fits: "pd.DataFrame") -> "Figure":
-    aic = fits.pivot(index="group", columns="model", values="aic")
-    gain = (aic[Constant.name] - aic[Uncertain.name]).sort_values(ascending=False)
+def gains(summary: "pd.DataFrame", by: str) -> "Figure":
+    rows, places = summary.sort_values("aic_gain", ascending=False), np.arange(len(summary))
     figure, (axes,) = new_figure(height=2.4)
-    for k, (name, won) in enumerate(zip(MODELS, (gain > 0, gain <= 0), strict=True)):
-        if won.any():
-            axes.bar(np.flatnonzero(won), gain[won], color=colour(k), label=f"{name} is better")
-    labels = [plain(name[:16]) for name in gain.index] if len(gain) <= _NAMED else []
-    axes.set_xticks(range(len(labels)), labels, rotation=90 * (len(gain) > 4), fontsize=8)
-    axes.set(xlabel=plain(trials.by), ylabel="gain in AIC")
+    for name, column, shift in (
+        (Uncertain.name, rows.aic_gain, -0.2),
+        (Collapsing.name, rows.collapsing_gain, 0.2),
+    ):
+        axes.bar(places + shift, column, 0.4, color=colour(list(MODELS).index(name)), label=name)
+    labels = [plain(name[:16]) for name in rows.group] if len(rows) <= _NAMED else []
+    axes.set_xticks(range(len(labels)), labels, rotation=90 if len(rows) > 4 else 0, fontsize=8)
+    axes.set(xlabel=plain(by), ylabel="gain in AIC")
     add_legend(figure)
     return figure
 
 
-def predicted(trials: Trials, fits: "pd.DataFrame", model: str, times: np.ndarray) -> np.ndarray:
-    """A model's densities of wrong and correct choices, averaged over the trials that have those.
-
-    If no option is known to be better, they are the densities of right and left.
-    """
-    total, weight, sides = np.zeros((2, len(times))), 0, np.array([0, 1])[:, None, None]
-    for group, row in _groups(trials, fits, model):
-        sizes, count = None, len(group.rows)
-        if group.differences is not None:
-            sizes = abs(group.judged().difference.to_numpy())
-            if not (count := len(sizes)):
-                continue
-            if count > _DRIFTS:
-                sizes = np.quantile(sizes, (np.arange(_DRIFTS) + 0.5) / _DRIFTS)
-        law = MODELS[model].build(row, sizes, trials.scored)
-        total += count * np.exp(law.logpdf(times[:, None], sides)).mean(axis=-1)
-        weight += count
-    return total / weight
+def _outcomes(trials: Trials) -> tuple["pd.Series", "pd.Series"]:
+    """Times, and whether the better option was chosen or, if none is known, the left one."""
+    judged = trials.judged()
+    return (judged.rt, judged.correct) if len(judged) else (trials.rows.rt, trials.rows.choice == 1)
 
 
-def _groups(trials: Trials, fits: "pd.DataFrame", model: str) -> Iterator[tuple[Trials, Any]]:
-    """Each group's trials, with its row of `fits`."""
-    rows = fits[fits.model == model].set_index("group")
-    return ((group, rows.loc[name]) for name, group in trials.groups().items())
+def _signed_heights(trials: Trials, edges: np.ndarray) -> list[np.ndarray]:
+    """The histograms of the two outcomes, as densities, with the second below the axis."""
+    rt, above = _outcomes(trials)
+    upper, lower = (np.histogram(rt[chosen], edges)[0] for chosen in (above, ~above))
+    return [counts / (len(rt) * edges[1]) for counts in (upper, -lower)]
 
 
-def _shares(axes: Any, place: Any, shares: Any, trials: Any) -> None:
+def _shares(axes: "Axes", place: "pd.Series", shares: "pd.Series", trials: "pd.Series") -> None:
     """Shares as dots, with Jeffreys's intervals."""
     from scipy.stats import beta
 

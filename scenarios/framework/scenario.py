@@ -12,7 +12,6 @@ from click.core import ParameterSource
 
 from .findings import Findings, Outcome
 from .options import as_typed, common_options, options_of, parse_grid
-from .reading import DecimalMark, Sheet  # noqa: F401
 from .report import render
 from .running import Request, simulate, with_summary
 from .terminal import escape_unprintable, plain_messages, print_findings

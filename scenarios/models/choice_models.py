@@ -1,171 +1,224 @@
-"""The two models that `beliefsim choice` fits to trials.
+"""The three models that `beliefsim choice` fits to trials. They differ in their boundaries.
 
-Each is searched in terms that the data pin down one by one, whatever the units of time and value,
-and is reported in the paper's terms. See docs/scenarios/choice.md.
+Each is searched in *terms* that the data pin down one by one, whatever the units of time and value,
+and is reported in the paper's *parameters*. See docs/scenarios/choice.md.
 """
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from beliefsim.agents.ddm import DDM, UncertainDifference, fit
+from beliefsim.agents.ddm import DDM, UncertainDifference, exponential_boundary
 
 from ..choice_trials import Trials
 
-#: A model's parameters by name, as in a row of fits.csv.
-Parameters = Mapping[str, Any]
+#: Numbers by name: a model's terms, or its parameters as in a row of fits.csv.
+Values = Mapping[str, float]
 Bounds = dict[str, tuple[float, float]]
 
+#: All that any model has, in the order of the tables.
+PARAMETERS = (
+    *("cost", "sigma0", "alpha", "boundary", "decay", "drift", "drift_sd", "flip"),
+    *("start", "delay", "delay_range", "guess", "lapse"),
+)
+
 _PRIOR_VARIANCE = 2.0  # of a difference between two values, when sigma0 is 1
+_LEAST_LAPSE = 1e-4  # so that no trial is impossible
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """One group's trials as arrays, with the windows that all its models share.
+
+    Attributes:
+        better: If there are no `differences`: 1 or −1 for the better side, or None if unknown.
+        window: The fastest and the slowest response. Lapses come at any time up to its end.
+        guess_end: Guesses come from the start of the window until this time.
+    """
+
+    rt: np.ndarray
+    choice: np.ndarray
+    differences: np.ndarray | None
+    better: np.ndarray | float | None
+    scored: bool
+    typical: float
+    window: tuple[float, float]
+    guess_end: float
+
+    @classmethod
+    def of(cls, trials: Trials) -> Self:
+        rt, differences = trials.rows.rt.to_numpy(), trials.differences
+        better = None
+        if differences is None and trials.better.any():
+            better = 1.0 if trials.scored else trials.better
+        fastest, early, typical, slowest = np.quantile(rt, [0, 0.08, 0.5, 1]).tolist()
+        guess_end = max(early, fastest + typical / 20)
+        choice, window = trials.rows.choice.to_numpy(), (fastest, slowest)
+        return cls(rt, choice, differences, better, trials.scored, typical, window, guess_end)
 
 
 class Model(ABC):
-    """An account of choices and times, to which `fit` adds a delay and lapses."""
+    """An account of choices and times, with all that an experiment adds to a decision."""
 
     name: str
+    #: The range of the term `fall`, which is 0 for a constant boundary, and a moderate value of it.
+    falls: tuple[float, float] | None = None
+    moderate_fall = 0.0
 
-    @abstractmethod
-    def bounds(self, trials: Trials) -> Bounds:
-        """The terms to search besides `pace`, which is (boundary(0) / alpha)², a time."""
-
-    @abstractmethod
-    def parameters(self, *, pace: float, **terms: float) -> dict[str, float]:
-        """The parameters that those terms stand for."""
-
-    @abstractmethod
-    def boundary(self, parameters: Parameters, t: ArrayLike) -> Any:
-        """The boundary at these decision times."""
-
-    @abstractmethod
-    def build(self, parameters: Parameters, differences: np.ndarray | None, scored: bool) -> Any:
-        """The law of trials with these differences in value, if known. It has `logpdf`."""
-
-    def fit(self, trials: Trials) -> dict[str, Any]:
-        """A row of fits.csv."""
-        rt, differences = trials.rows.rt.to_numpy(), trials.differences
-        typical = float(np.median(rt))
-        bounds = self.bounds(trials) | {
+    def bounds(self, subject: Subject) -> Bounds:
+        """The terms to search. `pace` is (boundary(0) / alpha)², a time."""
+        typical, differences = subject.typical, subject.differences
+        square = _PRIOR_VARIANCE if differences is None else np.mean(differences**2)
+        even = math.sqrt((square or 1.0) * typical)
+        bounds = {
             "pace": (typical / 100, typical * 100),
+            # From choices that are all but certain to ones that all but ignore the values.
+            "alpha": (even / 30, even * 100),
+            "bias": (0.0 if subject.scored else -0.8, 0.8),
             "delay": (0.0, typical),
-            "lapse": (1e-4, 0.5),
+            "variation": (0.0, 1.0),
+            "guess": (0.0, 0.45),
+            "lapse": (0.0, 0.45),
+        }
+        if self.falls:
+            bounds["fall"] = self.falls
+        if differences is None:
+            bounds["spread"] = (0.0, 1.0)
+            if subject.better is None:
+                bounds["lean"] = (-1.0, 1.0)
+        return bounds
+
+    def parameters(self, terms: Values, typical: float) -> dict[str, float]:
+        """The parameters that the terms stand for, where the median time is `typical`."""
+        found = self.deciding(terms, typical)
+        return found | {
+            "start": terms["bias"] * found["alpha"] * math.sqrt(terms["pace"]),
+            "delay": terms["delay"],
+            # The likelihood depends on the square of a small range, so the term is that square.
+            "delay_range": 2 * terms["delay"] * math.sqrt(terms["variation"]),
+            "guess": terms["guess"],
+            "lapse": terms["lapse"] + _LEAST_LAPSE,
         }
 
-        def reported(delay: float, lapse: float, **terms: float) -> dict[str, float]:
-            return self.parameters(**terms) | {"delay": delay, "lapse": lapse}
+    def deciding(self, terms: Values, typical: float) -> dict[str, float]:
+        """The parameters of the evidence and the boundary."""
+        found = {"alpha": terms["alpha"], "boundary": terms["alpha"] * math.sqrt(terms["pace"])}
+        if "spread" in terms:
+            found["drift"] = math.sqrt(_PRIOR_VARIANCE * (1 - terms["spread"]))
+            found["drift_sd"] = math.sqrt(_PRIOR_VARIANCE * terms["spread"])
+        if "lean" in terms:
+            found["flip"] = (1 - terms["lean"]) / 2
+        return found
 
-        def build(**terms: float) -> Any:
-            return self.build(reported(**terms) | window, differences, trials.scored)
+    @abstractmethod
+    def boundary(self, parameters: Values) -> float | Callable[[np.ndarray], np.ndarray]:
+        """The boundary, as `DDM` takes it."""
 
-        window = {"lapse_window": float(rt.max())}
-        found = fit(build, rt, trials.rows.choice, bounds)
-        errors = found.standard_errors_of(reported)
-        return {
-            "model": self.name,
-            "log_likelihood": found.log_likelihood,
-            "aic": found.aic,
-            **reported(**found.parameters),
-            **window,
-            **{f"{name}_se": error for name, error in errors.items()},
+    def unknown_drifts(self, parameters: Values, subject: Subject) -> dict[str, Any]:
+        """`DDM`'s arguments for drifts that the file does not give: normal about ±`drift`."""
+        drift, spread = parameters["drift"], parameters["drift_sd"]
+        if subject.better is None:
+            return {"drift": drift, "drift_sd": spread, "flip": parameters["flip"]}
+        return {"drift": drift * subject.better, "drift_sd": spread}
+
+    def laws(self, parameters: Values, subject: Subject) -> list[DDM]:
+        """Equally likely laws of the subject's trials.
+
+        There are two if choices are scored, since the favoured side is then the correct one in
+        half of the trials.
+        """
+        options: dict[str, Any] = {"drift": subject.differences}
+        if subject.differences is None:
+            options = self.unknown_drifts(parameters, subject)
+        options |= {name: parameters[name] for name in ("delay", "delay_range", "guess", "lapse")}
+        options |= {
+            "noise": math.sqrt(2) * parameters["alpha"],
+            "window": subject.window,
+            "guess_window": (subject.window[0], subject.guess_end),
+            "lapse_window": subject.window[1],
         }
+        boundary, signs = self.boundary(parameters), (1, -1) if subject.scored else (1,)
+        return [DDM(boundary, start=sign * parameters["start"], **options) for sign in signs]
+
+    def log_density(self, parameters: Values, subject: Subject) -> np.ndarray:
+        """Of each of the subject's trials."""
+        logs = [law.logpdf(subject.rt, subject.choice) for law in self.laws(parameters, subject)]
+        return logs[0] if len(logs) == 1 else np.logaddexp(*logs) - math.log(2)
+
+
+class Constant(Model):
+    """A boundary that stays where it is."""
+
+    name = "constant-boundary"
+
+    def boundary(self, parameters: Values) -> float:
+        return parameters["boundary"]
+
+
+class Collapsing(Model):
+    """A plain decline: boundary·exp(−decay·t). Its `fall` is the decay in a typical time."""
+
+    name = "collapsing"
+    falls, moderate_fall = (0.0, 8.0), 0.3
+
+    def deciding(self, terms: Values, typical: float) -> dict[str, float]:
+        # The least decay leaves the boundary constant for every purpose, with a finite half-life.
+        return super().deciding(terms, typical) | {"decay": (terms["fall"] + 1e-6) / typical}
+
+    def boundary(self, parameters: Values) -> Callable[[np.ndarray], np.ndarray]:
+        half_life, noise = math.log(2) / parameters["decay"], math.sqrt(2) * parameters["alpha"]
+        return exponential_boundary(parameters["boundary"], half_life, noise)
 
 
 class Uncertain(Model):
     """The optimal boundary of an agent who does not know how much the choice matters."""
 
     name = "uncertain-difference"
-    #: The range of `shape`, cost·alpha²/sigma0³: from no prior to speak of to a constant boundary.
-    VAGUE, FLAT = 1e-6, 30.0
+    #: The range of shapes, cost·alpha²/sigma0³, up to a constant boundary. Under a vaguer prior the
+    #: boundary rises severalfold before it falls, and a start that varies would pass for that.
+    VAGUE, FLAT = 1e-3, 30.0
+    # A boundary that is nearly constant falls in proportion to 1/shape². The term `fall` follows
+    # that at first, and later the logarithm of its logarithm, as the boundary does.
+    _BEND = 0.25
+    falls, moderate_fall = (0.0, math.log1p(2 * math.log(_BEND / VAGUE))), 0.6
 
-    def bounds(self, trials: Trials) -> Bounds:
-        shape = {"shape": (self.VAGUE, self.FLAT)}
-        return shape if trials.differences is None else shape | _noise_bounds(trials)
+    def bounds(self, subject: Subject) -> Bounds:
+        bounds = super().bounds(subject)
+        if subject.differences is None:  # the agent's prior is true, and sets the unit of value
+            del bounds["alpha"], bounds["spread"]
+        return bounds
 
-    def parameters(self, *, pace: float, **terms: float) -> dict[str, float]:
+    def deciding(self, terms: Values, typical: float) -> dict[str, float]:
+        shape = (math.expm1(math.expm1(terms["fall"])) / self._BEND**2 + self.FLAT**-2) ** -0.5
         # The shape fixes the boundary up to the units of time and value. One unit of time is worth
         # as much evidence as the prior.
-        unit = pace / float(UncertainDifference(terms["shape"]).boundary(0)) ** 2
+        unit = terms["pace"] / _first_height(shape) ** 2
         alpha = terms.get("alpha", math.sqrt(unit))
         sigma0 = alpha / math.sqrt(unit)
-        return {"cost": terms["shape"] * sigma0 / unit, "sigma0": sigma0, "alpha": alpha}
-
-    def boundary(self, parameters: Parameters, t: ArrayLike) -> Any:
-        return self._problem(parameters).boundary(t)
-
-    def build(self, parameters: Parameters, differences: np.ndarray | None, scored: bool) -> Any:
-        problem = self._problem(parameters)
-        if scored and differences is None:
-            return _Scored(problem, **_responding(parameters))
-        return problem.ddm(differences, **_responding(parameters))
-
-    @staticmethod
-    def _problem(parameters: Parameters) -> UncertainDifference:
-        return UncertainDifference(parameters["cost"], parameters["sigma0"], parameters["alpha"])
-
-
-class Constant(Model):
-    """A constant boundary. Differences that are not known are normal about ±`drift`."""
-
-    name = "constant-boundary"
-
-    def bounds(self, trials: Trials) -> Bounds:
-        spread = {"spread": (0.0, 1.0)} if trials.differences is None else {}
-        return spread | _noise_bounds(trials)
-
-    def parameters(self, *, pace: float, **terms: float) -> dict[str, float]:
-        found = {"alpha": terms["alpha"], "boundary": terms["alpha"] * math.sqrt(pace)}
-        if "spread" in terms:
-            found["drift"] = math.sqrt(_PRIOR_VARIANCE * (1 - terms["spread"]))
-            found["drift_sd"] = math.sqrt(_PRIOR_VARIANCE * terms["spread"])
+        found = {"cost": shape * sigma0 / unit, "sigma0": sigma0, "alpha": alpha}
+        if "lean" in terms:
+            found["drift"] = 3 * math.sqrt(_PRIOR_VARIANCE) * terms["lean"]
         return found
 
-    def boundary(self, parameters: Parameters, t: ArrayLike) -> Any:
-        return np.full(np.shape(t), parameters["boundary"])
+    def boundary(self, parameters: Values) -> Callable[[np.ndarray], np.ndarray]:
+        cost, sigma0, alpha = parameters["cost"], parameters["sigma0"], parameters["alpha"]
+        return UncertainDifference(cost, sigma0, alpha).boundary
 
-    def build(self, parameters: Parameters, differences: np.ndarray | None, scored: bool) -> Any:
-        drifts: dict[str, Any] = {"drift": differences}
-        if differences is None:
-            drifts = {name: parameters[name] for name in ("drift", "drift_sd")}
-            drifts["flip"] = 0.0 if scored else 0.5
-        noise = math.sqrt(2) * parameters["alpha"]
-        return DDM(parameters["boundary"], noise=noise, **drifts, **_responding(parameters))
-
-
-MODELS = {model.name: model for model in (Uncertain(), Constant())}
+    def unknown_drifts(self, parameters: Values, subject: Subject) -> dict[str, Any]:
+        spread = math.sqrt(_PRIOR_VARIANCE)
+        if subject.better is None:
+            return {"drift": parameters["drift"], "drift_sd": spread}
+        return {"drift_sd": spread, "drift_sign": subject.better}
 
 
-@dataclass(frozen=True)
-class _Scored:
-    """An agent with a true prior, whose choice is recorded as 1 if it is the better option."""
-
-    problem: UncertainDifference
-    delay: float
-    lapse: float
-    lapse_window: float
-
-    def logpdf(self, rt: ArrayLike, correct: ArrayLike) -> Any:
-        from scipy.special import log_ndtr
-
-        problem, times = self.problem, np.asarray(rt)
-        # Whenever it stops, it is right as often as it then believes.
-        t = np.maximum(times - self.delay, 0)
-        deviation = np.sqrt(2 / (problem.sigma0**-2 + t / problem.alpha**2))
-        right = log_ndtr(np.where(correct, 1, -1) * problem.belief_threshold(t) / deviation)
-        stops = math.log(2 * (1 - self.lapse)) + problem.ddm(delay=self.delay).logpdf(times, 1)
-        guess = math.log(self.lapse / 2 / self.lapse_window)
-        return np.logaddexp(stops + right, np.where(times <= self.lapse_window, guess, -np.inf))
+MODELS = {model.name: model for model in (Uncertain(), Constant(), Collapsing())}
 
 
-def _responding(parameters: Parameters) -> dict[str, Any]:
-    return {name: parameters[name] for name in ("delay", "lapse", "lapse_window")}
-
-
-def _noise_bounds(trials: Trials) -> Bounds:
-    """From choices that are all but certain to ones that all but ignore the values."""
-    square = _PRIOR_VARIANCE if trials.differences is None else np.mean(trials.differences**2)
-    even = math.sqrt((square or 1.0) * trials.rows.rt.median())
-    return {"alpha": (even / 30, even * 100)}
+@lru_cache(maxsize=8)
+def _first_height(shape: float) -> float:
+    return float(UncertainDifference(shape).boundary(0))

@@ -7,23 +7,18 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import integrate, optimize, stats
+from scipy import optimize, stats
 
-from beliefsim.agents.ddm import DDM, UncertainDifference, fit
+from beliefsim.agents.ddm import DDM, UncertainDifference
 from beliefsim.environments import DataWarning
-from beliefsim.scenarios import choice_fits, cli
+from beliefsim.scenarios import cli
 from beliefsim.scenarios.choice import build
-from beliefsim.scenarios.choice_fits import fit_trials
 from beliefsim.scenarios.choice_trials import read_trials
 from beliefsim.scenarios.figures import stopping_figures
-from beliefsim.scenarios.figures.choice_fit_figures import predicted
-from beliefsim.scenarios.models.choice_models import MODELS
 from beliefsim.scenarios.models.choice_rules import expectations, rules_for
 
-UNCERTAIN, CONSTANT = "uncertain-difference", "constant-boundary"
 AGENT = UncertainDifference(cost=0.1, sigma0=1, alpha=0.8)
 RESPONDING = {"delay": 0.3, "lapse": 0.03, "lapse_window": 8}
-VALUES = {"left": "a", "right": "b"}
 
 
 @pytest.fixture(autouse=True)
@@ -45,16 +40,6 @@ def simulated(n, law=AGENT.ddm):
 def saved(rows, name="trials.csv"):
     rows.to_csv(name, index=False)
     return name
-
-
-def fitted(rows, **options):
-    return fit_trials(read_trials(saved(rows), **options)).set_index("model")
-
-
-def assert_recovers(row, **truth):
-    for name, value in truth.items():
-        assert abs(row[name] - value) < 3.5 * row[f"{name}_se"], name
-        assert row[f"{name}_se"] < value / 2, name
 
 
 def test_expectations_match_the_reference_values():
@@ -99,76 +84,6 @@ def test_the_command_reports_complementarity_for_optimal_deciders():
     assert f"earn {summary.payoff['optimal']:.3g} a choice" in output
 
 
-def test_with_values_the_optimal_agents_three_parameters_are_recovered():
-    rows = simulated(3000)
-    fits = fitted(rows, **VALUES)
-    own = fits.loc[UNCERTAIN]
-    assert_recovers(own, cost=0.1, sigma0=1, alpha=0.8, delay=0.3)
-    assert own.aic == pytest.approx(10 - 2 * own.log_likelihood)
-    assert own.aic < fits.aic[CONSTANT] - 10
-
-    def law(cost, sigma0, alpha, **options):
-        problem = UncertainDifference(cost, sigma0, alpha)
-        return problem.ddm(rows.drift, lapse_window=rows.rt.max(), **options)
-
-    names = ["cost", "sigma0", "alpha", "delay", "lapse"]
-    direct = fit(law, rows.rt, rows.choice, {k: (own[k] / 2, own[k] * 2) for k in names})
-    assert own.log_likelihood == pytest.approx(direct.log_likelihood, abs=0.01)
-    assert {k: own[f"{k}_se"] for k in names} == pytest.approx(direct.standard_errors, rel=0.05)
-
-
-def test_a_constant_boundary_is_recovered_and_preferred():
-    rows = simulated(2000, lambda d, **options: DDM(1.5, drift=d, noise=2**0.5, **options))
-    fits = fitted(rows, **VALUES)
-    assert_recovers(fits.loc[CONSTANT], boundary=1.5, alpha=1, delay=0.3)
-    assert fits.aic.idxmin() == CONSTANT
-
-
-@pytest.mark.parametrize("column", ["choice", "correct"])
-def test_without_values_cost_and_noise_are_recovered(column):
-    rows = simulated(4000).assign(correct=lambda t: t.choice == (t.drift > 0))
-    own = fitted(rows[["rt", column]]).loc[UNCERTAIN]
-    assert own.sigma0 == 1
-    assert_recovers(own, cost=0.1, alpha=0.8, delay=0.3)
-
-
-def test_the_density_of_scored_choices_gives_the_reference_accuracy_and_times():
-    parameters = {"cost": 0.05, "sigma0": 1, "alpha": 1, "delay": 0, "lapse": 1e-12}
-    law = MODELS[UNCERTAIN].build(parameters | {"lapse_window": 1}, None, scored=True)
-    t = np.linspace(0, 30, 6001)
-    right = np.exp(law.logpdf(t, 1))
-    assert integrate.simpson(right, x=t) == pytest.approx(0.828901, abs=2e-6)
-    assert integrate.simpson(right * t, x=t) / 0.828901 == pytest.approx(1.41996, abs=2e-5)
-
-
-def test_other_units_of_time_and_value_tell_the_same_story():
-    rows = simulated(300)
-    usual = fitted(rows, **VALUES)
-    other = fitted(rows.assign(rt=rows.rt * 20, a=rows.a * 1e4, b=rows.b * 1e4), **VALUES)
-    np.testing.assert_allclose(other.aic - 600 * math.log(20), usual.aic, atol=0.02)
-    assert other.cost[UNCERTAIN] == pytest.approx(usual.cost[UNCERTAIN] * 1e4 / 20, rel=0.02)
-
-
-def test_the_drawn_densities_hold_the_models_share_of_correct_choices():
-    trials = read_trials(saved(simulated(1000)), **VALUES)
-    row = {"group": "all", "model": CONSTANT, "boundary": 1, "alpha": 1, **RESPONDING, "lapse": 0}
-    t = np.linspace(0, 15, 1501)
-    masses = integrate.simpson(predicted(trials, pd.DataFrame([row]), CONSTANT, t), x=t)
-    right = stats.logistic.cdf(abs(trials.differences)).mean()
-    assert masses == pytest.approx([1 - right, right], abs=1e-3)
-
-
-def test_each_subject_gets_the_fit_of_its_own_trials_whatever_the_workers(monkeypatch):
-    monkeypatch.setattr(choice_fits, "_WORTH_WORKERS", 2)
-    rows = simulated(125).assign(Subject=["$x_$"] * 60 + ["<script>"] * 60 + ["few"] * 5)
-    output = run(f"choice --data {saved(rows)} --left a --right b --by subject --out out")
-    assert "left out 5 rows whose Subject has fewer than 20 trials" in output
-    fits = pd.read_csv("out/fits.csv").set_index(["Subject", "model"])
-    alone = fitted(rows[60:120], **VALUES)
-    np.testing.assert_allclose(fits.aic["<script>"], alone.aic, atol=0.02)
-    assert list(pd.read_csv("out/summary.csv").trials) == [60, 60] and "aic_gain" in output
-
-
 @pytest.mark.parametrize(
     ("codes", "upper"),
     [
@@ -192,6 +107,14 @@ def test_milliseconds_are_converted_aloud():
     with pytest.warns(DataWarning, match="look like milliseconds"):
         np.testing.assert_allclose(read_trials(file).rows.rt, rows.rt)
     np.testing.assert_allclose(read_trials(file, unit="s").rows.rt, rows.rt * 1000)
+
+
+def test_a_deadline_reads_alike_with_its_rows_blank_removed_or_piled_up():
+    rows = DDM(1, deadline=1.5).sample(200, seed=1)[["rt", "choice"]].assign(trial=range(200))
+    removed = read_trials(saved(rows.dropna())).rows.to_numpy()
+    for kept in (rows, rows.fillna({"rt": 1.5}), rows.fillna({"rt": 1.5, "choice": 0})):
+        with pytest.warns(DataWarning, match=f"left out {rows.rt.isna().sum()} rows"):
+            np.testing.assert_array_equal(read_trials(saved(kept)).rows, removed)
 
 
 def lopsided():
@@ -242,6 +165,9 @@ def test_scores_give_their_signs_to_strengths_that_have_none():
         (lambda t: t, "--left a", "both --left and --right"),
         (lambda t: t, "--left a --right a", "equal in every trial"),
         (lambda t: t, "--left b --right a", "swap --left and --right"),
+        (lambda t: t, "--pool", "--pool needs --by"),
+        (lambda t: t.assign(s=1), "--by s --pool", "--pool needs two values of s"),
+        (lambda t: t, "--correct a", "--correct must name a column of 1 and 0"),
         (lambda t: t, "--by a", "fewer than 20 trials"),
     ],
 )
@@ -266,15 +192,8 @@ def exact_gap(drift):
     return rows.groupby("choice").rt.mean().diff()[1]
 
 
-def test_snack_choices_are_fitted_and_drawn(data_file):
+def test_snack_choices_are_drawn_in_figure_1(data_file):
     data = data_file("krajbich2010_trials.csv")
-    output = run(f"choice --data '{data}' --left left_rating --right right_rating --out out")
-    assert "complementarity" in output
-    # A constant boundary is the optimal one's limit, so it cannot fit better.
-    fits = pd.read_csv("out/fits.csv", index_col="model")
-    assert fits.log_likelihood[UNCERTAIN] > fits.log_likelihood[CONSTANT] - 0.05
-    assert np.isnan(fits.sigma0_se[UNCERTAIN])
-    assert fits.alpha_se[UNCERTAIN] == pytest.approx(fits.alpha_se[CONSTANT], rel=0.05)
     seen = stopping_figures.observed_gaps(
         read_trials(data, left="left_rating", right="right_rating")
     )

@@ -1,0 +1,165 @@
+"""Estimates with their errors and intervals, as rows of tables: by subject, or partly pooled."""
+
+import math
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from beliefsim.simulator import Fit, FitWarning, maximum_likelihood
+
+from ..choice_trials import Trials
+from .choice_models import MODELS, Model, Subject, Values
+from .choice_search import Found, search
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Row = dict[str, str | float | bool]
+
+# A subject's few guesses and lapses, and the spread of its delays, say little by themselves.
+_SHARED = ("variation", "guess", "lapse")
+_PRECISION = 0.12  # of an interval's ends, in standard errors
+
+
+def rows_of(trials: Trials, errors: bool = True) -> list[Row]:
+    """A row of fits.csv for each model, fitted to these trials alone."""
+    subject, peaks = search(Subject.of(trials))
+    rows = []
+    for name, peak in peaks.items():
+        model = MODELS[name]
+        row = _row(model, peak.parameters, subject) | {"converged": peak.converged}
+        if errors:
+            with warnings.catch_warnings(action="ignore", category=FitWarning):
+                found = maximum_likelihood(
+                    partial(_log_density, model, subject),
+                    trials.rows,
+                    model.bounds(subject),
+                    start=peak.parameters,
+                )
+            row = _row(model, found.parameters, subject) | {"converged": found.converged}
+            intervals = found.intervals(precision=_PRECISION).T.to_dict("list")
+            row |= _errors(found, intervals, partial(model.parameters, typical=subject.typical))
+        rows.append(row | {"aic": 2 * len(peak.parameters) - 2 * float(row["log_likelihood"])})
+    return rows
+
+
+def pooled_rows(
+    model: Model, trials: Trials, alone: Mapping[str, Found]
+) -> tuple[Row, dict[str, Row]]:
+    """The row of the population's medians, and of each subject's posterior mode.
+
+    `alone` has the separate fits of those subjects who have enough trials for one.
+    """
+    whole = Subject.of(trials)
+    subjects = {}
+    for name, own in trials.groups().items():
+        windows = alone[name].subject if name in alone else whole
+        # One unit of time makes the terms mean the same for all.
+        subjects[name] = replace(
+            Subject.of(own),
+            typical=whole.typical,
+            window=windows.window,
+            guess_end=windows.guess_end,
+        )
+    slowest = max(found.subject.typical for found in alone.values())
+    bounds = model.bounds(whole) | {"delay": (0.0, slowest)}
+    peaks = [found.peaks[model.name].parameters for found in alone.values()]
+    start = {name: float(np.median([peak[name] for peak in peaks])) for name in bounds}
+    start |= {name: max(start[name], 0.01) for name in _SHARED}
+    if model.falls:
+        start["fall"] = max(start["fall"], model.moderate_fall / 3)
+    start = {name: float(np.clip(value, *bounds[name])) for name, value in start.items()}
+
+    def log_density(rows: "pd.DataFrame", **terms: float) -> np.ndarray:
+        return _log_density(model, subjects[str(rows["group"].iat[0])], rows, **terms)
+
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
+        found = maximum_likelihood(
+            log_density, trials.rows, bounds, by="group", shared=_SHARED, start=start
+        )
+    assert found.subjects is not None
+    modes = {str(name): terms for name, terms in found.subjects.to_dict("index").items()}
+    parameters = partial(model.parameters, typical=whole.typical)
+    population: Row = {
+        "model": model.name,
+        "log_likelihood": found.log_likelihood,
+        "aic": found.aic,
+        "converged": found.converged,
+        **parameters(found.parameters),
+        **_errors(found, _population_intervals(found), parameters),
+    }
+    return population, {name: _row(model, modes[name], own) for name, own in subjects.items()}
+
+
+def _log_density(model: Model, subject: Subject, _: "pd.DataFrame", **terms: float) -> np.ndarray:
+    return model.log_density(model.parameters(terms, subject.typical), subject)
+
+
+def _row(model: Model, terms: Values, subject: Subject) -> Row:
+    parameters = model.parameters(terms, subject.typical)
+    return {
+        "model": model.name,
+        "log_likelihood": float(model.log_density(parameters, subject).sum()),
+        **parameters,
+        "fastest": subject.window[0],
+        "guess_end": subject.guess_end,
+        "lapse_window": subject.window[1],
+    }
+
+
+def _population_intervals(found: Fit) -> dict[str, list[float]]:
+    """Student's intervals for the medians, on the logit scale. Profiles would take many minutes."""
+    from scipy.special import expit, logit, stdtrit
+
+    assert found.subjects is not None
+    reach = stdtrit(len(found.subjects) - 1, 0.975) * np.array([-1, 1])
+    intervals = {}
+    for term, value in found.parameters.items():
+        (low, high), error = found.bounds[term], found.standard_errors[term]
+        share = (value - low) / (high - low)
+        if not math.isfinite(error):
+            ends = np.array([low, high])
+        elif term in _SHARED:
+            ends = np.clip(value + reach * error, low, high)
+        else:
+            slope = (high - low) * share * (1 - share)
+            ends = low + (high - low) * expit(logit(share) + reach * error / slope)
+        intervals[term] = ends.tolist()
+    return intervals
+
+
+def _errors(
+    found: Fit, intervals: dict[str, list[float]], parameters: Callable[[Values], dict[str, float]]
+) -> Row:
+    """Each parameter's standard error and 95 % interval, given the terms' `intervals`.
+
+    A parameter of several terms joins theirs by the terms' correlations, each side by itself.
+    """
+    errors = found.standard_errors_of(lambda **terms: parameters(terms))
+    centre = parameters(found.parameters)
+    ends = [
+        [parameters(found.parameters | {term: end}) for end in intervals[term]]
+        for term in found.parameters
+    ]
+    covariance = np.nan_to_num(found.covariance.to_numpy(), posinf=0)
+    deviations = np.sqrt(np.diag(covariance)) + 1e-300
+    correlation = covariance / deviations / deviations[:, None]
+    np.fill_diagonal(correlation, 1)
+    row: Row = {}
+    for name, value in centre.items():
+        values = np.array([[end[name] for end in pair] for pair in ends])
+        logarithmic = min(values.min(), value) > 0
+        changes = np.log(values / value) if logarithmic else values - value
+        row[f"{name}_se"] = errors[name]
+        for side, sign in (("low", -1), ("high", 1)):
+            # How far each term can take the parameter this way, and whether by rising or falling.
+            moves = np.maximum(sign * changes, 0) @ [-1, 1]
+            reach = sign * np.sqrt(max(moves @ correlation @ moves, 0))
+            end = value * np.exp(reach) if logarithmic else value + reach
+            signed = name == "start" or values.min() < 0
+            row[f"{name}_{side}"] = float(end if signed else max(end, 0))
+    return row
