@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from beliefsim.environments import GaussianProcess, JumpProcess
 from beliefsim.simulator import Group
 
 from ..beliefs.conditioned import Conditioned
@@ -23,10 +24,15 @@ def forgets(group: Group) -> bool:
     return group.template.memory is not None and group.template.memory <= LONG_MEMORY
 
 
+def planning_prior(group: Group) -> GaussianProcess:
+    """The process that a group plans for: its prior or, if that jumps, its Gaussian twin."""
+    return group.prior.gaussian if isinstance(group.prior, JumpProcess) else group.prior
+
+
 def outlook_of(group: Group, position: int) -> Outlook:
     """The present outlook of the learner at a position in its group."""
     assert isinstance(group.routine, Learning)
-    beliefs, prior, rows = group.routine.beliefs, group.prior, group.rows()[[position]]
+    beliefs, prior, rows = group.routine.beliefs, planning_prior(group), group.rows()[[position]]
     if isinstance(beliefs, KalmanFilter):
         return StateOutlook(beliefs.space, beliefs.covariances(rows)[0], beliefs.since(rows).item())
     if isinstance(beliefs, Conditioned):

@@ -10,10 +10,8 @@ from numpy.typing import ArrayLike
 from beliefsim.simulator.checks import FINITE, brief
 from beliefsim.simulator.kernels import kernel
 
-from . import transitions
 from .components import Component
-from .transitions import DISCRETE, MARKOV, ROTATION, ROW, TREND, tick
-from .transitions import transition as transition_between
+from .transitions import DISCRETE, MARKOV, ROTATION, ROW, TREND, tick, transition
 
 _BATCH = 2**20  # entries of transitions to hold at once
 
@@ -192,14 +190,6 @@ class StateSpace:
     def __repr__(self) -> str:
         return f"StateSpace(dimension={self.dimension}, level={self.level}, drift={self.drift})"
 
-    @cached_property
-    def blocks(self) -> np.ndarray:
-        """The closed forms alone, as a table, for the kernels that do not yet read `dynamics`."""
-        if not all(part.has_closed_form for part in self.components):
-            raise NotImplementedError("Agents cannot yet hold a general linear system as a prior.")
-        rows = self.dynamics[1 : 1 + ROW * len(self.components)].reshape(-1, ROW)
-        return np.ascontiguousarray(rows[:, [0, 1, 3, 4, 5]])
-
 
 def summed(terms: Sequence[tuple[float, StateSpace]]) -> StateSpace:
     """The smallest system for a weighted sum of independent ones: what moves alike becomes one."""
@@ -283,19 +273,4 @@ def _transitions(
     dynamics: np.ndarray, starts: np.ndarray, stops: np.ndarray, A: np.ndarray, Q: np.ndarray
 ) -> None:
     for k in range(len(starts)):
-        transition_between(dynamics, starts[k], stops[k], A[k], Q[k])
-
-
-# The table of closed forms, for the kernels that do not yet read `dynamics`.
-KIND, OFFSET, BLOCK_WIDTH = 0, 1, 5
-markov_step = transitions.markov_step
-
-
-@kernel
-def transition(blocks: np.ndarray, gap: float, A: np.ndarray, Q: np.ndarray) -> None:
-    dynamics = np.zeros(1 + ROW * len(blocks))
-    dynamics[0] = len(blocks)
-    for b in range(len(blocks)):
-        for c in range(5):
-            dynamics[1 + b * ROW + (c if c < 2 else c + 1)] = blocks[b, c]
-    transition_between(dynamics, 0.0, gap, A, Q)
+        transition(dynamics, starts[k], stops[k], A[k], Q[k])

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from scipy.integrate import quad_vec
 from scipy.linalg import block_diag, expm
 
+from beliefsim.agents import MyopicAgent, optimal_plan
 from beliefsim.environments import (
     ARMA,
     BrownianMotion,
@@ -24,6 +25,7 @@ from beliefsim.environments import (
 )
 from beliefsim.environments.linear.kalman import cholesky, covariance_root, predict, update
 from beliefsim.environments.linear.transitions import same_transition, scalar_step
+from beliefsim.simulator import Poisson, Simulation
 
 SEEDS = st.integers(0, 2**32)
 
@@ -135,6 +137,20 @@ def test_a_users_state_space_is_all_that_its_process_needs():
     assert path.capacity is None
     for values in ours.sample(long, seed=1), path.at(long):
         assert (values.mean(), values.std()) == pytest.approx((3, 1), abs=0.04)
+
+
+@pytest.mark.parametrize("prior", [Smooth(), ARMA([0.8]), ARMA([0.5, 0.2], [0.3])], ids=repr)
+def test_a_learner_holds_any_systems_posterior(prior):
+    sim = Simulation(Environment(prior), seed=1)
+    sim.add(MyopicAgent(cost=0.01), schedule=Poisson(2), trace=True)
+    trace = sim.run(until=10).trace
+    exact = prior.posterior(trace.time.iloc[-1], trace.time, trace.signal, trace.precision)
+    assert (trace["mean"].iloc[-1], trace.variance.iloc[-1]) == pytest.approx(exact)
+
+
+def test_a_users_state_space_is_planned_for_as_a_built_in_one_is():
+    ours, built_in = (optimal_plan(p, range(9), 0.1, 0.9) for p in (Smooth(), Matern(1.5, 3**0.5)))
+    np.testing.assert_allclose(ours, built_in, rtol=1e-6)
 
 
 @settings(max_examples=25)

@@ -23,6 +23,7 @@ from beliefsim.environments import (
     SquaredExponential,
 )
 from beliefsim.environments.vector.joint import Own
+from beliefsim.simulator import Simulation
 
 F, L = np.array([[-0.2, 1], [-2, -0.5]]), np.array([[0], [1.0]])
 M = np.array([[0.5, 0.4], [-0.3, 0.8]])
@@ -160,6 +161,14 @@ def test_a_shock_is_carried_by_the_system(process, A, size):
     before = path.at(times)
     path.shock(1, size)
     np.testing.assert_allclose(path.at(times) - before, [[0, 0], [0, 2], A @ [0, 2]], atol=1e-12)
+
+
+def test_a_simulation_reads_and_shocks_variables_on_the_last_axis():
+    sim = Simulation(Environment(WORLD), seed=1)
+    before = sim.state()
+    sim.shock({"c": 2})
+    assert sim.state() - before == pytest.approx([0, 0, 2])
+    assert sim.state([[0, 1]]).shape == (1, 2, 3)
 
 
 def test_own_variables_have_no_shared_path():
