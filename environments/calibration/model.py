@@ -148,7 +148,7 @@ class Model:
             ranges["log_noise"] = Axis.even(-7, 1, 4, beyond=20)
         elif rows.noise:
             loudest = (3 if self.terms[0].name == "LinearTrend" else 2) * math.log(len(rows)) + 2
-            ranges["log_noise"] = Axis.even(-8, loudest, 2, beyond=22)
+            ranges["log_noise"] = Axis.even(-7, loudest, 2.5, beyond=23)
         return ranges
 
     def _shape(self, k: int, point: dict[str, float]) -> dict[str, float]:

@@ -12,7 +12,7 @@ from beliefsim.simulator.kernels import kernel
 from ..gaussian.built_in import FractionalBrownianMotion, Periodic, SquaredExponential
 from ..gaussian.dense import evaluate
 from ..gaussian.process import GaussianProcess
-from ..linear.kalman import predict, predict_mean, update
+from ..linear.kalman import predict, update
 from ..linear.transitions import same_transition, transition
 
 # A squared exponential's correlation, and its spectrum, fall below 1e-16 this many widths out.
@@ -173,40 +173,53 @@ def _filter(
     d, count = len(initial), sides.shape[1]
     A, Q, P, scratch = np.empty((d, d)), np.empty((d, d)), initial.copy(), np.empty((d, d))
     means, gain, surprises = np.zeros((count, d)), np.empty(d), np.empty(count)
-    products, before = np.zeros((count, count)), np.empty((d, d))
-    last_start = last_stop = weight = log_variance = math.nan
-    log_determinant, steady = 0.0, False
+    products, forecasts, before = np.zeros((count, count)), np.empty(d), np.zeros((d, d))
+    last_start = last_stop = weight = variance = math.nan
+    log_determinant, determinant, steady = 0.0, 1.0, False
     for row in range(len(times)):
         start, stop = times[max(row - 1, 0)], times[row]
         repeats = same_transition(dynamics, start, stop, last_start, last_stop)
         if not repeats:
             transition(dynamics, start, stop, A, Q)
             last_start, last_stop = start, stop
+            before[0, 0] = math.nan
         # On an even grid the covariance soon stops changing, and then only the means need work.
         if not (repeats and steady):
             predict(A, Q, P, scratch)
-            steady = repeats
-            for i in range(d):
-                for j in range(d):
-                    steady &= abs(P[i, j] - before[i, j]) <= 1e-15 * abs(P[i, j])
-                    before[i, j] = P[i, j]
+            steady = repeats and _has_settled(P, before)
             variance = update(P, loading, noise, gain, scratch) + noise
-            weight, log_variance = 1 / variance, math.log(variance)
-        log_determinant += log_variance
+            weight = 1 / variance
+        determinant *= variance
+        if not 1e-100 < determinant < 1e100:  # a logarithm at every row would be slow
+            log_determinant, determinant = log_determinant + math.log(determinant), 1.0
         for side in range(count):
-            predict_mean(A, means[side], scratch)
             surprise = sides[row, side]
             for i in range(d):
-                surprise -= loading[i] * means[side, i]
+                forecast = 0.0
+                for j in range(d):
+                    forecast += A[i, j] * means[side, j]
+                forecasts[i] = forecast
+                surprise -= loading[i] * forecast
             for i in range(d):
-                means[side, i] += gain[i] * surprise
+                means[side, i] = forecasts[i] + gain[i] * surprise
             surprises[side] = surprise
             for other in range(side + 1):
                 products[side, other] += weight * surprise * surprises[other]
     for side in range(count):
         for other in range(side):
             products[other, side] = products[side, other]
-    return products, log_determinant
+    return products, log_determinant + math.log(determinant)
+
+
+@kernel(inline=True)
+def _has_settled(P: np.ndarray, before: np.ndarray) -> bool:
+    """Whether P is as `before`, to rounding. It is kept there for the next time."""
+    settled = True
+    for i in range(len(P)):
+        for j in range(len(P)):
+            settled &= abs(P[i, j] - before[i, j]) <= 1e-15 * abs(P[i, j])
+            before[i, j] = P[i, j]
+    return settled
 
 
 @kernel(fastmath={"reassoc", "contract"})

@@ -8,6 +8,7 @@ import numpy as np
 from .climbing import Height, Peak, by_gradient, highest, jitter
 
 _MOST_STEPS = 30
+_VAGUE = 0.07  # a standard error, as a share of the range
 
 
 class Ridge:
@@ -24,10 +25,13 @@ class Ridge:
         self.noise = jitter(height, peak.point)
         self.direction = covariance[k] / (covariance[k, k] or 1.0)
         self.known = [peak]
+        # A loose climb would stop on the plateau of a parameter that the data hardly confine.
+        self.has_plateau = bool((np.diag(covariance)[self.others] > _VAGUE**2).any())
 
     def __call__(self, value: float, tolerance: float) -> Peak:
         """The best point that has this value, to within `tolerance` in height."""
         k = self.k
+        tolerance = min(tolerance, 1e-4) if self.has_plateau else tolerance
         nearest = min(self.known, key=lambda peak: abs(peak.point[k] - value)).point
         guesses = [nearest.copy(), np.clip(nearest + (value - nearest[k]) * self.direction, 0, 1)]
         for guess in guesses:
