@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.special import expit, log_expit, logit
 
 from beliefsim.agents.ddm import DDM, UncertainDifference, fit
-from beliefsim.simulator.estimation import FitWarning, maximum_likelihood
+from beliefsim.simulator import FitWarning, maximum_likelihood
 
 
 def constant_boundary(seed, trials=300):

@@ -7,7 +7,7 @@ import pandas as pd
 from harness import Row, timed
 
 from beliefsim.agents.ddm import DDM
-from beliefsim.simulator.estimation import maximum_likelihood
+from beliefsim.simulator import maximum_likelihood
 
 SNACKS = Path(__file__).resolve().parents[2] / "shared" / "data" / "krajbich2010_trials.csv"
 BOUNDS = {"boundary": (0.3, 4), "gain": (0, 2), "delay": (0, 2)}

@@ -1,10 +1,13 @@
 """From a point of the unit cube to a local maximum, by SciPy's methods. Every climb ends."""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from scipy.optimize import OptimizeResult
 
 #: A log-likelihood as a function of a point. It is −∞ where the point is impossible.
 Height = Callable[[np.ndarray], float]
@@ -87,10 +90,17 @@ def by_gradient(
     return best._replace(settled=found.nit < _MOST_STEPS)
 
 
-def by_simplex(height: Height, start: np.ndarray, steps: np.ndarray, tolerance: float) -> Peak:
+def by_simplex(
+    height: Height,
+    start: np.ndarray,
+    steps: np.ndarray,
+    tolerance: float,
+    known: Sequence[Peak] = (),
+) -> Peak:
     """Climb by Nelder and Mead's method, which plateaus and cliffs don't stop.
 
-    It begins with these `steps`, and ends when they have shrunk by the factor `tolerance`.
+    It begins with these `steps`, and ends when they have shrunk by the factor `tolerance`, or
+    it has come within a step of a `known` peak that is higher.
     """
     from scipy.optimize import minimize
 
@@ -98,11 +108,20 @@ def by_simplex(height: Height, start: np.ndarray, steps: np.ndarray, tolerance: 
         # Mirrored at the faces: clipping would flatten the simplex against them for good.
         return 1 - abs(1 - (start + moves * steps) % 2)
 
+    def stop_if_known(intermediate_result: "OptimizeResult") -> None:
+        point, top = place(intermediate_result.x), -intermediate_result.fun
+        if any(top < peak.height and (abs(point - peak.point) < steps).all() for peak in known):
+            raise StopIteration
+
     simplex = np.eye(len(start) + 1, len(start), -1)
     options = {"initial_simplex": simplex, "xatol": tolerance, "fatol": math.inf}
     with np.errstate(invalid="ignore"):
         found = minimize(
-            lambda moves: -height(place(moves)), simplex[0], method="Nelder-Mead", options=options
+            lambda moves: -height(place(moves)),
+            simplex[0],
+            method="Nelder-Mead",
+            options=options,
+            callback=stop_if_known if known else None,
         )
     return Peak(-float(found.fun), place(found.x), bool(found.success))
 

@@ -208,7 +208,12 @@ def _from_grid(height: Height, box: Bounds, given: list[np.ndarray]) -> Peak:
         peaks = [between(height, edges[k - 1], edges[k + 1], 1e-5 * steps[0]) for k in places]
         return highest([*peaks, Peak(heights.max(), points[heights.argmax()])])
     tolerance = 0.05 if len(starts) > 1 else 0.2  # several peaks must be told apart
-    best = highest([by_simplex(height, start, steps, tolerance) for start in starts])
+    peaks = []
+    for start in reversed(starts):
+        # Scattered guesses may have separate peaks within a step of each other.
+        known = [] if any(axis.scattered for axis in box.axes) else peaks
+        peaks.append(by_simplex(height, start, steps, tolerance, known))
+    best = highest(peaks)
     # Gradients finish in far fewer trials, but lose their way in the least jitter.
     if jitter(height, best.point) < 1e-11 * max(abs(best.height), 100):
         return by_gradient(height, best.point, np.diag(steps**-2.0), tolerance=1e-11)

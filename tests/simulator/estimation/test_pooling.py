@@ -10,8 +10,7 @@ from scipy.special import expit, logit, logsumexp
 from beliefsim.agents import MyopicAgent
 from beliefsim.agents.ddm import DDM
 from beliefsim.environments import BrownianMotion, Environment
-from beliefsim.simulator import Simulation
-from beliefsim.simulator.estimation import FitWarning, Population, maximum_likelihood
+from beliefsim.simulator import FitWarning, Population, Simulation, maximum_likelihood
 
 pytestmark = pytest.mark.filterwarnings("error")
 
