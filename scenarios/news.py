@@ -133,7 +133,7 @@ def explain(outcome: Outcome) -> Findings:
     options, mean, topic = outcome.options, outcome.mean, _topic(outcome.options)
     best = min(KINDS, key=lambda kind: mean("tracking_error", kind))
     worst = max(KINDS, key=lambda kind: mean("tracking_error", kind))
-    tables, each = {}, f"a {topic.unit or 'unit of time'}"
+    tables, each = {}, topic.each
     if options["data"] is None:
         opening = [f"The topic has a {news_topics.half_life(topic.prior):.3g}-day half-life."]
     else:

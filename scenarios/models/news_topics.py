@@ -19,6 +19,7 @@ from beliefsim.environments import (
     LinearTrend,
     Matern,
     OrnsteinUhlenbeck,
+    Periodic,
     Replay,
     Sum,
     calibrate,
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
 # alone would find a half-life in a third of all random walks, and a trend in a sixth.
 _HURDLES = {"brownian": 0.0, "ou": 8.0, "matern32": 5.0, "matern52": 5.0}
 _FAST, _TREND, _FADING_ABOUT_TREND = 8.0, 6.0, 4.0
+_SETTLED = ("trend", "linear", "constant", "periodic")
+_CLASS_NAMES = {"brownianmotion": "brownian", "ornsteinuhlenbeck": "ou", "lineartrend": "linear"}
 _FEWEST_ROWS = 12  # that can show a fast part or a trend
 _FAR = 2.0  # standard deviations between a prior's mean and the first row
 
@@ -51,6 +54,11 @@ class Topic:
     unit: str | None = "day"
     rows: int = 0
     fits: dict[str, Calibration] | None = None
+
+    @property
+    def each(self) -> str:
+        """One unit of time, in words."""
+        return "an hour" if self.unit == "hour" else f"a {self.unit or 'unit of time'}"
 
     def alert(self, days: float) -> float:
         """When the story breaks: halfway, or at a series' sharpest rise."""
@@ -94,19 +102,27 @@ def _ranked(series: "pd.Series", unit: str | None, asked: str | None) -> dict[st
     chosen = next(model for model in by_aic if model.merit >= walk.merit)
     first = {chosen.name: chosen.fit}
     if asked is not None:
-        name = compare_processes(series, noise=False, processes=asked, unit=unit).index[0]
+        name = _model_name(asked)
         if name == "matern":
-            name = min(set(best) - {"brownian"}, key=lambda kind: best[kind].fit.aic)
+            name = min(set(best) - {"brownian"} or best, key=lambda kind: best[kind].fit.aic)
         if name in best:
             first = {best[name].name: best[name].fit}
         else:
             first = {name: calibrate(name, series, noise=False, unit=unit)}
-        if next(iter(first.values())).process.state_space is None:
-            raise ValueError(
-                f"process must be one of {', '.join(best)}, or a sum such as 'brownian + ou + "
-                f"periodic', but is {asked!r}."
-            )
     return first | {model.name: model.fit for model in by_aic}
+
+
+def _model_name(asked: str) -> str:
+    """The usual name of a model that readers can follow, and the mistaken think slower."""
+    words = ["".join(filter(str.isalnum, word.lower())) for word in asked.split("+")]
+    names = [_CLASS_NAMES.get(word, word) for word in words]
+    moving = {*_HURDLES, "matern"}
+    if not moving & set(names) or set(names) - moving - set(_SETTLED):
+        raise ValueError(
+            f"process must be one of {', '.join(_HURDLES)}, or a sum of them and of "
+            f"{', '.join(_SETTLED)}, such as 'brownian + ou + periodic'. It is {asked!r}."
+        )
+    return " + ".join(names)
 
 
 @dataclass(frozen=True)
@@ -192,7 +208,6 @@ def table(topic: Topic) -> "pd.DataFrame":
 def description(topic: Topic) -> list[str]:
     """What the readers' prior says of a series, in words."""
     assert isinstance(topic.environment, Replay) and topic.fits
-    unit = topic.unit or "unit of time"
     units = f"{topic.unit}s" if topic.unit else "units of time"
     gap = float(np.median(np.diff(topic.environment.times)))
     moving = [term for term in terms(topic.prior) if not isinstance(term, Constant | LinearTrend)]
@@ -201,11 +216,13 @@ def description(topic: Topic) -> list[str]:
     for k, term in enumerate(moving):
         life, size = half_life(term), _deviation(term)
         if isinstance(term, BrownianMotion):
-            parts.append(f"a random walk, with steps of {term.sigma:.3g} over a {unit}")
+            parts.append(f"a random walk, with steps of {term.sigma:.3g} over {topic.each}")
         elif life < gap / 2:
             parts.append(f"noise of standard deviation {size:.3g}, mostly gone by the next row")
-        elif math.isnan(life):
-            parts.append(f"a {type(term).__name__} part of standard deviation {size:.3g}")
+        elif isinstance(term, Periodic):
+            parts.append(
+                f"a cycle of {term.period:.3g} {units}, with a standard deviation of {size:.3g}"
+            )
         else:
             pace = "a part" if len(moving) == 1 else "a fast part" if k else "a slow part"
             parts.append(
@@ -214,8 +231,10 @@ def description(topic: Topic) -> list[str]:
             )
     if any(isinstance(term, Constant) for term in terms(topic.prior)):
         parts.append("a level that they must learn")
+    if any(isinstance(term, LinearTrend) and term.sigma for term in terms(topic.prior)):
+        parts.append("a slope that they must learn")
     if drift := _drift(topic.prior):
-        parts.append(f"a trend of {drift:+.3g} a {unit}, which they know")
+        parts.append(f"a trend of {drift:+.3g} {topic.each}, which they know")
     sentences = [f"To them it is {'; plus '.join(parts)}."]
     if topic.days / 5 < (life := half_life(moving[0])) < math.inf:
         sentence = f"The series spans only {topic.days / life:.1f} half-lives, so that one is rough"
