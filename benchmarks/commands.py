@@ -51,13 +51,18 @@ def real_series():
     return tuple(with_report(readers, "--data", views)[0] for readers in (10**5, 10**4))
 
 
+def survey():
+    return warm(60, "forecasts", "--data", (DATA / "spf_inflation.csv").resolve(strict=True))
+
+
 def rows():
     limit = f"{FEW_SECONDS} s"
-    for name in ("news", "choice", "drug-testing", "advice"):
+    for name in ("news", "choice", "drug-testing", "advice", "forecasts"):
         yield Row(f"`beliefsim {name}`", limit, 1, partial(warm, FEW_SECONDS, name))
     script = [sys.executable, "-m", "beliefsim.scenarios.news"]
     yield Row("The news scenario as a script", limit, 1, partial(warm, FEW_SECONDS, start=script))
     yield Row("`beliefsim --help`", "`import numba`", 1, help_page)
     yield Row("`beliefsim news`, the first ever run", "30 s", 1, first_ever)
     yield Row("The Wikipedia series, 10⁵ readers", "10⁴ readers", 0.1, real_series)
+    yield Row("`beliefsim forecasts --data` on the survey", "60 s", 1, survey)
     yield Row("A report on 10⁶ readers", "5 MB", 1, lambda: (with_report(10**6)[1], 5), "MB")

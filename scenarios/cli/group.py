@@ -11,6 +11,7 @@ _SUMMARIES = {
     "choice": "When should a decider stop? Or fit a file of choices.",
     "drug-testing": "How much should a lab spend on a trial?",
     "advice": "How much can a generation learn from the last?",
+    "forecasts": "Do forecasters react too little or too much? Or fit a survey.",
     "figures": "Redraw the papers' figures.",
     "run": "Run the build function of your own Python file.",
 }
