@@ -3,6 +3,7 @@
 from .advice.advice import Advice
 from .attention import Attention, AttentionEquilibrium, attention_equilibrium, optimal_attention
 from .forward_looking import ForwardLookingAgent
+from .learners.following import follow
 from .learners.group import LearnerGroup
 from .learners.learner import Learner
 from .planning import optimal_plan
@@ -22,6 +23,7 @@ __all__ = [
     "MyopicAgent",
     "SavingAgent",
     "attention_equilibrium",
+    "follow",
     "optimal_attention",
     "optimal_plan",
 ]

@@ -6,6 +6,7 @@ from .compiler import CompileError
 from .estimation import Fit, FitWarning, Population, compare_fits, match_moments, maximum_likelihood
 from .fields import SETTING, DiscountFactor, Field, Limit, NonNegative, Positive
 from .group import Group
+from .links import Mean, Total
 from .pool import Pool, progress_bar
 from .results import Results
 from .saving.folder import Folder
@@ -30,6 +31,7 @@ __all__ = [
     "Folder",
     "Group",
     "Limit",
+    "Mean",
     "NonNegative",
     "Poisson",
     "Pool",
@@ -41,6 +43,7 @@ __all__ = [
     "StatePath",
     "Study",
     "Timetable",
+    "Total",
     "compare_fits",
     "match_moments",
     "maximum_likelihood",

@@ -109,12 +109,23 @@ class Changes:
         if setter:
             setter.write(rows, values)
             members.forget_predictions(rows)
+            self.touched(rows)
             return
         if self._preparing:
             self.prepared.add(name)
         if self._may_be_refused(name):
             self._undo.append(members.restorer(name, rows))
+            self._undo.insert(-1, partial(self._runner.wiring.republish, rows, [name]))
         members.set(name, rows, values)
+        if self._preparing:
+            self._runner.wiring.republish(rows, [name])
+        else:
+            self.touched(rows)
+
+    def touched(self, rows: np.ndarray) -> None:
+        """These agents have been changed from outside, and links must see them as they are now."""
+        if self._runner.wiring.boards and not self._runner.is_asked:
+            self._runner.wiring.republish(rows)
 
     def _may_be_refused(self, name: str) -> bool:
         """Whether the old values are worth copying. A new array may fail to compile."""
@@ -123,17 +134,23 @@ class Changes:
 
     def add(self, count: int, fields: dict[str, Any], rate: Any) -> np.ndarray:
         members = self._members
-        self._runner.routine.check_resize(members.next_id, count)
+        self._check_resize(count)
         ids, values = members.draw(count, fields)
         drawn = self._scheduler.times.draw(ids, rate)
         members.next_id += count
         self._between_wakeups(partial(self._join, ids, values, drawn))
         return ids
 
+    def _check_resize(self, change: int) -> None:
+        self._runner.routine.check_resize(self._members.next_id, change)
+        self._runner.wiring.check_resize(self._members.next_id, change)
+
     def _join(self, ids: np.ndarray, values: dict[str, Any], drawn: np.ndarray | None) -> None:
         self.begin()
         rows = self._members.add(ids, values, self._runner)
         self._runner.routine.joined(rows)
+        self._runner.wiring.resized()
+        self.touched(rows)
         self._scheduler.joined(rows, drawn)
         self._undo.append(partial(self._turn_away, rows))
         self.end()
@@ -145,7 +162,7 @@ class Changes:
         self._runner.compact()
 
     def remove(self, ids: np.ndarray) -> None:
-        self._runner.routine.check_resize(self._members.next_id, -len(ids))
+        self._check_resize(-len(ids))
         self._leaving.append(ids)
         if len(self._leaving) == 1:  # all who leave in one wake-up go together
             self._between_wakeups(self._leave)
@@ -159,13 +176,16 @@ class Changes:
             self.departures.add(rows)
             self._vacate(rows)
             # Plain agents may leave one by one, and moving the others each time would be quadratic.
-            if self._runner.setup.compiled or len(self._table.vacant) > len(self._table):
+            # But a board's totals round by its rows, which must not depend on when they are moved.
+            can_wait = not (self._runner.setup.compiled or self._runner.wiring.boards)
+            if not can_wait or len(self._table.vacant) > len(self._table):
                 self._runner.compact()
             self.end()
 
     def _vacate(self, rows: np.ndarray) -> None:
         self._scheduler.leaving(rows)
         self._members.remove(rows)
+        self._runner.wiring.left(rows)
 
     def wake(self, rows: np.ndarray) -> None:
         if self._runner.busy:

@@ -63,6 +63,10 @@ class Clock(simpy.Environment):
         self._stopping = False
         self._budget = 1e7  # wake-ups in a slice of time
 
+    def __getstate__(self) -> dict[str, object]:
+        """A copy that is made in the middle of a run is not running."""
+        return vars(self) | {"horizon": None, "_pause": -math.inf, "catching_up": False}
+
     def follow(self, follower: Follower) -> None:
         self._followers.append(follower)
 

@@ -22,6 +22,7 @@ from .checks import (
     as_floats,
     brief,
 )
+from .links import Link
 
 REQUIRED: Any = inspect.Parameter.empty
 #: Marks a field that holds one value for the whole group, fixed when the group is added.
@@ -62,6 +63,10 @@ class Field:
 
     def accept(self, value: Any, ids: np.ndarray | None = None) -> Any:
         """The value as it is kept, after all the checks that can be made before it is used."""
+        if isinstance(value, Link):
+            if self.kind not in _OF_KIND:
+                raise TypeError(f"{self} cannot be {value}, which needs a field annotated float.")
+            return value
         if self.kind not in _OF_KIND or (value is None and self.optional) or is_random(value):
             return value
         if isinstance(value, float | int) or np.ndim(value) == 0:
@@ -77,6 +82,8 @@ class Field:
 
     def spread(self, value: Any, ids: np.ndarray, rng: Callable[[], np.random.Generator]) -> Any:
         """An accepted value as one number for all the agents with these ids, or an array."""
+        if isinstance(value, Link):
+            raise TypeError(f"{self} can be linked only in the template that is given to sim.add.")
         if is_random(value):
             hint = "\nUse a distribution without such values, such as scipy.stats.lognorm."
             try:

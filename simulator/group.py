@@ -19,8 +19,10 @@ from .engine.members import Shared
 from .engine.routine import Routine, Shaped
 from .engine.seats import Seat, Seated, seat_of
 from .fields import described
+from .kernels import Kernel
 from .results import Results
 from .results.snapshot import Snapshot
+from .running.asking import ask
 from .running.runner import Runner
 from .schedules import Every, Poisson, Schedule
 from .scheduling.poisson import PoissonTimes
@@ -28,6 +30,8 @@ from .scheduling.scheduler import Scheduler
 from .scheduling.times import Timetabled
 from .truth import BaseEnvironment, read_state
 from .views import ReadOnly, view_of
+
+_ANY_NUMBER = Check("a number", lambda x: True)
 
 
 class World(Protocol):
@@ -46,6 +50,7 @@ class World(Protocol):
     @property
     def results(self) -> Results: ...
     def add(self, agent: Any, *arguments: Any, **options: Any) -> "Group": ...
+    def fork(self) -> "World": ...
     def on(self, schedule: Schedule, function: Callable[[], Any], *, after: bool = ...) -> None: ...
     def state(
         self, t: ArrayLike | None = ..., environment: BaseEnvironment | None = ...
@@ -205,6 +210,34 @@ class Group(Shared):
         self._changes.begin()
         self._changes.end()
 
+    def ask(self, method: str, /, *arguments: ArrayLike, **fields: Any) -> Any:
+        """What each agent's method would return now, if these fields had these values.
+
+        It changes nothing, and uses up no draw. Each argument or field is a number, or one for each
+        agent. Returns an array of floats, or a tuple of them if the method returns several numbers.
+        """
+        rows, members = self.rows(), self._members
+        self._changes.settle()
+        for name in fields:
+            if members.field(name).name not in members.numeric:
+                raise ValueError(f"ask can suppose only numeric fields, and not {name!r}.")
+        if fields and self._changes.prepared:  # the agents would have planned otherwise
+            twin = self.sim.fork().groups[self.name]
+            for name, values in fields.items():
+                twin.set(name, values)
+            return twin.ask(method, *arguments)
+        ids, supposed = self._table.ids(), {}
+        for name, value in fields.items():
+            field = members.fields[name]
+            supposed[name] = field.spread(field.accept(value, ids), ids, members.rng(name, "ask"))
+        given = []
+        for argument in arguments:
+            numbers = self.one_each(f"An argument of {method}", _ANY_NUMBER, argument, rows)
+            is_whole = np.asarray(argument).dtype.kind in "biu"
+            given.append(numbers.astype(np.int64) if is_whole else numbers)
+        answers = ask(self._runner, method, given, supposed)
+        return answers[0] if len(answers) == 1 else tuple(answers)
+
     # For a subclass that adds methods for its own kind of agent
 
     def rows(self, where: ArrayLike | None = None) -> np.ndarray:
@@ -221,14 +254,15 @@ class Group(Shared):
         return self._table.rows()[picked.astype(bool, copy=False)]
 
     @contextmanager
-    def changing(self) -> Iterator[None]:
-        """Write to the table inside this, so that results and plans take account of it."""
+    def changing(self, rows: np.ndarray) -> Iterator[None]:
+        """Write to these rows inside this, so that results, links and plans take account of it."""
         self._changes.begin()
         yield
+        self._changes.touched(rows)
         self._changes.end()
 
     @contextmanager
-    def changing_one(self) -> Iterator[None]:
+    def changing_one(self, agent: Seated) -> Iterator[None]:
         """The same, for an agent's own method. A change that it makes as it acts needs no plan."""
         if self.is_waking or self.routine.setup.has_process:
             self.scheduler.about_to_change()
@@ -236,6 +270,13 @@ class Group(Shared):
         else:
             with self._changes.of_one():
                 yield
+        if self._runner.wiring.boards:
+            self._changes.touched(np.array([seat_of(agent).row]))
+
+    @property
+    def is_asked(self) -> bool:
+        """Whether it is in the middle of `ask`, after which only its table is put back."""
+        return self._runner.is_asked
 
     @property
     def is_waking(self) -> bool:
@@ -251,11 +292,17 @@ class Group(Shared):
             raise ValueError(f"{name} has shape {array.shape}, but there are {len(rows):,} agents.")
         return np.broadcast_to(array, rows.shape)
 
+    def run_stage(self, stage: Kernel, effort: float = 1) -> None:
+        """Run a kernel that may call hooks on all agents. It takes as long as `effort` wake-ups."""
+        with self.changing(self.rows()):
+            self._runner.compact()
+            self._runner.run_stage(stage, effort)
+
     def snapshot(self) -> Snapshot:
         """The group's part of the results."""
         self._changes.settle()
         scheduler, clock = self.scheduler, self.sim.clock
-        went_on = scheduler.eager or scheduler.done[1] > clock.now
+        went_on = self._runner.eager or scheduler.done[1] > clock.now
         is_ahead = clock.turned_back and went_on and not self._runner.failure
         snapshot = Snapshot(self._runner, self._changes.departures, is_ahead)
         if self.compiled:
@@ -281,7 +328,7 @@ class Group(Shared):
             return measures.mean(name, table, rows)
         if name == "rate" and isinstance(times, PoissonTimes):
             return times.rates(rows)
-        if name in (labels := routine.labels(table.ids(rows))):
+        if name in (labels := self._runner.labels(table.ids(rows))):
             return labels[name]
         attributes = [each for each in routine.attributes if each not in ("id", "now")]
         known = dict.fromkeys(["agent", *members.fields, *attributes, *measures.names])

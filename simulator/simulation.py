@@ -1,14 +1,14 @@
 """`Simulation`: an environment, groups of agents and a clock."""
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .agent import Agent, declarations, planner_of
 from .checks import FINITE, NON_NEGATIVE, POSITIVE, brief, count
-from .clock import FIRST_GROUP, Clock
+from .clock import AT_ONCE, FIRST_GROUP, Clock
 from .engine.members import Shared
 from .engine.routine import GroupSetup
 from .engine.seats import seat_of
@@ -22,6 +22,7 @@ from .results.frames import table_makers
 from .schedules import Every, Poisson, Schedule, Timetable
 from .scheduling.limits import check_horizon
 from .scheduling.scheduler import Scheduler
+from .scheduling.switchboard import Switchboard
 from .truth import BaseEnvironment, SharedPath, read_state
 
 _EACH_UNIT = Every(1)
@@ -68,6 +69,7 @@ class Simulation(Shared):
         self._hooks = Hooks(self.clock, self.seed)
         self._watched: dict[type, Scheduler] = {}  # a group of each compiled class of the user's
         self._watch: Watch | None = None
+        self._switchboard = Switchboard()
         self._results: tuple[int, Results] | None = None  # with the clock's count of changes
 
     def __repr__(self) -> str:
@@ -75,9 +77,17 @@ class Simulation(Shared):
 
     def __reduce_ex__(self, protocol: object) -> NoReturn:
         raise TypeError(
-            "A Simulation cannot be copied or pickled. Build it again from its seed, or keep its "
-            "results."
+            "A Simulation cannot be pickled. Copy it with sim.fork(), build it again from its "
+            "seed, or keep its results."
         )
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_results": None, "_watch": None}
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
+        twin = self.fork()
+        memo.update({id(group): twin.groups[name] for name, group in self.groups.items()})
+        return twin
 
     @property
     def now(self) -> float:
@@ -167,6 +177,9 @@ class Simulation(Shared):
             self._drop_unused_paths()
             raise
         self.groups[name] = group
+        self._switchboard.add(group.scheduler)
+        if self.clock.horizon is not None:  # after any others that its links name have been added
+            self.clock.alarm(self.now, AT_ONCE, self._switchboard.connect)
         group.scheduler.start()
         self._watch_over(group.scheduler)
         self._results = None
@@ -217,6 +230,32 @@ class Simulation(Shared):
             group.scheduler.about_to_change()
         path.shock(self.now, size)
 
+    def fork(self) -> Self:
+        """An independent copy, which goes on exactly as this one would.
+
+        Each function given to `on` is copied with the closure variables and globals that it names,
+        so it acts on the copy's groups. Modules and classes are shared.
+
+        Raises:
+            TypeError: If it holds something that cannot be copied, such as a live SimPy process.
+
+        >>> sim = Simulation(None)
+        >>> idlers = sim.add(Agent(), n=3, name="idlers")
+        >>> twin = sim.fork()
+        >>> twin.groups["idlers"].remove([True, False, False])
+        >>> len(idlers), len(twin.groups["idlers"])
+        (3, 2)
+        """
+        from .forking import forked
+
+        for group in self.groups.values():
+            if group.is_waking:
+                raise RuntimeError(
+                    f"Group {group.name!r} is in the middle of a wake-up, so the simulation cannot "
+                    "be forked now. Fork it between runs, or from a function given to sim.on."
+                )
+        return forked(self)
+
     def _faced_path(self, environment: BaseEnvironment | None) -> SharedPath | None:
         if environment is None:
             return self._path(self.environment)
@@ -258,6 +297,7 @@ class Simulation(Shared):
         for group in self.groups.values():
             group.scheduler.check_can_run()
             self._watch_over(group.scheduler)
+        self._switchboard.connect()
         self._check_horizon(list(self.groups.values()), horizon)
         self._results = None
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from beliefsim.simulator.checks import NON_NEGATIVE, as_floats, brief
+from beliefsim.simulator.graphs import read_graph
 
 if TYPE_CHECKING:
     from scipy.sparse import coo_array, csr_array
@@ -19,51 +19,10 @@ if TYPE_CHECKING:
 
 def read_network(graph: Any, weight: Hashable | None) -> tuple[Sequence[Hashable], csr_array]:
     """The nodes and the matrix of a networkx graph, or of a SciPy adjacency matrix."""
-    from scipy import sparse
-
-    if sparse.issparse(graph):
-        if graph.ndim != 2 or graph.shape[0] != graph.shape[1]:
-            raise ValueError(f"Advice's matrix must be square, but has shape {graph.shape}.")
-        nodes: Sequence[Hashable] = range(graph.shape[0])
-        edges = sparse.coo_array(graph, dtype=float)
-    else:
-        nodes, edges = _edges_of(graph, weight)
-    if not nodes:
-        raise ValueError("Advice's graph has no nodes.")
-    if weight is None:
-        edges.data = (edges.data != 0).astype(float)
-    elif not np.all(good := NON_NEGATIVE.holds(edges.data)):
-        bad = good.argmin()
-        raise ValueError(
-            f"An edge's weight must be {NON_NEGATIVE.wording}, but that from "
-            f"{nodes[edges.row[bad]]!r} to {nodes[edges.col[bad]]!r} is {edges.data[bad]:g}."
-        )
+    nodes, edges = read_graph("Advice", graph, weight)
+    if edges.shape[0] != edges.shape[1]:
+        raise ValueError(f"Advice's matrix must be square, but has shape {edges.shape}.")
     return nodes, _shares(edges, weighted=weight is not None)
-
-
-def _edges_of(graph: Any, weight: Hashable | None) -> tuple[list[Hashable], coo_array]:
-    import networkx as nx
-    from scipy.sparse import coo_array
-
-    if not isinstance(graph, nx.Graph):
-        raise TypeError(
-            f"Advice's graph must be a networkx graph or a SciPy sparse matrix, but is "
-            f"{brief(graph)}. networkx.DiGraph(...) makes one of an array or a list of edges."
-        )
-    place = {node: i for i, node in enumerate(graph)}
-    ends = np.fromiter((place[end] for edge in graph.edges() for end in edge), np.int32)
-    seekers, advisers = ends.reshape(-1, 2).T
-    values = np.ones(len(seekers))
-    if weight is not None and len(values):
-        if not any(weight in data for *_, data in graph.edges(data=True)):
-            raise ValueError(f"No edge has the attribute {weight!r}, which was given as weight.")
-        given = [data.get(weight, 1) for *_, data in graph.edges(data=True)]
-        values = as_floats(f"The edges' {weight!r}", given)
-    if not graph.is_directed():
-        back = seekers != advisers
-        seekers, advisers = np.r_[seekers, advisers[back]], np.r_[advisers, seekers[back]]
-        values = np.r_[values, values[back]]
-    return list(place), coo_array((values, (seekers, advisers)), shape=(len(place), len(place)))
 
 
 def _shares(edges: coo_array, weighted: bool) -> csr_array:

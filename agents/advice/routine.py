@@ -23,6 +23,7 @@ from beliefsim.simulator.engine import (
     matrix_at,
     vector_at,
 )
+from beliefsim.simulator.graphs import node_labels
 from beliefsim.simulator.kernels import Pointer, kernel
 
 from ..beliefs import Beliefs
@@ -84,7 +85,7 @@ class Advised(Learning):
             )
 
     def labels(self, ids: np.ndarray) -> Columns:
-        return {"node": np.fromiter(map(self.nodes.__getitem__, ids.tolist()), object, len(ids))}
+        return {"node": node_labels(self.nodes, ids)}
 
     def pool(self, rows: np.ndarray, time: float) -> None:
         """Give these agents, who are about to wake, the pool of what they hear."""

@@ -31,3 +31,7 @@ NOISE_KEY = LEARNER.constant("noise key")
 PRESENT, UPDATING = LEARNER.work("present"), LEARNER.work("updating")
 PREDICTING = LEARNER.constant("predicting stage")
 RECEIVING = LEARNER.array("receiving stages")
+
+# What `follow` is given, and the means and variances that it returns.
+FOLLOWED_SIGNALS, FOLLOWED_TIMES = LEARNER.array("signals"), LEARNER.array("times")
+FOLLOWED_PRECISIONS, FOLLOWED_BELIEFS = LEARNER.array("precisions"), LEARNER.array("beliefs")

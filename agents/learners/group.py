@@ -47,5 +47,5 @@ class LearnerGroup(Group):
         signals = self.one_each("A received signal", SIGNAL_OR_MISSING, signal, rows)
         precisions = self.one_each("A received signal's precision", UP_TO_INFINITY, precision, rows)
         self.routine.check_can_receive(is_private=self.is_waking)
-        with self.changing():
+        with self.changing(rows):
             self.routine.receive(rows, signals, precisions, at)

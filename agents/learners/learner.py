@@ -38,7 +38,7 @@ def _set_belief(name: str, agent: "Learner", value: float) -> None:
             f"{type(agent).__name__}.{name} cannot be set: {routine.unsettable[name]}."
         )
     setter = routine.setters[name]
-    with agent.group.changing_one():
+    with agent.group.changing_one(agent):
         setter.compiled(agent, setter.field.accept(value))
 
 
@@ -148,7 +148,9 @@ class Learner(Agent):
         group = cast(LearnerGroup, self.group)
         routine = group.routine
         routine.check_can_receive(is_private=True)
-        with group.changing_one():
+        if group.is_asked and not routine.forecasts_natively:
+            raise ValueError("A method that is asked can receive only under a state-space prior.")
+        with group.changing_one(self):
             seat = seat_of(self)
             if routine.receives_natively and not group.compiled:
                 at = routine.evidence_time(at, seat.get(SINCE))

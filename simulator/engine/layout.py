@@ -134,7 +134,6 @@ REPEATS_LEFT, STARTS_WAITING = QUEUE.cell("repeats left"), QUEUE.cell("starts wa
 
 DRAW_KEY = AGENT.constant("draw key")
 BLOCKS = AGENT.array("blocks")
-OPENING = AGENT.array("opening stages")
 STAGES = AGENT.array("stages")
 PREDICT = AGENT.constant("predict stage")
 ASSESS = AGENT.constant("assess stage")
@@ -149,7 +148,6 @@ PENDING_COLUMN = AGENT.constant("pending column")
 ARRIVAL_COLUMN = AGENT.constant("arrival column")
 QUEUE_COLUMN = AGENT.constant("queue column")
 BEGINNING = AGENT.array("beginning stages")
-ROW_COLUMN = AGENT.constant("row column")
 LINKS = AGENT.array("links")
 BOARDS = AGENT.array("boards")
 

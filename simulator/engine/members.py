@@ -4,6 +4,8 @@ import io
 import math
 import pickle
 from collections.abc import Callable
+from functools import partial
+from numbers import Real
 from operator import attrgetter
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -15,13 +17,13 @@ from simpy.resources.base import BaseResource
 from ..checks import check_memory, choices
 from ..fields import SETTING, Field, shared_array
 from ..kernels import generator
+from ..links import Link
 from .layout import LANES, NOW, Column, Layout
 from .routine import Routine
 from .seats import Home, Homeless, Seat, Seated, give_seat, own_attributes, seat_of
 from .table import Table
 
 _OBJECT_BYTES = 700
-_IMMUTABLE = (int, float, str, bytes, type(None))
 
 
 class Shared:
@@ -66,6 +68,8 @@ class Members:
             value = getattr(template, name)
             self.defaults[name] = field.accept(routine.field_defaults.get(name, value))
         self.numeric = [name for name in fields if fields[name].is_numeric(self.defaults[name])]
+        #: The linked fields. Until its first reading, one holds the class's default, or 0.
+        self.links = {n: value for n, value in self.defaults.items() if isinstance(value, Link)}
         self.next_id = 0
         self.cohorts: list[Cohort] = []
 
@@ -105,6 +109,8 @@ class Members:
         values = {name: self.field(name).accept(value) for name, value in given.items()}
         for name in self.numeric:
             value, field = values.get(name, self.defaults[name]), self.fields[name]
+            if name in self.links and name not in values:
+                value = field.default if isinstance(field.default, Real) else 0
             if name not in values and self.next_id and isinstance(value, np.ndarray):
                 raise ValueError(
                     f"{field} was given agent by agent, so give it for new agents too."
@@ -204,13 +210,20 @@ class Members:
 
     def restorer(self, name: str, rows: np.ndarray) -> Callable[[], None]:
         """A function that puts a field back as it is now."""
-        if self.fields[name].kind is np.ndarray:
-            array = self.arrays.get(name)
-            return lambda: self._point_to(name, array)
-        values = self.get(name, rows)
         if name in self.cells:
-            return lambda: self.set(name, rows, values)
-        return lambda: self._assign(name, rows, values.tolist())
+            return partial(self.set, name, rows, self.get(name, rows))
+        if name not in self.array_constants:
+            return partial(self._assign, name, rows, self.get(name, rows).tolist())
+        # Until it is first set, a plain agent has its own copy of the template's.
+        array = self.arrays.get(name)
+        own = [(seat.agent, getattr(seat.agent, name)) for seat in self.seats]
+
+        def restore() -> None:
+            self._point_to(name, array)
+            for agent, value in own:
+                setattr(agent, name, value)
+
+        return restore
 
     def share(self, name: str, value: Any) -> None:
         """Give all agents one read-only array."""
@@ -243,7 +256,7 @@ class Members:
             if name in self.numeric or name in same:
                 continue
             is_setting = name in self.fields and self.fields[name].kind == SETTING
-            if is_setting or isinstance(value, _IMMUTABLE):
+            if is_setting or is_immutable(value):
                 same[name] = value
             else:
                 copied[name] = value
@@ -253,6 +266,12 @@ class Members:
             for name, value in (same | copy()).items():
                 setattr(seat.agent, name, value)
         return seats
+
+
+def is_immutable(value: object) -> bool:
+    if isinstance(value, np.ndarray):
+        return not value.flags.writeable
+    return isinstance(value, int | float | str | bytes | None)
 
 
 _KEPT = (Shared, simpy.Environment, simpy.Event, BaseResource, io.IOBase)

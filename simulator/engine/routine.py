@@ -94,6 +94,9 @@ class Subroutine:
         #: The engine fills this, once the hooks are bound to the agents' methods.
         self.bound: Callable[[Batch], None] | None = None
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"bound": None}
+
     def __call__(self, batch: Batch) -> None:
         assert self.bound, "list it in Routine.subroutines"
         self.bound(batch)

@@ -68,6 +68,10 @@ class Table:
         self._arrays: dict[int, np.ndarray] = {}
         self._locate()
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = {n: v for n, v in vars(self).items() if n not in ("_spare_work", "_one_block")}
+        return state | {"_arrays": {i: a for i, a in self._arrays.items() if i != BLOCKS}}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._locate()

@@ -16,9 +16,9 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 
 from ..checks import brief, count
 from ..kernels import available_threads
+from ..libraries import users_modules
 from . import batches
 from .bars import progress_bar
-from .libraries import users_modules
 from .workers import WorkerDied, Workers, forks
 
 Item = TypeVar("Item")

@@ -63,3 +63,10 @@ def stacked(parts: list[Columns]) -> Columns:
         name: np.concatenate([p[name] if name in p else np.full(n, math.nan) for p, n in pairs])
         for name in names
     }
+
+
+def time_since(events: np.ndarray, counts: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """For each time: the time since each earlier one of some sorted events, summed by its count."""
+    earlier = events.searchsorted(times)
+    number, moment = np.append(0, counts.cumsum()), np.append(0, (counts * events).cumsum())
+    return number[earlier] * times - moment[earlier]

@@ -18,6 +18,7 @@ _LEAST = {
     "timeline": ("time", "group", "wakeups"),
     "agents": ("group", "agent", "joined", "left", "wakeups"),
     "trace": ("time", "group", "agent"),
+    "weights": ("time", "group", "lifetime"),
     "decisions": ("group", "agent", "time"),
 }
 

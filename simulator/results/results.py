@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-TABLES = ("summary", "timeline", "agents", "trace", "decisions", "records")
+TABLES = ("summary", "timeline", "agents", "trace", "decisions", "records", "weights")
 
 
 class _Table:
@@ -40,12 +40,22 @@ class Results:
         trace: A row for each wake-up, in groups added with `trace=True`.
         decisions: A row for each finished decision of a sampler.
         records: A row for each dict that a function given to `Simulation.on` returned.
+        weights: A row for each row of the timeline, with what `between` weighs it by.
         parameters: A description of the environment and the groups.
         version: The version of beliefsim that made them.
+
+    >>> from beliefsim.simulator import Agent, Simulation
+    >>> sim = Simulation(None)
+    >>> idlers = sim.add(Agent(), n=5)
+    >>> sim.run(until=2).timeline
+       time  group  wakeups
+    0   0.0  Agent        5
+    1   1.0  Agent        5
     """
 
     summary, timeline, agents = _Table(), _Table(), _Table()
     trace, decisions, records = _Table(), _Table(), _Table()
+    weights = _Table()
 
     def __init__(
         self,
@@ -73,6 +83,18 @@ class Results:
             getattr(self, name)
         return vars(self)
 
+    def between(self, start: float, stop: float | None = None) -> "pd.DataFrame":
+        """The summary's means over a stretch of the timeline alone; by default up to its end.
+
+        Raises:
+            ValueError: Unless the stretch is made of whole intervals of `record_every`.
+        """
+        from .stretches import means_between
+
+        record_every = self.parameters.get("record_every")
+        tables = self.summary, self.timeline, self.weights
+        return means_between(*tables, start, stop, record_every, self.time)
+
     def plot(self) -> "Figure":
         """Draw the timeline: the state with each group's beliefs, and the measures over time."""
         from ..plots import plot_timeline
@@ -98,6 +120,10 @@ class Results:
     def load(cls, folder: PathLike) -> "Results":
         """The results that `save` wrote in a folder."""
         facts, tables = archives.load(folder, "results")
+        if "weights" not in tables:
+            from .stretches import weights_of_format_1
+
+            tables["weights"] = weights_of_format_1(tables, facts)
         results = cls({}, facts["seed"], facts["time"], facts["parameters"])
         vars(results).update(tables, version=facts["version"])
         return results

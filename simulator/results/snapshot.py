@@ -10,11 +10,11 @@ from functools import cache, cached_property, partial
 import numpy as np
 
 from ..clock import FIRST_GROUP
-from ..engine.loops import COUNT, ERRORS, MEAN, SQUARES, TRUTH, WOKEN
+from ..engine.loops import COUNT, ERRORS, MEAN, PROBE_WEIGHT, PROBED, SQUARES, TRUTH, WOKEN
 from ..engine.measures import mean_of
 from ..engine.routine import Columns
 from ..running.runner import Runner
-from .agent_rows import AgentRows, Departures, agent_rows, stacked
+from .agent_rows import AgentRows, Departures, agent_rows, stacked, time_since
 
 
 class Snapshot:
@@ -44,7 +44,8 @@ class Snapshot:
 
     def table(self, name: str) -> Columns | None:
         """The group's part of a table other than the summary, if it has one."""
-        makers = {"timeline": self._timeline, "agents": self._agents, **self._own_tables}
+        makers = {"timeline": self._timeline, "agents": self._agents, "weights": self._weights}
+        makers |= self._own_tables
         if self._runner.setup.trace:
             makers["trace"] = self._traced
         return makers[name]() if name in makers else None
@@ -62,17 +63,14 @@ class Snapshot:
         row: Columns = {"n": len(self._rows), "wakeups": int(sums[0]), **measures.means(sums)}
         if self._runner.path:
             row["tracking_error"] = self._tracking_error
-        lifetime, born = self._lifetime(end), sum(cohort.size for cohort in self._cohorts)
+        lifetime = self._lifetimes(np.array([end])).item()
+        born = sum(cohort.size for cohort in self._cohorts)
         for name in routine.rates:
             total = sums[measures.places(name)[0]]
             row[f"{name}_rate"] = total / lifetime if lifetime > 0 else math.nan
         for name, measure in routine.shares.items():
             row[name] = (born - active[measures.places(measure)[0]]) / born if born else math.nan
         return row | self._own_summary
-
-    def exposure(self, start: float, stop: float) -> float:
-        """The time lived between two times, summed over agents."""
-        return self._lifetime(stop) - self._lifetime(start)
 
     @cached_property
     def _living(self) -> AgentRows:
@@ -131,16 +129,35 @@ class Snapshot:
             sums[:, WOKEN + count] = np.bincount(rows[present], minlength=size)
         return sums
 
-    def _lifetime(self, until: float) -> float:
-        """The time lived before a time, summed over agents."""
-        lived = sum(cohort.size * max(until - cohort.time, 0) for cohort in self._cohorts)
-        for part in (*self._dropped, *self._vacant):
-            lived -= float(np.maximum(until - part.columns["left"], 0).sum())
+    def _lifetimes(self, times: np.ndarray) -> np.ndarray:
+        """The time lived before each of these times, summed over agents."""
+        _, sizes, births = np.array(self._cohorts, float).reshape(-1, 3).T
+        lived = time_since(births, sizes, times)
+        if self._dropped or self._vacant:
+            left = np.concatenate(
+                [part.columns["left"] for part in (*self._dropped, *self._vacant)]
+            )
+            lived -= time_since(np.sort(left), np.ones(len(left)), times)
         return lived
 
+    def _starts(self, count: int) -> np.ndarray:
+        return self._grid.between(self._first, self._first + count) if self._grid else np.empty(0)
+
+    def _weights(self) -> Columns:
+        sums, measures = self._intervals()[1:], self._measures
+        edges = self._starts(len(sums) + 1)
+        lifetimes = np.diff(self._lifetimes(np.minimum(edges, self._now)))
+        columns = {"time": edges[: len(sums)], "lifetime": lifetimes}
+        for name in measures.optional:
+            columns[f"{name}_weight"] = sums[:, WOKEN + measures.places(name)[1]]
+        if self._runner.path:
+            columns["tracking_error"] = mean_of(sums[:, PROBED], sums[:, PROBE_WEIGHT])
+            columns["tracking_error_weight"] = sums[:, PROBE_WEIGHT]
+        return columns
+
     def _timeline(self) -> Columns:
-        sums, grid = self._intervals()[1:], self._grid
-        times = grid.between(self._first, self._first + len(sums)) if grid else np.empty(0)
+        sums = self._intervals()[1:]
+        times = self._starts(len(sums))
         columns = {"time": times, "wakeups": sums[:, WOKEN].astype(np.int64)}
         columns |= self._measures.means(sums[:, WOKEN:].T)
         if self._runner.path:
@@ -160,7 +177,7 @@ class Snapshot:
             totals = np.hstack([part.totals for part in parts])[:, order]
         ids = columns.pop("agent")
         firsts, _, times = np.array(self._cohorts).reshape(-1, 3).T
-        lead = {"agent": ids, **self._routine.labels(ids)}
+        lead = {"agent": ids, **self._runner.labels(ids)}
         lead["joined"] = times[firsts.searchsorted(ids, side="right") - 1]
         return (
             lead | columns | {"wakeups": totals[0].astype(np.int64)} | self._measures.means(totals)

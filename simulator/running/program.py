@@ -28,9 +28,10 @@ class CompiledHook(NamedTuple):
     has_loops: bool
 
 
-# Reading a method takes longer than adding a small group. A user's class may be short-lived, so
-# only the package's own are kept.
-_BUILT_IN: dict[object, CompiledHook] = {}
+# Reading a method takes longer than adding a small group. The oldest make way, since a user's
+# classes may be short-lived.
+_COMPILED: dict[object, CompiledHook] = {}
+_MOST_KEPT = 256
 
 
 class Program:
@@ -115,15 +116,16 @@ class Program:
             None if hook.only_where is None else _slot(hook.only_where),
         )
         key = kind, hook.method, call, *known.items()
-        compiled = _BUILT_IN.get(key)
+        compiled = _COMPILED.get(key)
         if compiled is None or any(constant.changed() for constant in compiled.constants):
             from ..compiler.stages import compile_call
 
             reading = compiler.Reading(kind, hook.method, known)
             address = compile_call(reading, call, _REPORTING)
             compiled = CompiledHook(address, reading.constants, reading.has_loops)
-            if is_built_in(kind):
-                _BUILT_IN[key] = compiled
+            _COMPILED[key] = compiled
+            if len(_COMPILED) > _MOST_KEPT:
+                del _COMPILED[next(iter(_COMPILED))]
         return compiled
 
     def _bound(self, stage: Stage | Hook) -> int | Step:

@@ -13,15 +13,18 @@ from ..engine.layout import ARRIVAL, COLUMN, NOW, QUEUE, RUNNING, Layout
 from ..engine.loops import PENDING, chunk_count
 from ..engine.measures import Measures
 from ..engine.members import Members
-from ..engine.routine import Hook, Routine
+from ..engine.routine import Columns, Hook, Routine
 from ..engine.seats import Seat, Seated, declared_columns
-from ..engine.table import THREAD_WORTHY, Table
+from ..engine.table import THREAD_WORTHY, Batch, Table
+from ..graphs import node_labels
 from ..kernels import Kernel, in_parts
+from ..linking.wiring import Wiring
 from ..recording.recorder import Recorder
+from ..recording.stops import KIND, WAKE, Stops
 from ..schedules import Every, Poisson
 from .failures import Failure, explain
 from .program import Program
-from .strides import run_together
+from .strides import read_chunks, run_in_step, run_on_chunks, run_together
 
 _NO_TIMES = np.empty(0)
 _NOW = int(NOW)
@@ -52,8 +55,15 @@ class Runner:
         self.recorder = Recorder(routine, self.table, self.measures, grid)
         self.path, self.trace = self.recorder.path, self.recorder.trace
         self._fill_constants()
+        self.layout, self.wiring = layout, Wiring(self.members, routine)
 
+        reads_path = routine.predict or (routine.activity and routine.activity.look_up)
+        in_time_order = reads_path and self.setup.path and self.setup.path.capacity
+        #: Whether each wake-up must be an event, because the order of events could be noticed.
+        self.eager = not self.setup.compiled or bool(in_time_order)
         self.busy = False  # in the middle of a wake-up
+        self.is_asked = False  # in the middle of `Group.ask`
+        self.returns: dict[str, int] = {}  # how many numbers each method that was asked returns
         self.deferred: list[Callable[[], object]] = []  # what waits for the wake-up's end
         self.failure: Failure | None = None
         #: Called just before vacant rows are dropped.
@@ -84,12 +94,35 @@ class Runner:
         if again or not hasattr(self, "program") or self.program.is_outdated():
             self.program = Program(self.routine, self.members, self.measures)
 
+    def __reduce_ex__(self, protocol: object) -> NoReturn:
+        # Only `fork` knows how to give a copy the addresses of its own memory.
+        raise TypeError("A live agent cannot be copied deeply or pickled. Use copy.copy.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name != "program"}
+        return state | {"_open_until": -math.inf, "_just_predicted": None}
+
+    def relocate(self) -> None:
+        """This is a copy, and all that holds an address must now have that of its own memory."""
+        self.members.place(0)
+        self.wiring.locate()
+        self.bind()
+
+    def labels(self, ids: np.ndarray) -> Columns:
+        """More columns of the table of agents: the routine's own, and a link's graph's nodes."""
+        labels = self.routine.labels(ids)
+        graphs = [link.edges for link in self.members.links.values() if link.edges]
+        if graphs and "node" not in (*labels, *self.members.fields):
+            labels["node"] = node_labels(graphs[0].nodes, ids)
+        return labels
+
     def compact(self) -> None:
         """Drop the vacant rows, as kernels that go through whole blocks need."""
         if self.table.vacant:
             for function in self.before_compacting:
                 function()
             self.routine.kept(self.table.rows())
+            self.wiring.kept(self.table.rows())
             self.members.compact()
 
     # Wake-ups from Python
@@ -98,6 +131,8 @@ class Runner:
         """Wake some agents: together, or each at its own time with its sums left pending."""
         apart = isinstance(time, np.ndarray)
         sums = PENDING if isinstance(time, np.ndarray) else self._interval_of(time)
+        if self.wiring.is_used:
+            self.wiring.read(rows)
         self._just_predicted = None
         with self.waking():
             for batch, part in self.table.batches(rows) if len(rows) else ():
@@ -111,6 +146,7 @@ class Runner:
                         step.many(batch)
                     trace = self.trace.room(len(batch.rows)) if self.trace else 0
                     self.program.last.many(batch, sums, trace)
+                    self.wiring.publish(batch)
                 except BaseException as error:
                     self.fail(error, batch.work, float(np.min(times)))
                 if self.trace:
@@ -120,7 +156,9 @@ class Runner:
     def wake_one(self, seat: Seat, time: float, state: Any = None) -> None:
         """`wake` for a single plain agent, without the cost of arrays."""
         sums = self._open_address if time < self._open_until else self._interval_of(time)
-        program, work, trace = self.program, self.work.view, self.trace
+        program, work, trace, wiring = self.program, self.work.view, self.trace, self.wiring
+        if wiring.is_used and not self.setup.has_process:  # which reads whenever it resumes
+            wiring.read(np.array([seat.row]))
         predicted = self._just_predicted is seat and work[seat.work + _NOW] == time
         self._just_predicted, self.busy = None, True
         try:
@@ -130,6 +168,8 @@ class Runner:
             for step in program.each_after_predicting if predicted else program.each:
                 step(seat)
             program.last_for_one(seat, sums, trace.room(1) if trace else 0)
+            if wiring.is_used:
+                wiring.publish(Batch(self.cells, self.work, np.array([seat.row])))
         except BaseException as error:
             seat.set(RUNNING, seat.id + 1)
             self.fail(error, self.work, time)
@@ -177,19 +217,48 @@ class Runner:
 
     def stride(self, wakes: np.ndarray, stop: float, now: float) -> None:
         """In machine code: wake everyone at these times, and take the records before `now`."""
-        size, address = self.table.size, self.table.address
+        size, wiring = self.table.size, self.wiring
+        if len(wakes) and wiring.get_ready:
+            wiring.get_ready()
         stops, edges = self.recorder.plan(wakes, stop, now)
         trace = self.trace.room(size * len(wakes)) if self.trace else 0
-        span = 0, len(stops.plan)
-
-        def run(first: int, last: int, work: Blocks) -> None:
-            run_together(address, work.address, size, (first, last), span, stops, trace)
-
-        self.in_chunks(run, self.threads_for(size * (len(stops.plan) - 1)))
+        if len(wakes) and wiring.readings:
+            self._stride_in_step(stops, trace)
+        else:
+            threads = self.threads_for(size * (len(stops.plan) - 1))
+            self._run_stops((0, len(stops.plan)), stops, trace, threads)
         self.recorder.post(stops, edges, now)
         self._open_until = -math.inf
         if self.trace:
             self.trace.size += size * len(wakes)
+
+    def _run_stops(self, span: tuple[int, int], stops: Stops, trace: int, threads: int) -> None:
+        address, size = self.table.address, self.table.size
+
+        def run(first: int, last: int, work: Blocks) -> None:
+            run_together(address, work.address, size, (first, last), span, stops, trace)
+
+        self.in_chunks(run, threads)
+
+    def _stride_in_step(self, stops: Stops, trace: int) -> None:
+        """All agents read their links before any acts, so threads must meet at each stop."""
+        address, size = self.table.address, self.table.size
+        threads = self.threads_for(2 * size)
+
+        def run_all(first: int, last: int, work: Blocks) -> None:
+            run_in_step(address, work.address, size, stops, trace)
+
+        def read(first: int, last: int) -> None:
+            read_chunks(address, size, (first, last))
+
+        if threads == 1:
+            self.in_chunks(run_all, 1)
+            return
+        for stop, kind in enumerate(stops.plan[:, KIND].tolist()):
+            if kind & WAKE:
+                read(0, 1)  # which brings the boards' totals up to date, before threads share them
+                in_parts(read, chunk_count(size), threads if self.wiring.follows_graphs else 1)
+            self._run_stops((stop, stop + 1), stops, trace, threads if kind else 1)
 
     def record(self, before: float) -> None:
         """Take the records and probes before a time, with no wake-ups between them."""
@@ -216,6 +285,14 @@ class Runner:
         self._open_until = min(until, math.nextafter(self.recorder.probes.next_time(), math.inf))
         self._open_address = row.ctypes.data
         return self._open_address
+
+    def run_stage(self, stage: Kernel, effort: float) -> None:
+        address, size = self.table.address, self.table.size
+
+        def run(first: int, last: int, work: Blocks) -> None:
+            run_on_chunks(address, work.address, size, (first, last), stage.stage_address)
+
+        self.in_chunks(run, self.threads_for(size * effort))
 
     def threads_for(self, wakeups: float) -> int:
         return self.setup.threads if wakeups >= THREAD_WORTHY else 1

@@ -1,7 +1,10 @@
-"""The kernel that takes blocks through many wake-ups of a timetable while they are in the cache."""
+"""The kernels that take blocks through many wake-ups of a timetable while they are in the cache."""
+
+import numpy as np
 
 from ..engine.layout import LANES, NOW, PREDICT, fill
 from ..engine.loops import (
+    CHUNKS,
     address_of,
     cells_of,
     chunk_start,
@@ -11,7 +14,8 @@ from ..engine.loops import (
     trace_row,
     wake_lanes,
 )
-from ..kernels import kernel, pointer, shifted
+from ..kernels import call, kernel, pointer, shifted
+from ..linking.boards import publish, read_links
 from ..recording.probes import spacing
 from ..recording.stops import (
     KIND,
@@ -53,7 +57,35 @@ def run_together(
                     sums = address_of(stops.sums[chunk, stop])
                     out = trace_row(constants, trace, plan[stop, WAKEUPS_BEFORE] * size + row)
                     wake_lanes(constants, cells, work, lanes, sums, out)
+                    publish(constants, cells, work, row, lanes)
                 if kind & RECORD and constants[PREDICT]:
                     if not kind & WAKE:
                         predict_lanes(constants, cells, work, lanes, stops.times[stop])
                     survey(constants, cells, work, lanes, state, sums_at(stops.sums, chunk, stop))
+
+
+@kernel
+def read_chunks(address: int, size: int, chunks: tuple[int, int]) -> None:
+    """Fill the linked fields in a range of chunks."""
+    constants = pointer(address)
+    for row in range(chunk_start(chunks[0], size), chunk_start(chunks[1], size), LANES):
+        read_links(constants, cells_of(constants, row), row, min(LANES, size - row))
+
+
+@kernel
+def run_in_step(address: int, scratch: int, size: int, stops: Stops, trace: int) -> None:
+    """For agents who read each other: all finish one stop before any begins the next."""
+    chunks = np.int64(0), min(-(-size // LANES), CHUNKS)
+    for stop in range(len(stops.plan)):
+        if stops.plan[stop, KIND] & WAKE:
+            read_chunks(address, size, chunks)
+        run_together(address, scratch, size, chunks, (stop, stop + 1), stops, trace)
+
+
+@kernel
+def run_on_chunks(
+    address: int, scratch: int, size: int, chunks: tuple[int, int], stage: int
+) -> None:
+    constants = pointer(address)
+    for row in range(chunk_start(chunks[0], size), chunk_start(chunks[1], size), LANES):
+        call(stage, cells_of(constants, row), pointer(scratch), min(LANES, size - row), constants)

@@ -19,7 +19,7 @@ from .swapping import backups
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT_VERSION = 1
+FORMAT_VERSIONS = {"results": 2, "study": 1}
 _EVEN_IF_EMPTY = ("summary", "runs")
 
 
@@ -50,7 +50,7 @@ def save(
         }
         if file:
             files[file] = partial(write_csv, table)
-    head = {"format": f"beliefsim {kind}", "format_version": FORMAT_VERSION}
+    head = {"format": f"beliefsim {kind}", "format_version": FORMAT_VERSIONS[kind]}
     description = _strict({**head, **facts, "tables": layouts})
     text = json.dumps(description, indent=2, ensure_ascii=False, default=str) + "\n"
     files[f"{kind}.json"] = lambda stream: stream.write(text.encode(errors="backslashreplace"))
@@ -67,10 +67,10 @@ def load(folder: PathLike, kind: Kind) -> tuple[dict[str, Any], dict[str, "pd.Da
         version, layouts = int(facts["format_version"]), facts["tables"]
     except (ValueError, KeyError, TypeError):
         raise ValueError(f"{file} is damaged, or was not written by beliefsim.") from None
-    if version > FORMAT_VERSION:
+    if version > FORMAT_VERSIONS[kind]:
         raise ValueError(
-            f"{file} has format {version}, and this beliefsim reads up to {FORMAT_VERSION}. "
-            "Upgrade beliefsim to open it."
+            f"{file} has format {version}, and this beliefsim reads up to "
+            f"{FORMAT_VERSIONS[kind]}. Upgrade beliefsim to open it."
         )
     return facts, {name: _table(file.parent, layout) for name, layout in layouts.items()}
 

@@ -25,7 +25,7 @@ Kind = Literal["results", "study"]
 Role = Literal["save", "report", "added"]
 
 _TABLES: dict[Kind, tuple[str, ...]] = {
-    "results": ("summary", "timeline", "agents", "trace", "decisions", "records"),
+    "results": ("summary", "timeline", "agents", "trace", "decisions", "records", "weights"),
     "study": ("summary", "runs", "failures"),
 }
 

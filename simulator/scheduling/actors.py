@@ -58,13 +58,9 @@ class Actor(ABC):
 class AtOnce(Actor):
     """The usual actor: a wake-up is done when it is due."""
 
-    def __init__(self, runner: Runner, eager: bool) -> None:
-        super().__init__(runner)
-        self._eager = eager
-
     @property
     def strides(self) -> bool:
-        return self.runner.program.native and not self._eager
+        return self.runner.program.native and not self.runner.eager
 
     def wake(self, rows: np.ndarray, time: float | np.ndarray) -> None:
         self.runner.wake(rows, time)

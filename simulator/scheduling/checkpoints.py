@@ -21,6 +21,7 @@ class Checkpoint:
         self._recorded, self._open_rows = ledger.recorded, ledger.window(1).copy()
         self._probes = runner.recorder.probes.state.copy()
         self._traced = runner.trace.size if runner.trace else 0
+        self._boards = [(board, board.array.copy()) for board in runner.wiring.boards.values()]
         self._taken = time.monotonic()
 
     def is_old(self) -> bool:
@@ -34,5 +35,7 @@ class Checkpoint:
         ledger.sums[ledger.recorded - ledger.first :] = 0
         ledger.window(1)[:] = self._open_rows
         runner.recorder.probes.state[:] = self._probes
+        for board, array in self._boards:
+            board.array[:] = array
         if runner.trace:
             runner.trace.size = self._traced

@@ -101,10 +101,16 @@ class PoissonTimes(WakeTimes):
 class PoissonByBlock(PoissonTimes):
     """Agents who cannot notice each other, so that each may go at its own pace."""
 
+    #: If they do have links: what takes them, and the groups like them, through time in one order.
+    interleaved: Callable[[float, float], None] | None = None
+
     def next_time(self) -> float:
         return float(self.table.get(self._next).min(initial=math.inf))
 
     def advance(self, stop: float, now: float) -> None:
+        if self.interleaved:
+            self.interleaved(stop, now)
+            return
         runner, recorder = self.runner, self.runner.recorder
         while self.position < stop and self.table.size:
             end = min(stop, self._after(self._batch))
@@ -118,6 +124,12 @@ class PoissonByBlock(PoissonTimes):
                 self._rounds(end)
             self.position = end
         self.position = stop
+
+    def may_run_ahead(self, stop: float) -> bool:
+        return not self.interleaved  # and so no agent gets ahead of another
+
+    def draw_until(self, end: float) -> Arrivals:
+        return self._draw(0, self.table.size, np.array([end]), min(self.position, end))
 
     def _stride(self, end: float, now: float) -> None:
         runner, table, size = self.runner, self.table, self.table.size
@@ -152,7 +164,7 @@ class PoissonByBlock(PoissonTimes):
 
     def _rounds(self, end: float) -> None:
         """Hand the actor everyone's first wake-up before `end`, then their second, and so on."""
-        times, rows, _ = self._draw(0, self.table.size, np.array([end]), self.position)
+        times, rows, _ = self.draw_until(end)
         order = np.argsort(rows, kind="stable")
         times, rows = times[order], rows[order].astype(np.int64)
         due = np.flatnonzero(np.diff(rows, prepend=-1))
@@ -170,6 +182,13 @@ class PoissonInOrder(PoissonTimes):
         # Each entry is a time, an id and the state then, if it has been looked up. Latest first.
         self._listed: list[tuple[float, int, Any]] = []
         self._shocks = 0  # how many the path had had when they were looked up
+
+    @classmethod
+    def following(cls, earlier: PoissonByBlock) -> "PoissonInOrder":
+        """One that goes on from where another has got to."""
+        times = cls(earlier.actor, earlier.schedule)
+        times.rate = earlier.rate
+        return times
 
     def next_time(self) -> float:
         listed, living = self._listed, self.runner.members.is_living

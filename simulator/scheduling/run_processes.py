@@ -1,6 +1,8 @@
 """Starts, queues and ends the SimPy processes of agents that have a `run` method."""
 
+import inspect
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from types import GeneratorType
@@ -29,25 +31,64 @@ class Processes(Actor):
         self._waiting: Counter[int] = Counter()
 
     def wake(self, rows: np.ndarray, time: float | np.ndarray) -> None:
+        if self.runner.wiring.is_used and self.runner.setup.schedule:
+            self.runner.wiring.read(rows)
         for seat in [self.runner.members.seats[row] for row in rows.tolist()]:
             if seat.is_taken:  # or an earlier one has just removed it
-                self.wake_one(seat, self.runner.clock.now)
+                self._start(seat, has_read=self.runner.setup.schedule is not None)
 
     def wake_one(self, seat: Seat, time: float, state: Any = None) -> None:
+        self._start(seat, has_read=False)
+
+    def _start(self, seat: Seat, has_read: bool) -> None:
         if seat.id in self._running:
             self._waiting[seat.id] += 1
             return
+        waits = inspect.isgeneratorfunction(seat.agent.run)
         try:
+            if not (waits or has_read):
+                self._read(seat)
             generator = seat.agent.run()
         except Exception as error:
             self._fail(seat, error)
         if generator is None:  # it had nothing to wait for
+            self._publish(seat)
             return
         if not isinstance(generator, GeneratorType):
             raise TypeError(f"{type(seat.agent).__name__}.run must yield events, not return one.")
+        name, generator = generator.__qualname__, self._linked(seat, generator, has_read)
+        generator.__qualname__ = generator.__name__ = name
         seat.process = process = self.runner.clock.process(generator)
         self._running[seat.id] = generator, process
         process.callbacks.append(partial(self._ended, seat))
+
+    def _linked(self, seat: Seat, run: GeneratorType, has_read: bool) -> Any:
+        """The same process, which reads its links whenever it resumes, and then publishes."""
+        wiring = self.runner.wiring
+        resume: Callable[[Any], simpy.Event] = run.send
+        value: object = None
+        while True:
+            if wiring.is_used and not has_read:
+                self._read(seat)
+            try:
+                event = resume(value)
+            except StopIteration as end:
+                self._publish(seat)
+                return end.value
+            if wiring.is_used:
+                self._publish(seat)
+            try:
+                resume, value, has_read = run.send, (yield event), False
+            except BaseException as error:
+                resume, value, has_read = run.throw, error, isinstance(error, GeneratorExit)
+
+    def _read(self, seat: Seat) -> None:
+        if self.runner.wiring.is_used and seat.is_taken:
+            self.runner.wiring.read(np.array([seat.row]))
+
+    def _publish(self, seat: Seat) -> None:
+        if self.runner.wiring.is_used and seat.is_taken:
+            self.runner.wiring.republish(np.array([seat.row]), self.runner.members.numeric)
 
     def leaving(self, rows: np.ndarray) -> None:
         clock = self.runner.clock
@@ -68,7 +109,7 @@ class Processes(Actor):
             self._fail(seat, process.value)
         if self._running.pop(seat.id, None) and self._waiting[seat.id]:
             self._waiting[seat.id] -= 1
-            self.wake_one(seat, self.runner.clock.now)
+            self._start(seat, has_read=False)
 
     def _fail(self, seat: Seat, error: Any) -> NoReturn:
         runner = self.runner

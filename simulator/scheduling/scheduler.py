@@ -31,13 +31,13 @@ class Scheduler:
 
     def __init__(self, runner: Runner) -> None:
         self.runner, self.setup, self.clock = runner, runner.setup, runner.clock
-        activity, path = runner.routine.activity, self.setup.path
-        reads_path = runner.path or (activity and activity.look_up)
-        self.eager = not self.setup.compiled or bool(reads_path and path and path.capacity)
         #: Wake-ups before the first of these times are done, and records before the second.
         self.done = self._due()
         self.actor = self._choose_actor()
         self.times = self._choose_times()
+
+        #: Brings the lazy groups that are linked with this one up to the present.
+        self.partners_catch_up: Callable[[], None] | None = None
 
         self._started = False
         self._alarm: simpy.Event | None = None
@@ -59,7 +59,7 @@ class Scheduler:
         elif runner.routine.activity:
             actor = Activities(runner, runner.routine.activity)
         else:
-            actor = AtOnce(runner, self.eager)
+            actor = AtOnce(runner)
         return Meeting(actor) if runner.routine.meet else actor
 
     def _choose_times(self) -> WakeTimes:
@@ -68,7 +68,7 @@ class Scheduler:
             return Timetabled(self.actor, schedule, self.done[0])
         if not isinstance(schedule, Poisson):
             return WakeTimes(self.actor)
-        if self.eager and not isinstance(self.actor, Activities):
+        if self.runner.eager and not isinstance(self.actor, Activities):
             return PoissonInOrder(self.actor, schedule)
         return PoissonByBlock(self.actor, schedule)
 
@@ -105,9 +105,19 @@ class Scheduler:
     def about_to_change(self) -> None:
         """Catch up, and let go of all that would outlast a change from outside."""
         self.sync()
-        self._release_readers()
+        if self.partners_catch_up:
+            self.partners_catch_up()
+        self.release_readers()
         self._checkpoint = None
         self.clock.changes += 1
+
+    def make_eager(self) -> None:
+        """Others now read its agents, or they read others, so each wake-up must be an event."""
+        if not self.runner.eager:
+            self.runner.eager = True
+            if isinstance(self.times, PoissonByBlock):
+                self.times = PoissonInOrder.following(self.times)
+            self._rearm()
 
     def changed(self) -> None:
         if isinstance(self.actor, Activities):  # more may be due at this very instant
@@ -119,7 +129,7 @@ class Scheduler:
         self._readers = [*(reader for reader in self._readers if reader()), WeakMethod(freeze)]
         self._checkpoint = None
 
-    def _release_readers(self) -> None:
+    def release_readers(self) -> None:
         while self._readers:
             if freeze := self._readers.pop()():
                 freeze()
@@ -158,7 +168,7 @@ class Scheduler:
             return
         self.done = due
         if self._readers:
-            self._release_readers()
+            self.release_readers()
         try:
             self._advance_or_rewind(*due)
         except BaseException:
@@ -178,8 +188,10 @@ class Scheduler:
 
     def _advance_or_rewind(self, stop: float, now: float) -> None:
         runner = self.runner
-        runs_ahead = self.actor.strides or (isinstance(self.actor, Activities) and not self.eager)
-        if runs_ahead and self.runs_users_code and self.times.spans_instants(stop):
+        runs_ahead = self.actor.strides or (
+            isinstance(self.actor, Activities) and not self.runner.eager
+        )
+        if runs_ahead and self.runs_users_code and self.times.may_run_ahead(stop):
             self._keep_checkpoint()
         try:
             self._advance(stop, now)
@@ -219,7 +231,7 @@ class Scheduler:
     def pause_after(self, wakeups: float) -> float:
         """The time by which it will have about this much to catch up on."""
         path, pause = self.runner.path, math.inf
-        if not self.eager:
+        if not self.runner.eager:
             pause = min(self.times.time_after(wakeups), self.actor.time_after(wakeups))
         if path:
             pause = min(
@@ -242,7 +254,7 @@ class Scheduler:
             return -math.inf
         # No event can come between, so the agents may go ahead of the clock to find their end.
         self.sync()
-        self._release_readers()
+        self.release_readers()
         if self.runs_users_code:
             self._keep_checkpoint()
         try:
@@ -268,14 +280,14 @@ class Scheduler:
                 self._alarm = self.clock.alarm(at, self.setup.priority, self._ring)
 
     def _rearm(self) -> None:
-        if self._started and (self.eager or self._woken or self._counted or self._alarm):
+        if self._started and (self.runner.eager or self._woken or self._counted or self._alarm):
             self.arm()
 
     def _ring(self) -> None:
         self._alarm, self._alarm_time = None, math.inf
         is_start = self._next_start == self.clock.now
         if self._readers:
-            self._release_readers()
+            self.release_readers()
         self.times.ring(self._announce_woken)
         self.sync()
         if is_start:

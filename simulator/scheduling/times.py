@@ -33,8 +33,8 @@ class WakeTimes:
     def ring(self, announce: Callable[[], None]) -> None:
         """The clock has reached `next_time`. `advance` follows."""
 
-    def spans_instants(self, stop: float) -> bool:
-        """Whether the wake-ups before `stop` may be at more than one time."""
+    def may_run_ahead(self, stop: float) -> bool:
+        """Whether some agents may get ahead of others, on the way to `stop`."""
         return True
 
     def time_after(self, wakeups: float) -> float:
@@ -113,7 +113,7 @@ class Timetabled(WakeTimes):
                 just_after = math.nextafter(time, math.inf)
                 self.actor.wake_all(np.array([time]), just_after, min(now, self.next_time()))
 
-    def spans_instants(self, stop: float) -> bool:
+    def may_run_ahead(self, stop: float) -> bool:
         return self.timetable.time(self.position + 1) < stop
 
     def time_after(self, wakeups: float) -> float:

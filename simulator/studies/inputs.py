@@ -10,7 +10,7 @@ from functools import cache
 from types import FrameType
 from typing import Any
 
-from ..pool.libraries import is_library, is_library_file
+from ..libraries import is_library, is_library_file
 from ..saving.folder import checksum
 
 ABSENT = "absent"

@@ -11,7 +11,7 @@ from itertools import pairwise
 from types import CodeType, FunctionType, ModuleType
 from typing import NamedTuple
 
-from ..pool.libraries import is_library, is_library_file
+from ..libraries import is_library, is_library_file
 from .fingerprints import captured_by
 
 _GLOBALS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")

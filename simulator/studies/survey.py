@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..checks import brief
-from ..pool.libraries import is_library
+from ..libraries import is_library
 from .fingerprints import SCALARS, captured_by, contents, digest, fingerprint
 from .references import Reference, behaviour, references
 

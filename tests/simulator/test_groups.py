@@ -301,3 +301,68 @@ def test_records_keep_values_as_they_were(sim):
 def test_any_spelling_of_a_number_makes_a_numeric_field(sim, hint):
     kind = type("Holder", (Agent,), {"__annotations__": {"x": hint}})
     assert [agent.x for agent in sim.add(kind(x=np.array([1, 2])), n=2)] == [1, 2]
+
+
+def test_a_second_environment_needs_a_name_of_its_own(sim):
+    with pytest.raises(ValueError, match=r"would share their shocks.*name="):
+        sim.add(MyopicAgent(cost=1), environment=Environment(BrownianMotion(sigma=2)))
+    same = sim.add(MyopicAgent(cost=1), environment=Environment(BrownianMotion()))
+    other = Environment(BrownianMotion(sigma=2), name="other")
+    sim.add(MyopicAgent(cost=1), environment=other)
+    times = np.arange(2000)
+    assert list(same.state(times)) == list(sim.state(times))
+    steps = np.diff([sim.state(times), sim.state(times, other)])
+    assert abs(np.corrcoef(steps)[0, 1]) < 4 / math.sqrt(2000)
+
+
+def test_setting_each_agent_in_turn_plans_only_a_few_times(sim):
+    plans = []
+
+    class Planner(BudgetAgent):
+        compiled = True
+        doubled: float = 0.0
+
+        @classmethod
+        def prepare(cls, group):
+            plans.append(group.sim.now)
+            group.set("doubled", 2 * group["cost"])
+
+        def choose_precision(self):
+            return self.doubled
+
+    group = sim.add(Planner(cost=1, budget=1), n=500)
+    for agent in group:
+        agent.cost += agent.id
+    assert group[499].doubled == 1000
+    for agent in group:
+        agent.cost = 4
+    assert sim.run(1).summary.precision.item() == 8
+    assert len(plans) < 10
+
+
+def test_runs_that_could_never_end_or_fit_are_refused_at_the_start(sim):
+    sim.add(MyopicAgent(cost=1), n=10**5, trace=True)
+    with pytest.raises(ValueError, match="Trace a smaller group"):
+        sim.run(10**6)
+    for schedule in (Poisson(1e30), Every(1e-12)):
+        sim = Simulation(None)
+        sim.on(schedule, print)
+        with pytest.raises(ValueError, match="would call its function"):
+            sim.run(1)
+        assert sim.now == 0
+
+
+def test_normal_draws_are_standard_and_the_same_plain_or_compiled():
+    class Drawer(Agent):
+        draw: float = 0.0
+
+        def step(self):
+            self.draw = self.normal()
+
+    draws = []
+    for compiled in (True, False):
+        sim, Drawer.compiled = Simulation(None, seed=1), compiled
+        sim.add(Drawer(), n=3000)
+        draws.append(sim.run(2).agents.draw)
+    assert draws[0].equals(draws[1])
+    assert stats.kstest(draws[0], "norm").pvalue > 0.001

@@ -74,7 +74,7 @@ def test_the_files_are_plain_csv_and_strict_json(results, tmp_path):
     assert [float(row["loss"]) for row in rows] == results.summary.loss.tolist()
     assert pd.read_csv(tmp_path / "records.csv", dtype=str).late.tolist() == ["0", "1"]
     facts = json.loads((tmp_path / "results.json").read_text(), parse_constant=pytest.fail)
-    assert (facts["format_version"], facts["seed"], facts["version"]) == (1, 1, results.version)
+    assert (facts["format_version"], facts["seed"], facts["version"]) == (2, 1, results.version)
 
 
 TEXT = st.text("'=+-@\t\r\n\", aé1") | st.sampled_from(["NA", "nan", "007", "true", "'=1"])
@@ -126,7 +126,14 @@ def test_saving_again_clears_our_stale_files_and_no_others(results, tmp_path):
     (tmp_path / "theory.csv").write_text("edited")
     (tmp_path / "notes.txt").write_text("mine")
     build(2, trace=False).run().save(tmp_path)
-    ours = {"summary.csv", "timeline.csv", "agents.csv", "records.csv", "results.json"}
+    ours = {
+        "summary.csv",
+        "timeline.csv",
+        "agents.csv",
+        "records.csv",
+        "weights.csv",
+        "results.json",
+    }
     assert set(visible(tmp_path)) == ours | {"theory.csv", "notes.txt"}
 
 
@@ -294,7 +301,7 @@ def test_only_files_directly_in_a_real_folder_are_written(tmp_path):
 @pytest.mark.parametrize(
     ("file", "damage", "message"),
     [
-        ("results.json", lambda text: text.replace('_version": 1', '_version": 2'), "Upgrade"),
+        ("results.json", lambda text: text.replace('_version": 2', '_version": 3'), "Upgrade"),
         ("results.json", lambda text: text[:50], "damaged"),
         ("agents.csv", lambda text: text[: text.rindex("\n", 0, -1) + 1], "2 rows in place of 3"),
         ("agents.csv", lambda text: text.replace(",", ";"), r"agents\.csv has been changed"),
@@ -315,6 +322,14 @@ def test_results_saved_in_format_1_still_open():
     assert results.agents.budget.tolist() == [math.inf, math.inf, 0.5]
     assert results.records.note[0] == 'déjà "vu",\nagain'
     assert (len(results.trace), len(results.timeline), len(results.decisions)) == (6, 6, 0)
+
+
+@pytest.mark.parametrize("sample", ["results-1", "results-2"])
+def test_a_stretch_of_results_in_any_format_agrees_with_their_summary(sample):
+    results = Results.load(SAMPLES / sample)
+    whole = results.between(0)
+    assert {"loss", "tracking_error", "spending_rate"} < set(whole)
+    assert_frame_equal(whole, results.summary[whole.columns], rtol=1e-12)
 
 
 def test_a_study_saved_in_format_1_still_opens():

@@ -70,3 +70,33 @@ def test_a_long_run_shows_a_bar_only_on_a_terminal():
     os.set_blocking(reader, False)
     assert b" of 20 " in os.read(reader, 4096)
     assert piped.communicate()[1] == b""
+
+
+ENDLESS = """
+import os, signal, threading
+from beliefsim.simulator import Agent, Simulation
+
+class Stuck(Agent):
+    compiled = True
+    turns: float = 0.0
+
+    def step(self):
+        while self.now == 2:
+            self.turns += 1
+
+sim = Simulation(None)
+sim.add(Stuck(), n=50_000)
+sim.run(1)
+for delay in (0.3, 0.6):
+    threading.Timer(delay, os.kill, [os.getpid(), signal.SIGINT]).start()
+try:
+    sim.run(5)
+except KeyboardInterrupt:
+    print("stopped")
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="os.kill cannot send Ctrl-C there")
+def test_a_second_ctrl_c_ends_an_endless_loop_in_machine_code():
+    done = subprocess.run([sys.executable, "-c", ENDLESS], capture_output=True, timeout=120)
+    assert done.stdout == b"stopped\n"

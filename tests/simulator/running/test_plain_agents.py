@@ -1,10 +1,12 @@
 import copy
+import pickle
 import traceback
 
 import pytest
 import simpy
 
 from beliefsim.simulator import Agent, At, Every, Poisson, Simulation
+from beliefsim.simulator.engine import Seat
 
 
 @pytest.fixture
@@ -167,11 +169,12 @@ def test_waiting_for_ever_does_not_keep_a_run_going(sim):
     assert sim.run().time == 2
 
 
-def test_a_simulation_and_its_live_agents_cannot_be_copied(sim):
+def test_a_simulation_cannot_be_pickled_and_a_live_agent_cannot_be_copied_deeply(sim):
     group = sim.add(Diarist())
-    for thing in (sim, group[0]):
-        with pytest.raises(TypeError, match="cannot be copied"):
-            copy.deepcopy(thing)
+    with pytest.raises(TypeError, match="cannot be pickled"):
+        pickle.dumps(sim)
+    with pytest.raises(TypeError, match="cannot be copied"):
+        copy.deepcopy(group[0])
     with pytest.raises(TypeError, match="template"):
         sim.add(group[0])
 
@@ -206,3 +209,63 @@ def test_a_hook_comes_before_processes_at_its_time_and_woken_follows_their_recor
     assert list(sim.run(2.5).trace.level) == [1, 1, 3]
     sim.clock.run(group.woken)
     assert (sim.now, group[0].wakeups) == (3, 4)
+
+
+class Sleeper(Agent):
+    def run(self):
+        yield self.sim.clock.timeout(10)
+
+
+@pytest.mark.parametrize("interrupted", [False, True])
+@pytest.mark.parametrize("time", [0, 3])
+def test_whoever_waits_for_a_removed_agent_goes_on(sim, interrupted, time):
+    group, woke = sim.add(Sleeper(), n=2), []
+    process = group[0].process
+
+    def wait():
+        yield process
+        woke.append(sim.now)
+
+    def dismiss():
+        if interrupted:
+            process.interrupt()
+        group.remove(group[0])
+
+    sim.clock.process(wait())
+    sim.on(At([time]), dismiss)
+    sim.run()
+    assert (woke, process.is_alive) == ([time], False)
+
+
+def test_an_agent_may_remove_itself_or_one_that_waits_for_the_same_event(sim):
+    bell = sim.clock.timeout(2)
+
+    class Quitter(Agent):
+        rang: bool = False
+
+        def run(self):
+            yield bell
+            self.rang = True
+            self.group.remove(self.group[1])
+            self.group.remove(self)
+            yield self.sim.clock.timeout(5)
+            raise AssertionError("a removed agent went on")
+
+    group = sim.add(Quitter(), n=2)
+    processes = [agent.process for agent in group]
+    assert list(sim.run().agents.rang) == [True, False]
+    assert not any(process.is_alive for process in processes)
+
+
+@pytest.mark.parametrize("schedule", [Every(1), Poisson(1)])
+def test_leaving_one_by_one_moves_each_agent_only_a_few_times(sim, schedule, monkeypatch):
+    class Mayfly(Agent):
+        def step(self):
+            self.group.remove(self)
+
+    moves, place = [], Seat.place
+    monkeypatch.setattr(Seat, "place", lambda *given: moves.append(1) or place(*given))
+    sim.add(Mayfly(), n=2000, schedule=schedule)
+    agents = sim.run(30).agents
+    assert list(agents.wakeups) == [1] * 2000
+    assert len(moves) < 4 * 2000

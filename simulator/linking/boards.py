@@ -1,0 +1,167 @@
+"""Boards, and the kernels that write to them and read from them.
+
+A *board* holds one column of one group, each agent's value as it last published it. It is a flat
+array: a header, each block's total, and the values. A block's total is always summed afresh, so it
+does not depend on the order of wake-ups, and no rounding builds up.
+"""
+
+import numpy as np
+
+from ..engine.blocks import run_end
+from ..engine.layout import BOARDS, LANES, LINKS, column_at, matrix_at
+from ..engine.loops import address_of, cells_of, total_of
+from ..kernels import Pointer, as_vector, kernel, pointer, shifted
+
+# The header. The total is stale until it is next read, and is kept only if somebody needs it.
+_TOTAL, _IS_STALE, _NEEDS_TOTAL, _COUNT, _BLOCKS, _HEADER = range(6)
+
+#: A row of a group's BOARDS constant.
+SOURCE, ADDRESS = range(2)
+#: A row of its LINKS constant, for each group that each link reads. A link's rows are together.
+TARGET, IS_MEAN, IS_LAST, BOARD, STARTS, HEARD, WEIGHTS, EDGE_COUNT = range(8)
+
+
+class Board:
+    def __init__(self) -> None:
+        self.array = np.zeros(_HEADER)
+        #: Whether some link follows a graph to it, so that its agents must stay as they are.
+        self.is_on_graph = False
+
+    @property
+    def address(self) -> int:
+        return self.array.ctypes.data
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.array[_HEADER + int(self.array[_BLOCKS]) :]
+
+    def keep_total(self) -> None:
+        self.array[_NEEDS_TOTAL] = 1
+        self._rewrite(self.values.copy())
+
+    def resize(self, rows: int, living: int) -> bool:
+        """Make room for so many rows, of which some are living. Returns whether it moved."""
+        self.array[_COUNT] = living
+        if rows <= len(self.values):
+            return False
+        blocks, old = -(-max(rows, len(self.values) * 5 // 4) // LANES), self.values
+        header, self.array = self.array[:_HEADER], np.zeros(_HEADER + blocks * (1 + LANES))
+        self.array[:_HEADER], self.array[_BLOCKS] = header, blocks
+        self._rewrite(old)
+        return True
+
+    def keep(self, rows: np.ndarray) -> None:
+        """Move these rows to the front."""
+        self._rewrite(self.values[rows])
+
+    def write(self, rows: np.ndarray, values: np.ndarray) -> None:
+        _write_rows(self.address, rows, np.array(values, float))
+
+    def _rewrite(self, values: np.ndarray) -> None:
+        everything = np.zeros(len(self.values))
+        everything[: len(values)] = values
+        self.write(np.arange(len(everything)), everything)
+
+
+@kernel(inline=True)
+def _values(board: Pointer) -> Pointer:
+    return shifted(board, _HEADER + int(board[_BLOCKS]))
+
+
+@kernel
+def _write(board: Pointer, row: int, size: int, values: Pointer) -> None:
+    """Publish neighbouring lanes of one block."""
+    target, block = shifted(_values(board), row), row // LANES
+    for i in range(size):
+        target[i] = values[i]
+    if board[_NEEDS_TOTAL]:
+        board[_HEADER + block] = total_of(shifted(_values(board), block * LANES), LANES)
+        if not board[_IS_STALE]:  # threads would otherwise fight over this cache line
+            board[_IS_STALE] = 1
+
+
+@kernel
+def _write_rows(board: int, rows: np.ndarray, values: np.ndarray) -> None:
+    start = 0
+    while start < len(rows):
+        end = run_end(rows, start)
+        _write(
+            pointer(board), rows[start], end - start, shifted(pointer(address_of(values)), start)
+        )
+        start = end
+
+
+@kernel(inline=True)
+def publish(constants: Pointer, cells: Pointer, work: Pointer, row: int, size: int) -> None:
+    """Write to a group's boards what some lanes have at the end of a wake-up."""
+    boards = matrix_at(constants, BOARDS)
+    for k in range(len(boards)):
+        _write(
+            pointer(int(boards[k, ADDRESS])), row, size, column_at(cells, work, boards[k, SOURCE])
+        )
+
+
+@kernel(inline=True)
+def _total(board: Pointer) -> float:
+    if board[_IS_STALE]:
+        board[_TOTAL] = total_of(shifted(board, _HEADER), int(board[_BLOCKS]))
+        board[_IS_STALE] = 0
+    return board[_TOTAL]
+
+
+@kernel
+def _read_neighbours(link: Pointer, row: int, size: int, target: Pointer) -> None:
+    values, weights = _values(pointer(int(link[BOARD]))), pointer(int(link[WEIGHTS]))
+    starts = as_vector(shifted(pointer(int(link[STARTS])), row), size + 1).view(np.uint64)
+    heard = as_vector(pointer(int(link[HEARD])), int(link[EDGE_COUNT])).view(np.uint32)
+    is_weighted, is_mean = link[WEIGHTS] != 0, link[IS_MEAN] != 0
+    for i in range(size):
+        total = weight = 0.0
+        if is_weighted:
+            for edge in range(starts[i], starts[i + 1]):
+                total += weights[edge] * values[heard[edge]]
+                weight += weights[edge]
+        else:
+            for edge in range(starts[i], starts[i + 1]):
+                total += values[heard[edge]]
+            weight = float(np.int64(starts[i + 1] - starts[i]))
+        if not is_mean:
+            target[i] = total
+        elif weight:
+            target[i] = total / weight
+
+
+@kernel
+def read_links(constants: Pointer, fields: Pointer, row: int, size: int) -> None:
+    """Fill the linked fields of neighbouring lanes. Each is at its link's `TARGET` in `fields`."""
+    total = count = 0.0
+    for k in range(int(constants[LINKS + 1])):
+        link = shifted(pointer(int(constants[LINKS])), k * int(constants[LINKS + 2]))
+        target, board = shifted(fields, int(link[TARGET])), pointer(int(link[BOARD]))
+        if link[STARTS]:
+            _read_neighbours(link, row, size, target)
+            continue
+        total, count = total + _total(board), count + board[_COUNT]
+        if link[IS_LAST]:
+            if count or not link[IS_MEAN]:
+                value = total / count if link[IS_MEAN] else total
+                for i in range(size):
+                    target[i] = value
+            total = count = 0.0
+
+
+@kernel
+def read_rows(constants: int, rows: np.ndarray, fields: np.ndarray) -> None:
+    """`read_links` for plain agents, whose linked fields are a row of `fields` each."""
+    for i in range(len(rows)):
+        read_links(pointer(constants), pointer(address_of(fields[i])), rows[i], 1)
+
+
+@kernel
+def read_cells(address: int, rows: np.ndarray) -> None:
+    """`read_links` for any rows of a compiled group."""
+    constants, start = pointer(address), 0
+    while start < len(rows):
+        end = run_end(rows, start)
+        read_links(constants, cells_of(constants, rows[start]), rows[start], end - start)
+        start = end
