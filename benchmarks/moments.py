@@ -16,6 +16,7 @@ from beliefsim.simulator import FitWarning, Pool, Simulation, match_moments
 
 TRUTH = {"precision": 0.5, "sigma": 1.0}
 BOUNDS = {"precision": (0.05, 5), "sigma": (0.2, 5)}
+START = {"precision": 1.0, "sigma": 2.0}
 REVERSION = 0.2
 REPLICATIONS = 20
 
@@ -69,7 +70,9 @@ def against_estimagic():
     target, covariance = samples.iloc[0], samples.cov()
 
     def ours():
-        return match_moments(build, moments, target, BOUNDS, covariance=covariance, seed=1)
+        return match_moments(
+            build, moments, target, BOUNDS, covariance=covariance, seed=1, start=START
+        )
 
     def theirs():
         low, high = ({name: ends[k] for name, ends in BOUNDS.items()} for k in (0, 1))
@@ -77,7 +80,7 @@ def against_estimagic():
             lambda parameters: pd.Series(in_numpy(**parameters)),
             target,
             covariance,
-            {"precision": 1.0, "sigma": 2.0},
+            START,
             optimize_options="scipy_lbfgsb",
             bounds=optimagic.Bounds(lower=low, upper=high),
             weights="optimal",
