@@ -10,6 +10,7 @@ from .planning import optimal_plan
 from .policies import BudgetAgent, MyopicAgent
 from .samplers.sampler import DDMSampler
 from .saving import SavingAgent
+from .vector import Source, VectorGroup, VectorLearner
 
 __all__ = [
     "Advice",
@@ -22,6 +23,9 @@ __all__ = [
     "LearnerGroup",
     "MyopicAgent",
     "SavingAgent",
+    "Source",
+    "VectorGroup",
+    "VectorLearner",
     "attention_equilibrium",
     "follow",
     "optimal_attention",

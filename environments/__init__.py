@@ -26,7 +26,7 @@ from .linear.statespace import StateSpace
 from .linear.variables import Variables
 from .process import Process
 from .replay import Replay
-from .vector.joint import Joint
+from .vector.joint import Joint, Own
 from .vector.systems import Autoregression, LinearSystem, VectorProcess
 
 __all__ = [
@@ -51,6 +51,7 @@ __all__ = [
     "LinearTrend",
     "Matern",
     "OrnsteinUhlenbeck",
+    "Own",
     "Periodic",
     "Process",
     "Regimes",

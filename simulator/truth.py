@@ -98,20 +98,28 @@ class SharedPath:
         self.path, self.end, self.capacity, self.width = path, path.end, path.capacity, path.width
         #: How often it has been shocked, by which to know that states looked up ahead are stale.
         self.shocks = 0
+        self._views: list[SharedPath] = []
         self._lock = threading.Lock()
         self.forget()
 
-    def __getstate__(self) -> tuple[StatePath, int]:
-        return self.path, self.shocks
+    def __getstate__(self) -> tuple[StatePath, int, list["SharedPath"]]:
+        return self.path, self.shocks, self._views
 
-    def __setstate__(self, state: tuple[StatePath, int]) -> None:
+    def __setstate__(self, state: tuple[StatePath, int, list["SharedPath"]]) -> None:
         SharedPath.__init__(self, state[0])
-        self.shocks = state[1]
+        self.shocks, self._views = state[1:]
+
+    def view(self, path: StatePath) -> "SharedPath":
+        """A wider reading of the same truth, such as its coordinates, which shocks outdate too."""
+        self._views.append(SharedPath(path))
+        return self._views[-1]
 
     def forget(self) -> None:
         """Drop the states that were last looked up."""
         self._times = self._states = _NO_TIMES
         self._time, self._state = math.nan, math.nan
+        for view in self._views:
+            view.forget()
 
     def at(self, times: np.ndarray, threads: int = 1) -> np.ndarray:
         """The states at these times. The next group may get the same array: do not write to it."""

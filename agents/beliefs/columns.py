@@ -20,12 +20,14 @@ SPENDING = LEARNER.work("spending")
 LOSS = LEARNER.work("loss")
 SQUARED_ERROR = LEARNER.work("squared error")
 
-# Two normal draws and the random bits for four, and whose wake-up they were left for.
-NOISE = LEARNER.work("noise", 2)
-NOISE_BITS = LEARNER.work("noise bits", 2)
-NOISE_AGENT = LEARNER.work("noise agent")
-NOISE_NUMBER = LEARNER.work("noise number")
-NOISE_KEY = LEARNER.constant("noise key")
+#: The room that one stream of normal draws takes. See learners/noise.py.
+NOISE_WIDTH = 6
+NOISE, NOISE_KEY = LEARNER.work("noise", NOISE_WIDTH), LEARNER.constant("noise key")
+
+# If each agent has a path of its own. See learners/own.py.
+OWN_COLUMNS, OWN_COMPONENTS = LEARNER.array("own columns"), LEARNER.array("own components")
+OWN_DYNAMICS, OWN_KEYS = LEARNER.array("own dynamics"), LEARNER.array("own keys")
+OWN_VARIABLES, OWN_WEIGHTS = LEARNER.array("own variables"), LEARNER.array("own weights")
 
 # While it takes in free evidence: the present time, which that may not be about; and 1.
 PRESENT, UPDATING = LEARNER.work("present"), LEARNER.work("updating")

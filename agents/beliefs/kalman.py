@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 import numpy as np
 
-from beliefsim.environments import GaussianProcess, StateSpace
+from beliefsim.environments import Process, StateSpace
 from beliefsim.simulator.engine import Layout, Table
 from beliefsim.simulator.kernels import Kernel, kernel, pick
 
@@ -24,7 +24,7 @@ class KalmanFilter(Beliefs):
     #: The stage that gives agents the prior, as of time 0.
     reset: Kernel
 
-    def __init__(self, prior: GaussianProcess, space: StateSpace) -> None:
+    def __init__(self, prior: Process, space: StateSpace) -> None:
         super().__init__(prior)
         self.space = space
 

@@ -1,13 +1,12 @@
 """The Kalman filter for a prior of several dimensions.
 
-Each entry of a vector or a matrix is a column, so the innermost loop is always over agents. A
-covariance is kept as its lower triangle, row by row. A and Q are block diagonal, and only their
-blocks are kept: for each coordinate, its row within its own component.
+Its vectors and matrices are columns, as in lanes.py. A and Q are block diagonal. Where lanes differ
+in them, only their blocks are kept: for each coordinate, its row within its own component.
 """
 
 import numpy as np
 
-from beliefsim.environments import GaussianProcess, StateSpace
+from beliefsim.environments import Process, StateSpace
 from beliefsim.environments.gaussian.dense import ROUNDING
 from beliefsim.environments.linear.transitions import same_transition, transition
 from beliefsim.simulator.engine import (
@@ -25,6 +24,7 @@ from beliefsim.simulator.kernels import Pointer, as_matrix, kernel, pick, shifte
 
 from .columns import EVIDENCE, EVIDENCE_PRECISION, SINCE, VARIANCE
 from .kalman import DRIFT, DYNAMICS, INITIAL, KALMAN, LEVEL, KalmanFilter, new_if, share_kept
+from .lanes import WHOLE, add_multiple, all_equal, entry, item, weighted_sum
 
 VECTOR = Layout(KALMAN)
 KEPT, GAIN, SURPRISE = VECTOR.work("kept"), VECTOR.work("gain"), VECTOR.work("surprise")
@@ -47,7 +47,7 @@ DENSE = VECTOR.constant("dense column")  # not by lane: room for one whole A and
 class VectorFilter(KalmanFilter):
     layout = VECTOR
 
-    def __init__(self, prior: GaussianProcess, space: StateSpace) -> None:
+    def __init__(self, prior: Process, space: StateSpace) -> None:
         super().__init__(prior, space)
         self.predict, self.update, self.reset = _predict, [_update], _reset
 
@@ -91,39 +91,10 @@ class VectorFilter(KalmanFilter):
 
 
 @kernel(inline=True)
-def item(vector: Pointer, a: int) -> Pointer:
-    return shifted(vector, a * COLUMN)
-
-
-@kernel(inline=True)
-def entry(triangle: Pointer, a: int, b: int) -> Pointer:
-    high, low = max(a, b), min(a, b)
-    return item(triangle, high * (high + 1) // 2 + low)
-
-
-@kernel(inline=True)
 def _row(constants: Pointer, a: int) -> tuple[int, int, int]:
     """A coordinate's component, and the item of A or Q at which its whole row would start."""
     rows = matrix_at(constants, ROWS)
     return int(rows[a, 0]), int(rows[a, 1]), int(rows[a, 2] - rows[a, 0])
-
-
-@kernel
-def accumulate(total: Pointer, is_first: bool, left: Pointer, right: Pointer, size: int) -> None:
-    """Add one term to a sum of products, lane by lane."""
-    if is_first:
-        for i in range(size):
-            total[i] = left[i] * right[i]
-    else:
-        for i in range(size):
-            total[i] += left[i] * right[i]
-
-
-@kernel
-def add_multiple(total: Pointer, factor: float, values: Pointer, size: int) -> None:
-    if factor:
-        for i in range(size):
-            total[i] += factor * values[i]
 
 
 @kernel
@@ -139,52 +110,74 @@ def _reset(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None
 
 
 @kernel
-def _fill_transitions(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
-    """Fill each lane's A and Q, working them out once for neighbours that share them."""
+def alike_until(dynamics: np.ndarray, since: Pointer, now: Pointer, start: int, size: int) -> int:
+    """Where the run of lanes ends whose transition, from `since` to `now`, is lane `start`'s."""
+    if start == 0 and all_equal(since, size) and all_equal(now, size):
+        return size
+    end = start + 1
+    while end < size and (
+        (since[end] == since[start] and now[end] == now[start])
+        or same_transition(dynamics, since[start], now[start], since[end], now[end])
+    ):
+        end += 1
+    return end
+
+
+@kernel
+def fill_transition(dynamics: np.ndarray, start: float, stop: float, room: Pointer, d: int) -> None:
+    """Put a whole A at `room`, row by row, and then Q."""
+    transition(dynamics, start, stop, as_matrix(room, d, d), as_matrix(shifted(room, d * d), d, d))
+
+
+@kernel
+def _fill_transitions(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> bool:
+    """Fill each lane's A and Q, and return True; or, if all share them, only the dense ones."""
     dynamics, d = vector_at(constants, DYNAMICS), int(constants[ROWS + 1])
     slopes = column_at(cells, work, constants[SLOPES])
     shocks = column_at(cells, work, constants[SHOCKS])
     dense = column_at(cells, work, constants[DENSE])
-    A, Q = as_matrix(dense, d, d), as_matrix(shifted(dense, d * d), d, d)
-    start = 0
+    since, now, start = shifted(cells, SINCE), shifted(work, NOW), np.int64(0)
     while start < size:
-        since, now, end = cells[SINCE + start], work[NOW + start], start + 1
-        while end < size and (
-            (cells[SINCE + end] == since and work[NOW + end] == now)
-            or same_transition(dynamics, since, now, cells[SINCE + end], work[NOW + end])
-        ):
-            end += 1
-        transition(dynamics, since, now, A, Q)
+        end = alike_until(dynamics, since, now, start, size)
+        fill_transition(dynamics, since[start], now[start], dense, d)
+        if end - start == size:
+            return False
         for a in range(d):
             first, stop, row = _row(constants, a)
             for b in range(first, stop):
-                fill(shifted(item(slopes, row + b), start), end - start, A[a, b])
-                fill(shifted(item(shocks, row + b), start), end - start, Q[a, b])
+                fill(shifted(item(slopes, row + b), start), end - start, dense[a * d + b])
+                fill(shifted(item(shocks, row + b), start), end - start, dense[(d + a) * d + b])
         start = end
+    return True
 
 
 @kernel
 def predict_coordinates(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
     """The stage that fills the predicted means A m, and covariances A P Aᵀ + Q."""
-    _fill_transitions(cells, work, size, constants)
+    by_lane, d = _fill_transitions(cells, work, size, constants), int(constants[ROWS + 1])
     A, Q = column_at(cells, work, constants[SLOPES]), column_at(cells, work, constants[SHOCKS])
+    dense = column_at(cells, work, constants[DENSE])
     m, P = column_at(cells, work, constants[MEANS]), column_at(cells, work, constants[COVARIANCES])
     means = column_at(cells, work, constants[PREDICTED_MEANS])
     covariances = column_at(cells, work, constants[PREDICTED_COVARIANCES])
     product = column_at(cells, work, constants[PRODUCT])
-    for a in range(int(constants[ROWS + 1])):
+    for a in range(d):
         first, stop, row = _row(constants, a)
-        for j in range(first, stop):
-            accumulate(item(means, a), j == first, item(A, row + j), item(m, j), size)
-            for k in range(stop):
-                accumulate(item(product, k), j == first, item(A, row + j), entry(P, j, k), size)
+        slopes = item(A, row) if by_lane else shifted(dense, a * d)
+        weighted_sum(item(means, a), slopes, by_lane, m, WHOLE, (first, stop), size)
+        for k in range(stop):
+            weighted_sum(item(product, k), slopes, by_lane, P, k, (first, stop), size)
         for b in range(a + 1):
             low, high, other = _row(constants, b)
+            slopes = item(A, other) if by_lane else shifted(dense, b * d)
             new = entry(covariances, a, b)
-            for k in range(low, high):
-                accumulate(new, k == low, item(product, k), item(A, other + k), size)
-            if b >= first:
+            weighted_sum(new, slopes, by_lane, product, WHOLE, (low, high), size)
+            if b >= first and by_lane:
                 add_multiple(new, 1.0, item(Q, row + b), size)
+            elif b >= first:
+                shock = dense[(d + a) * d + b]
+                for i in range(size):
+                    new[i] += shock
 
 
 @kernel

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Protocol, cast, runtime_checkable
 
 import numpy as np
 
-from beliefsim.environments import ChoiceTask, Process
+from beliefsim.environments import ChoiceTask, Own, Process
 from beliefsim.simulator import SETTING, Agent, Group, Positive
 from beliefsim.simulator.checks import UP_TO_INFINITY, brief, count
 from beliefsim.simulator.engine import ESTIMATE, ColumnProperty, GroupSetup, pointers, seat_of
@@ -193,12 +193,18 @@ class Learner(Agent):
             )
         if setup.path and setup.path.width is not None:
             raise TypeError(
-                f"{name} learns about one number, but {brief(environment)} has several."
+                f"{name} learns about one number, but {brief(environment)} has several. "
+                "Use a VectorLearner."
             )
         prior = self.prior or environment.process
         if not isinstance(prior, Process):
             raise TypeError(f"{brief(environment)} has no process, so give {name} a prior=.")
-        return prior
+        if self.advice is not None and isinstance(environment.process, Own):
+            raise ValueError(
+                f"{name} cannot take advice about {environment.process}: its neighbours' beliefs "
+                "are about their own states, and not about its."
+            )
+        return prior.process if isinstance(prior, Own) else prior
 
 
 def overridden_methods(kind: type[Learner], fields: Collection[str]) -> set[str]:

@@ -45,6 +45,7 @@ from ..beliefs.columns import (
     VARIANCE,
 )
 from ..beliefs.scalar import NEW_MEAN, NEW_VARIANCE, ScalarFilter, adopt_new_belief, set_belief
+from .own import advance_own, assess_own, own_paths
 from .signals import (
     add_up_loss,
     buy,
@@ -95,6 +96,9 @@ class Learning(Routine):
                 raise ValueError(f"{setup.kind.__name__} has its own update, but {_NEEDS_SCALAR}.")
             buying = [buy, _OWN_UPDATE, adopt_new_belief]
             receiving = [swap_times, _OWN_UPDATE, swap_times, adopt_new_belief]
+        self._own = own_paths(setup)
+        if self._own:
+            buying = [advance_own, *buying]
         self.stages = [*self._choosing(), *buying, *self._acting(overridden)]
         self._receiving = Subroutine(receiving, RECEIVING)
         self.subroutines = [self._receiving]
@@ -154,6 +158,8 @@ class Learning(Routine):
 
     def allocate(self, layout: Layout) -> None:
         self.beliefs.allocate(layout)
+        if self._own:
+            self.assess = assess_own, self._own.allocate(layout, STATE)
 
     def attach(self, table: Table) -> None:
         super().attach(table)
@@ -161,9 +167,13 @@ class Learning(Routine):
         if isinstance(self.predict, Kernel):
             table.set_constant(PREDICTING, self.predict)
         self.beliefs.attach(table)
+        if self._own:
+            self._own.attach(table, targets=np.ones((1, 1)))
 
     def joined(self, rows: np.ndarray) -> None:
         self.beliefs.joined(rows)
+        if self._own:
+            self._own.joined(rows)
 
     def kept(self, rows: np.ndarray) -> None:
         self.beliefs.kept(rows)

@@ -2,39 +2,15 @@
 
 import math
 
-from beliefsim.simulator.engine import (
-    COLUMN,
-    ESTIMATE,
-    ID,
-    NOW,
-    STATE,
-    WAKEUPS,
-    call_stage,
-    run_stages,
-)
-from beliefsim.simulator.kernels import (
-    Pointer,
-    Word,
-    bits,
-    from_bits,
-    kernel,
-    philox,
-    pick,
-    pointer,
-    squared_radius,
-    turned,
-    whole,
-)
+from beliefsim.simulator.engine import ESTIMATE, NOW, STATE, call_stage, run_stages
+from beliefsim.simulator.kernels import Pointer, bits, kernel, pick, pointer, shifted
 
 from ..beliefs.columns import (
     EVIDENCE,
     EVIDENCE_PRECISION,
     LOSS,
     NOISE,
-    NOISE_AGENT,
-    NOISE_BITS,
     NOISE_KEY,
-    NOISE_NUMBER,
     PRECISION,
     PREDICTING,
     PRESENT,
@@ -49,43 +25,13 @@ from ..beliefs.columns import (
 )
 from ..beliefs.kalman import DRIFT, LEVEL
 from ..beliefs.scalar import update_lane
-
-
-@kernel(inline=True)
-def _draw_noise(cells: Pointer, work: Pointer, size: int, key: Word) -> None:
-    """Fill NOISE with the pair of normal draws for each agent's wake-up and its neighbour.
-
-    One Philox call gives the bits for four wake-ups, and one transform the draws for two, so what
-    these lanes' last wake-up left may still serve. The loops are kept short, so that the processor
-    can overlap their rounds.
-    """
-    # Three tests over all lanes, done on bits, which vectorise best.
-    others_left_it, all_have_draws, all_have_bits = Word(0), Word(1), Word(1)
-    for i in range(size):
-        agent, number = cells[ID + i], cells[WAKEUPS + i]
-        others_left_it |= bits(work[NOISE_AGENT + i]) ^ bits(agent)
-        others_left_it |= bits(work[NOISE_NUMBER + i]) ^ bits(number)
-        all_have_draws &= whole(number)  # the number is odd
-        all_have_bits &= whole(number) | whole(number) >> Word(1)  # it is no multiple of 4
-        work[NOISE_AGENT + i], work[NOISE_NUMBER + i] = agent, number + 1
-    if others_left_it or not all_have_bits:
-        for i in range(size):
-            x, y = philox(key, whole(cells[ID + i]), whole(cells[WAKEUPS + i]) >> Word(2))
-            work[NOISE_BITS + i], work[NOISE_BITS + COLUMN + i] = from_bits(x), from_bits(y)
-    if others_left_it or not all_have_draws:
-        for i in range(size):
-            later = whole(cells[WAKEUPS + i]) & Word(2) != 0
-            word = pick(later, work[NOISE_BITS + COLUMN + i], work[NOISE_BITS + i])
-            work[NOISE + i], work[NOISE + COLUMN + i] = squared_radius(bits(word)), word
-        for i in range(size):
-            pair = turned(work[NOISE + i], bits(work[NOISE + COLUMN + i]))
-            work[NOISE + i], work[NOISE + COLUMN + i] = pair
+from .noise import draw_noise, noise_of
 
 
 @kernel(inline=True)
 def _buy_lane(cells: Pointer, work: Pointer, i: int) -> None:
-    precision, odd = cells[PRECISION + i], whole(cells[WAKEUPS + i]) & Word(1) != 0
-    noise = pick(odd, work[NOISE + COLUMN + i], work[NOISE + i]) / math.sqrt(precision)
+    precision = cells[PRECISION + i]
+    noise = noise_of(cells, shifted(work, NOISE), i) / math.sqrt(precision)
     work[SIGNAL + i] = work[EVIDENCE + i] = pick(precision > 0, work[STATE + i] + noise, math.nan)
     work[EVIDENCE_PRECISION + i] = precision
     cells[SPENT + i] += work[SPENDING + i]
@@ -94,7 +40,7 @@ def _buy_lane(cells: Pointer, work: Pointer, i: int) -> None:
 @kernel
 def buy(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
     """Pay for a signal, and draw it. Its noise is fixed by the agent and the wake-up's number."""
-    _draw_noise(cells, work, size, bits(constants[NOISE_KEY]))
+    draw_noise(cells, shifted(work, NOISE), size, bits(constants[NOISE_KEY]))
     for i in range(size):
         _buy_lane(cells, work, i)
 
@@ -102,7 +48,7 @@ def buy(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
 @kernel
 def buy_and_update_scalar(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
     """Two stages in one loop, so that the update's work hides behind the signal's divisions."""
-    _draw_noise(cells, work, size, bits(constants[NOISE_KEY]))
+    draw_noise(cells, shifted(work, NOISE), size, bits(constants[NOISE_KEY]))
     level, drift = constants[LEVEL], constants[DRIFT]
     for i in range(size):
         _buy_lane(cells, work, i)

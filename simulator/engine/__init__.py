@@ -32,7 +32,7 @@ from .routine import (
     Shaped,
     Subroutine,
 )
-from .seats import ColumnProperty, Seat, pointers, seat_of
+from .seats import ColumnProperty, Seat, pointers, read_shaped, seat_of
 from .table import Batch, Stage, Table
 
 __all__ = [
@@ -65,6 +65,7 @@ __all__ = [
     "fill",
     "matrix_at",
     "pointers",
+    "read_shaped",
     "run_stages",
     "seat_of",
     "vector_at",

@@ -172,6 +172,8 @@ class Routine:
         #: that fills `ESTIMATE` and the other work attributes for the time `NOW`.
         self.prior: Any = None
         self.predict: Stage | None = None
+        #: The truth that the engine reads, which may be a `view` of the group's.
+        self.path = setup.path
         #: The work column in which the engine puts the truth, as wide as the path.
         self.state: Column = STATE
         #: If the truth is not one shared number: a kernel that follows `predict`, and the work

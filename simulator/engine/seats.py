@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import Any, NoReturn, Protocol, cast
 
+import numpy as np
+
 from ..clock import Clock
 from ..kernels import Pointer
 from .blocks import Blocks
-from .layout import NOW, Column
-from .routine import Routine
+from .layout import COLUMN, NOW, Column
+from .routine import Routine, Shaped
 from .table import Table
 
 
@@ -120,6 +122,22 @@ def seat_of(agent: Seated) -> Seat:
     False
     """
     return agent._seat
+
+
+def read_shaped(seat: Seat, shaped: Shaped) -> np.ndarray:
+    """A read-only copy of one agent's vector or matrix, in a method that runs as plain Python.
+
+    >>> from beliefsim.simulator import Agent, Simulation
+    >>> from beliefsim.simulator.engine import ID
+    >>> second = Simulation(None).add(Agent(), n=2)[1]
+    >>> read_shaped(seat_of(second), Shaped(ID, (1, 1)))
+    array([[1.]])
+    """
+    column, home = shaped.column, seat.home
+    flat, start = (home.cells.flat, seat.cell) if column.is_cell else (home.work.flat, seat.work)
+    values = flat[start + column :: COLUMN][: column.width].reshape(shaped.shape).copy()
+    values.flags.writeable = False
+    return values
 
 
 def give_seat(agent: Seated, number: int, home: Home | Homeless) -> Seat:

@@ -24,7 +24,7 @@ class Recorder:
         setup = routine.setup
         self._routine, self._table, self._measures = routine, table, measures
         #: The truth, if the group follows it.
-        self.path = setup.path if routine.predict else None
+        self.path = routine.path if routine.predict else None
         self.ledger = Ledger(grid, setup.clock.now, measures.width)
         self.probes = Probes(setup.seed)
         self.trace: Trace | None = None

@@ -9,11 +9,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..checks import brief
-from ..engine.layout import COLUMN, RUNNING, Column
+from ..engine.layout import RUNNING, Column
 from ..engine.loops import UNCOUNTED, run_lanes
 from ..engine.members import Members
 from ..engine.routine import Hook, Result, Shaped
-from ..engine.seats import Seat, seat_of
+from ..engine.seats import Seat, read_shaped, seat_of
 from ..engine.table import Batch, Table
 from .failures import Refused
 
@@ -95,7 +95,7 @@ class PlainHook(Step):
     def for_one(self) -> Callable[[Seat], None]:
         hook, kind = self._hook, self._members.setup.kind
         usual = hook.only_where is None and len(hook.results) <= 1 and len(hook.arguments) <= 1
-        if not usual or not all(isinstance(argument, Column) for argument in hook.arguments):
+        if not usual or not all(isinstance(a, Column) and a.kind is float for a in hook.arguments):
             return self._one
         # Most hooks take at most one number and return at most one, and are worth their own code.
         name, cells, work = hook.method, self.table.cells, self.table.work
@@ -147,24 +147,15 @@ def _arguments(batch: Batch, argument: Column | Shaped | float) -> list[Any]:
         values = batch[argument.column].reshape(-1, *argument.shape)
         values.flags.writeable = False
         return list(values)
-    return (
-        batch[argument].tolist() if isinstance(argument, Column) else [argument] * len(batch.rows)
-    )
+    if isinstance(argument, Column):
+        return batch[argument].astype(argument.kind, copy=False).tolist()
+    return [argument] * len(batch.rows)
 
 
 def _argument(seat: Seat, argument: Column | Shaped | float) -> float | np.ndarray:
     if isinstance(argument, Shaped):
         return read_shaped(seat, argument)
-    return seat.get(argument) if isinstance(argument, Column) else argument
-
-
-def read_shaped(seat: Seat, shaped: Shaped) -> np.ndarray:
-    """A read-only copy of one agent's vector or matrix."""
-    column, home = shaped.column, seat.home
-    flat, start = (home.cells.flat, seat.cell) if column.is_cell else (home.work.flat, seat.work)
-    values = flat[start + column :: COLUMN][: column.width].reshape(shaped.shape).copy()
-    values.flags.writeable = False
-    return values
+    return argument.kind(seat.get(argument)) if isinstance(argument, Column) else argument
 
 
 def _checked(seat: Seat, method: str, result: Result, value: object) -> float:

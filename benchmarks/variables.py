@@ -1,0 +1,181 @@
+"""Learners with states of their own, and with several variables, against NumPy and simdkalman.
+
+Our side is timed from building the model to reading its summary. Figures are per wake-up.
+"""
+
+import math
+import tracemalloc
+from functools import partial
+
+import numpy as np
+from harness import Row, timed
+
+from beliefsim.agents import MyopicAgent, Source, VectorLearner
+from beliefsim.environments import Autoregression, Environment, OrnsteinUhlenbeck, Own
+from beliefsim.simulator import Simulation
+
+OWN = OrnsteinUhlenbeck(0.2, 1)
+
+
+class Reader(VectorLearner):
+    """Buys more, the less it knows of the variable that has the source's number."""
+
+    compiled = True
+
+    def choose_precision(self, source):
+        return self.covariance[source, source] / self.cost
+
+
+class Subscriber(VectorLearner):
+    """Buys the same each time, since simdkalman must be given its signals in advance."""
+
+    compiled = True
+
+    def choose_precision(self, source):
+        return 1.0
+
+
+def costs(n):
+    return np.random.default_rng(0).lognormal(math.log(0.25), 0.5, n)
+
+
+def per_wakeup(simulate, n, steps):
+    seconds, answer = timed(lambda: simulate(n, steps))
+    return seconds / n / steps * 1e9, answer
+
+
+def race(ours, theirs, n, steps, their_steps):
+    """Each side gives its agents' mean variance, which depends on no draw."""
+    mine, _ = per_wakeup(ours, n, steps)
+    other, expected = per_wakeup(theirs, n, their_steps)
+    np.testing.assert_allclose(ours(n, their_steps), expected, rtol=1e-9)
+    return mine, other
+
+
+def own_states(n, steps):
+    sim = Simulation(Environment(Own(OWN)), seed=1, threads=2)
+    sim.add(MyopicAgent(cost=costs(n)), n=n)
+    return sim.run(steps).summary.variance.item()
+
+
+def own_states_in_numpy(n, steps):
+    rng, cost = np.random.default_rng(1), costs(n)
+    slope, gained = (matrix.item() for matrix in OWN.state_space.step(1))
+    wanted, first = 1 / np.sqrt(cost), OWN.state_space.initial.item()
+    mean, variance, state = (
+        np.zeros(n),
+        np.full(n, first),
+        math.sqrt(first) * rng.standard_normal(n),
+    )
+    timeline = []
+    for _ in range(steps):
+        precision = np.maximum(wanted - 1 / variance, 0)
+        variance = variance / (1 + variance * precision)
+        mean += variance * (
+            precision * (state - mean) + np.sqrt(precision) * rng.standard_normal(n)
+        )
+        error = mean - state
+        timeline.append((variance.mean(), error @ error / n, cost @ precision / n, mean.std()))
+        state = slope * state + math.sqrt(gained) * rng.standard_normal(n)
+        mean *= slope
+        variance = slope**2 * variance + gained
+    return np.mean(timeline, axis=0)[0]
+
+
+def system(d):
+    """A stable autoregression with no zeros in it, and two sources with none."""
+    rng = np.random.default_rng(d)
+    A = rng.normal(size=(d, d))
+    A *= 0.9 / abs(np.linalg.eigvals(A)).max()
+    return Autoregression(A, rng.normal(size=(d, d)) / math.sqrt(d)), rng.normal(size=(2, d))
+
+
+def readers(d, n, kind=Reader):
+    world, loadings = system(d)
+    sim = Simulation(Environment(world), seed=1, threads=2)
+    sim.add(kind(cost=costs(n), sources=[Source(h) for h in loadings]), n=n)
+    return sim
+
+
+def several(d, kind, n, steps):
+    return readers(d, n, kind).run(steps).summary.variance.item()
+
+
+def several_in_numpy(d, n, steps):
+    """Agents are on the last axis and products go to BLAS, which is the fastest way we found."""
+    (world, loadings), rng, cost = system(d), np.random.default_rng(1), costs(n)
+    space = world.variables.space
+    A, Q = space.step(1)
+    m, P = np.zeros((d, n)), np.repeat(space.initial[:, :, None], n, axis=2)
+    spare, timeline = np.empty_like(P), []
+    for state in world.sample(np.arange(steps), seed=1).reshape(steps, d):
+        spending = np.zeros(n)
+        for source, h in enumerate(loadings):
+            precision = P[source, source] / cost
+            spending += cost * precision
+            with_signal = (h @ P.reshape(d, -1)).reshape(d, n)
+            gain = with_signal / (h @ with_signal + 1 / precision)
+            m += gain * (h @ state - h @ m + rng.standard_normal(n) / np.sqrt(precision))
+            P -= np.multiply(gain[:, None], with_signal, out=spare)
+        errors = (m - state[:, None]).ravel()
+        timeline.append((P.trace().mean(), errors @ errors / n, spending.mean(), m[0].std()))
+        m = A @ m
+        np.matmul(A, P.reshape(d, -1), out=spare.reshape(d, -1))
+        np.matmul(A, spare, out=P)
+        P += Q[:, :, None]
+    return np.mean(timeline, axis=0)[0]
+
+
+def against_simdkalman(n=10_000, their_steps=20):
+    """It is given the signals, and only filters them."""
+    import simdkalman
+
+    world, loadings = system(3)
+    space = world.variables.space
+    kalman = simdkalman.KalmanFilter(*space.step(1), loadings, np.eye(2))
+    signals = np.random.default_rng(1).normal(size=(n, their_steps, 2))
+
+    def theirs(n, steps):
+        start = {"initial_value": np.zeros(3), "initial_covariance": space.initial}
+        wanted = {"smoothed": False, "filtered": True, "observations": False}
+        covariances = kalman.compute(signals, 0, **start, **wanted).filtered.states.cov
+        return covariances.mean(axis=(0, 1)).trace()
+
+    return race(partial(several, 3, Subscriber), theirs, n, 1000, their_steps)
+
+
+def memory(d, n=20_000):
+    """The bytes that each further agent takes, and the bytes that it may."""
+    readers(d, 1).run(1)
+    sizes = []
+    for count in n, 2 * n:
+        tracemalloc.start()
+        sim = readers(d, count)
+        sim.run(2)
+        sizes.append(tracemalloc.get_traced_memory()[0])
+        tracemalloc.stop()
+    return (sizes[1] - sizes[0]) / n, 300 + 8 * d * d
+
+
+def rows():
+    job = "10⁵ myopic learners, each with its own Ornstein–Uhlenbeck state"
+    yield Row(
+        job, "NumPy", 4, partial(race, own_states, own_states_in_numpy, 10**5, 500, 100), "ns"
+    )
+    for d, target, steps, their_steps in (3, 10, 1000, 200), (20, 3, 50, 10):
+        sides = partial(several, d, Reader), partial(several_in_numpy, d)
+        job = f"10⁴ vector learners; {d} variables, 2 sources"
+        yield Row(
+            job, "batched NumPy", target, partial(race, *sides, 10**4, steps, their_steps), "ns"
+        )
+    yield Row(
+        "10⁴ vector learners; 3 variables, 2 sources", "simdkalman", 10, against_simdkalman, "ns"
+    )
+    for d in 3, 20:
+        yield Row(
+            f"Memory of a vector learner; {d} variables",
+            "300 + 8d²",
+            1,
+            partial(memory, d),
+            "bytes",
+        )
