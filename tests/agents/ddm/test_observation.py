@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.integrate import quad
 
-from beliefsim.agents.ddm import DDM, UncertainDifference, exponential_boundary
+from beliefsim.agents.ddm import DDM, UncertainDifference, exponential_boundary, fit
 
 SIDES = np.array([[1], [0]])
 OPTIMAL = UncertainDifference(cost=0.3, sigma0=2, alpha=2**-0.5)
@@ -23,6 +23,13 @@ def mean_over(low, high, panels):
     x, weights = np.polynomial.legendre.leggauss(6)
     shares = (np.arange(panels)[:, None] + (x + 1) / 2).ravel() / panels
     return low + (high - low) * shares, np.tile(weights, panels) / 2 / panels
+
+
+def brightness(data_file, person):
+    """One person's trials under accuracy instructions, and the class of each one's strength."""
+    rows = pd.read_csv(data_file("rr98.csv"))
+    rows = rows[(rows.id == person) & (rows.instruction == "accuracy") & ~rows.outlier]
+    return rows, np.searchsorted([10.5, 13.5, 16.5, 19.5], rows.strength)
 
 
 def test_all_three_spreads_give_the_reference_densities():
@@ -55,12 +62,23 @@ def test_all_three_spreads_give_the_reference_densities():
     ],
 )
 def test_published_fits_have_their_likelihoods(data_file, person, terms, drifts, expected):
-    rows = pd.read_csv(data_file("rr98.csv"))
-    rows = rows[(rows.id == person) & (rows.instruction == "accuracy") & ~rows.outlier]
-    drift = np.take(drifts, np.searchsorted([10.5, 13.5, 16.5, 19.5], rows.strength))
+    rows, classes = brightness(data_file, person)
+    drift = np.take(drifts, classes)
     named = zip(("boundary", "start", "start_range", "drift_sd", "delay"), terms, strict=True)
     logs = DDM(drift=drift, **dict(named)).logpdf(rows.rt, rows.response == "light")
     assert -logs.sum() == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize(("person", "published"), [("jf", 1300.8387), ("nh", -245.1661)])
+def test_a_fit_from_bounds_alone_does_as_well_as_the_published_one(data_file, person, published):
+    rows, classes = brightness(data_file, person)
+
+    def build(a, z, sz, sv, t0, **drifts):
+        return DDM.from_ratcliff(a, np.take([*drifts.values()], classes), t0, z, sv, sz)
+
+    bounds = {"a": (0.5, 3), "z": (0.3, 0.7), "sz": (0, 0.8), "sv": (0, 2), "t0": (0.1, 0.3)}
+    bounds |= {f"v{k}": (-5, 5) for k in range(5)}
+    assert -fit(build, rows.rt, rows.response == "light", bounds).log_likelihood < published + 1e-3
 
 
 @each_boundary
