@@ -14,11 +14,11 @@ from beliefsim.agents.ddm.laws import leaky
 from beliefsim.scenarios.choice_fits import analyse
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-RELEASE_SECONDS = 20.0  # of processor time, that 0.1.0's two plain models take on the snacks
+SNACK_SECONDS = 50  # on two cores: five times what two models with no allowances took in 0.1.0
 
 
 def by_trial(sv, sz, st0, n=4000):
-    """The peer gets the loosest of its settings that is within 10⁻⁵ of each trial's log-density."""
+    """The peer gets the loosest of its settings that misses log-densities by 10⁻⁶ on average."""
     from hddm_wfpt import wfpt
 
     rng = np.random.default_rng(1)
@@ -69,7 +69,7 @@ def attention(peer_trials=40):
     our_time, logs = timed(ours)
     some = np.linspace(0, len(rt) - 1, peer_trials).astype(int)
     their_time, rough = timed(lambda: [theirs(k) for k in some], repeats=1)
-    assert np.median(abs(np.log(rough) - logs[some])) < 0.05
+    assert np.median(abs(rough / np.exp(logs[some]) - 1)) < 0.05
     return our_time, their_time * rt.sum() / rt[some].sum()
 
 
@@ -108,14 +108,11 @@ def rising_cost(n=1000):
 
 
 def snacks():
-    """On all cores, against the processor time of 0.1.0 shared among them."""
-    from beliefsim.simulator.kernels import available_threads
-
     start = time.perf_counter()
     columns = {"left": "left_rating", "right": "right_rating", "by": "subject"}
     findings = analyse(DATA / "krajbich2010_trials.csv", **columns)
     assert len(findings.tables["fits"]) == 3 * 39
-    return time.perf_counter() - start, RELEASE_SECONDS / available_threads()
+    return time.perf_counter() - start, SNACK_SECONDS
 
 
 def rows():
@@ -126,4 +123,4 @@ def rows():
     yield Row("Attentional likelihood of the 3,791 snack trials", "PyDDM", 100, attention)
     yield Row("First-passage density with a leak", "PyDDM", 5, leak)
     yield Row("A fit with a rising cost", "a constant cost", 1 / 50, rising_cost)
-    yield Row("`choice --data` on the snacks, by subject", "0.1.0", 1 / 5, snacks)
+    yield Row("`choice --data` on the snacks, by subject", f"{SNACK_SECONDS} s", 1, snacks)

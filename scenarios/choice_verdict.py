@@ -79,7 +79,7 @@ def adequacy(best: str, misfit: Misfit | None) -> str:
 def estimates(trials: Trials, fits: "pd.DataFrame", pooled: bool) -> Iterator[str]:
     """Each model's parameters, and reasons to doubt them."""
     for name, rows in fits.groupby("model", sort=False):
-        medians = rows.filter(PARAMETERS).dropna(axis=1).median()
+        medians = rows.filter(PARAMETERS).dropna(axis=1).median().round(12)
         listed = ", ".join(f"{key} {value:.3g}" for key, value in medians.items())
         which = "these medians: " if pooled or len(rows) > 1 else ""
         yield f"The {name} model has {which}{listed}."

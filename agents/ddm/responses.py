@@ -13,6 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from beliefsim.simulator.kernels import kernel
+
 from .laws.base import Law, distinct
 from .laws.choosing import law_of
 from .laws.quadrature import log_total
@@ -221,17 +223,9 @@ class Responses:
         half = np.full(len(trial), of_trials(self.model.delay_range, trial) / 2)
 
         def weight(t: np.ndarray, part: np.ndarray) -> np.ndarray:
-            """The chance that the delay brings a decision at `t` within the interval."""
-            row = (part // 3)[:, None]
-            centre, reach = t + delay[row], np.maximum(half[row], 1e-300)
-            first, last = (
-                np.maximum(low[row] - centre, -reach),
-                np.minimum(high[row] - centre, reach),
-            )
-            chance = np.maximum(last - first, 0) / (2 * reach)
-            return chance * (centre + (first + last) / 2) if timed else chance
+            return _delay_weights(t, part // 3, low, high, delay, half, timed)
 
-        # That chance rises, stays level and falls, so each of those parts is integrated apart.
+        # The weight rises, stays level and falls, so each of those parts is integrated apart.
         corners = np.sort([low - half, low + half, high - half, high + half], axis=0).T
         corners = corners - delay[:, None]
         parts = corners[:, :-1].ravel(), corners[:, 1:].ravel(), side.repeat(3), trial.repeat(3)
@@ -256,3 +250,28 @@ class Responses:
             if abs(terms[-4:]).max() < 1e-8:
                 return chebyshev.chebval((drifts - centre) / reach, terms).T - terms[0] / 2
         return logs_of(self)
+
+
+@kernel
+def _delay_weights(
+    t: np.ndarray,
+    rows: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    delay: np.ndarray,
+    half: np.ndarray,
+    timed: bool,
+) -> np.ndarray:
+    """The chance that delay ± `half` brings a decision at `t` within its row's interval.
+
+    If `timed`, it is multiplied by the mean response time when that happens.
+    """
+    weights = np.empty(t.shape)
+    for i, row in enumerate(rows):
+        reach = max(half[row], 1e-300)
+        for j in range(t.shape[1]):
+            centre = t[i, j] + delay[row]
+            first, last = max(low[row] - centre, -reach), min(high[row] - centre, reach)
+            chance = max(last - first, 0.0) / (2 * reach)
+            weights[i, j] = chance * (centre + (first + last) / 2) if timed and chance else chance
+    return weights

@@ -119,6 +119,7 @@ def _classes(sizes: np.ndarray) -> tuple[list[str], np.ndarray]:
     if len(distinct) > _CONDITIONS:
         count = int(np.clip(len(sizes) // 150, 1, _CONDITIONS))
         tops = np.unique(np.quantile(sizes, np.arange(1, count + 1) / count, method="lower"))
+        tops = np.union1d(tops, distinct[distinct == 0])  # ties have no correct choice
     bottoms = distinct[np.append(0, np.searchsorted(distinct, tops[:-1], "right"))]
     pairs = zip(bottoms, tops, strict=True)
     return [f"{a:.6g}" if a == b else f"{a:.3g} to {b:.3g}" for a, b in pairs], tops

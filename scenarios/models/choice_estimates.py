@@ -13,7 +13,7 @@ from beliefsim.simulator import Fit, FitWarning, maximum_likelihood
 
 from ..choice_trials import Trials
 from .choice_models import MODELS, Model, Subject, Values
-from .choice_search import Found, search
+from .choice_search import Found, Peak, levelled, search
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,28 +22,28 @@ Row = dict[str, str | float | bool]
 
 # A subject's few guesses and lapses, and the spread of its delays, say little by themselves.
 _SHARED = ("variation", "guess", "lapse")
-_PRECISION = 0.12  # of an interval's ends, in standard errors
+_FALL = 1.92  # of the log-likelihood, at the ends of a 95 % interval
+_PRECISION = 0.2  # of an interval's ends, in standard errors
 
 
 def rows_of(trials: Trials, errors: bool = True) -> list[Row]:
     """A row of fits.csv for each model, fitted to these trials alone."""
     subject, peaks = search(Subject.of(trials))
+    if not errors:
+        return [_fit_row(MODELS[name], peak, subject) for name, peak in peaks.items()]
+    fits = {name: _finished(MODELS[name], peak, subject, trials) for name, peak in peaks.items()}
+    if any(fits[name].log_likelihood > peak.height + 0.1 for name, peak in peaks.items()):
+        # One model has found higher ground along a ridge, where the others must look too.
+        higher = levelled(Found(subject, {name: _peak(fit) for name, fit in fits.items()})).peaks
+        for name, peak in higher.items():
+            if peak.height > fits[name].log_likelihood + 0.01:
+                fits[name] = _finished(MODELS[name], peak, subject, trials)
     rows = []
-    for name, peak in peaks.items():
+    for name, fit in fits.items():
         model = MODELS[name]
-        row = _row(model, peak.parameters, subject) | {"converged": peak.converged}
-        if errors:
-            with warnings.catch_warnings(action="ignore", category=FitWarning):
-                found = maximum_likelihood(
-                    partial(_log_density, model, subject),
-                    trials.rows,
-                    model.bounds(subject),
-                    start=peak.parameters,
-                )
-            row = _row(model, found.parameters, subject) | {"converged": found.converged}
-            intervals = found.intervals(precision=_PRECISION).T.to_dict("list")
-            row |= _errors(found, intervals, partial(model.parameters, typical=subject.typical))
-        rows.append(row | {"aic": 2 * len(peak.parameters) - 2 * float(row["log_likelihood"])})
+        parameters = partial(model.parameters, typical=subject.typical)
+        intervals = _profile_intervals(fit, partial(_log_density, model, subject, trials.rows))
+        rows.append(_fit_row(model, _peak(fit), subject) | _errors(fit, intervals, parameters))
     return rows
 
 
@@ -67,7 +67,7 @@ def pooled_rows(
         )
     slowest = max(found.subject.typical for found in alone.values())
     bounds = model.bounds(whole) | {"delay": (0.0, slowest)}
-    peaks = [found.peaks[model.name].parameters for found in alone.values()]
+    peaks = [found.peaks[model.name].terms for found in alone.values()]
     start = {name: float(np.median([peak[name] for peak in peaks])) for name in bounds}
     start |= {name: max(start[name], 0.01) for name in _SHARED}
     if model.falls:
@@ -95,6 +95,22 @@ def pooled_rows(
     return population, {name: _row(model, modes[name], own) for name, own in subjects.items()}
 
 
+def _finished(model: Model, peak: Peak, subject: Subject, trials: Trials) -> Fit:
+    """The fit at that peak, or at a higher one nearby."""
+    log_density, bounds = partial(_log_density, model, subject), model.bounds(subject)
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
+        return maximum_likelihood(log_density, trials.rows, bounds, start=peak.terms)
+
+
+def _peak(fit: Fit) -> Peak:
+    return Peak(fit.parameters, fit.log_likelihood, fit.converged)
+
+
+def _fit_row(model: Model, peak: Peak, subject: Subject) -> Row:
+    aic = 2 * len(peak.terms) - 2 * peak.height
+    return _row(model, peak.terms, subject) | {"aic": aic, "converged": peak.converged}
+
+
 def _log_density(model: Model, subject: Subject, _: "pd.DataFrame", **terms: float) -> np.ndarray:
     return model.log_density(model.parameters(terms, subject.typical), subject)
 
@@ -109,6 +125,32 @@ def _row(model: Model, terms: Values, subject: Subject) -> Row:
         "guess_end": subject.guess_end,
         "lapse_window": subject.window[1],
     }
+
+
+def _profile_intervals(
+    found: Fit, log_density: Callable[..., np.ndarray]
+) -> dict[str, list[float]]:
+    """Each term's 95 % interval, from the likelihood's profile.
+
+    The bias, guesses and lapses hardly move the other terms, which are held while those vary.
+    """
+    from scipy.optimize import brentq
+
+    def room(value: float, term: str) -> float:
+        height = log_density(**found.parameters | {term: value}).sum()
+        return height - found.log_likelihood + _FALL
+
+    assert found.profile is not None
+    intervals = {}
+    for term, value in found.parameters.items():
+        if term in ("bias", "guess", "lapse"):
+            intervals[term] = [
+                end if room(end, term) > 0 else brentq(room, value, end, (term,), rtol=0.01)
+                for end in found.bounds[term]
+            ]
+        else:
+            intervals[term] = list(found.profile(term, 0.95, _PRECISION))
+    return intervals
 
 
 def _population_intervals(found: Fit) -> dict[str, list[float]]:

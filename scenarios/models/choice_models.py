@@ -76,7 +76,7 @@ class Model(ABC):
         square = _PRIOR_VARIANCE if differences is None else np.mean(differences**2)
         even = math.sqrt((square or 1.0) * typical)
         bounds = {
-            "pace": (typical / 100, typical * 100),
+            "pace": (typical / 20, typical * 100),
             # From choices that are all but certain to ones that all but ignore the values.
             "alpha": (even / 30, even * 100),
             "bias": (0.0 if subject.scored else -0.8, 0.8),
@@ -167,12 +167,13 @@ class Collapsing(Model):
     falls, moderate_fall = (0.0, 8.0), 0.3
 
     def deciding(self, terms: Values, typical: float) -> dict[str, float]:
-        # The least decay leaves the boundary constant for every purpose, with a finite half-life.
-        return super().deciding(terms, typical) | {"decay": (terms["fall"] + 1e-6) / typical}
+        return super().deciding(terms, typical) | {"decay": terms["fall"] / typical}
 
     def boundary(self, parameters: Values) -> Callable[[np.ndarray], np.ndarray]:
-        half_life, noise = math.log(2) / parameters["decay"], math.sqrt(2) * parameters["alpha"]
-        return exponential_boundary(parameters["boundary"], half_life, noise)
+        height, noise = parameters["boundary"], math.sqrt(2) * parameters["alpha"]
+        # This little more leaves a constant boundary constant, and gives it a finite half-life.
+        decay = parameters["decay"] + 1e-6 * (noise / height) ** 2
+        return exponential_boundary(height, math.log(2) / decay, noise)
 
 
 class Uncertain(Model):

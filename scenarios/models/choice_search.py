@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beliefsim.simulator.estimation import Maximum, refine
+from beliefsim.simulator.estimation import refine
 
 from .choice_models import MODELS, Constant, Model, Subject, Uncertain, Values
 
@@ -19,30 +19,44 @@ _VAGUE_FALL = 2.3
 _LATEST_GUESSES = 0.35  # the quantile of times by which guesses have ended
 
 
+class Peak(NamedTuple):
+    """A model's best terms so far, and their log-likelihood."""
+
+    terms: dict[str, float]
+    height: float
+    converged: bool
+
+
 class Found(NamedTuple):
     """The subject, with its guesses' window settled, and each model's peak by name."""
 
     subject: Subject
-    peaks: dict[str, Maximum]
+    peaks: dict[str, Peak]
 
 
 def search(subject: Subject) -> Found:
     """Fit the constant boundary, and then the falling ones from there."""
     constant = MODELS[Constant.name]
     first = _climb(constant, subject, _first_guess(constant, subject))
-    settled = _with_guess_window(constant, first.parameters, subject)
+    settled = _with_guess_window(constant, first.terms, subject)
     if settled is not subject:
-        subject, first = settled, _climb(constant, settled, first.parameters)
+        subject, first = settled, _climb(constant, settled, first.terms)
     peaks = {constant.name: first}
     for model in MODELS.values():
         if model.falls:
-            start = first.parameters | {"fall": model.moderate_fall}
+            start = first.terms | {"fall": model.moderate_fall}
             start["pace"] *= 1.25  # a falling boundary begins higher
             peaks[model.name] = _climb(model, subject, start)
     # Under a vague prior the optimal boundary rises before it falls, which makes a peak of its own.
-    vague = first.parameters | {"fall": _VAGUE_FALL, "pace": first.parameters["pace"] / 2}
+    vague = first.terms | {"fall": _VAGUE_FALL, "pace": first.terms["pace"] / 2}
     again = _climb(MODELS[Uncertain.name], subject, vague)
     peaks[Uncertain.name] = max(peaks[Uncertain.name], again, key=_height)
+    return levelled(Found(subject, peaks))
+
+
+def levelled(found: Found) -> Found:
+    """Let each model climb from where the best one is, and from the constant boundary."""
+    subject, peaks, constant = found.subject, dict(found.peaks), MODELS[Constant.name]
     leader = max(peaks, key=lambda name: peaks[name].height)
     for name, model in MODELS.items():
         for source in dict.fromkeys((leader, constant.name)):
@@ -52,11 +66,11 @@ def search(subject: Subject) -> Found:
     return Found(subject, {name: peaks[name] for name in MODELS})
 
 
-def _height(peak: Maximum) -> float:
+def _height(peak: Peak) -> float:
     return peak.height
 
 
-def _climb(model: Model, subject: Subject, start: Values) -> Maximum:
+def _climb(model: Model, subject: Subject, start: Values) -> Peak:
     def log_densities(**terms: float) -> np.ndarray:
         return model.log_density(model.parameters(terms, subject.typical), subject)
 
@@ -66,7 +80,8 @@ def _climb(model: Model, subject: Subject, start: Values) -> Maximum:
         inside["bias"] = max(inside["bias"], 0.1)
     # At a chance of zero, one outlier would make the slopes, and so the first steps, far too short.
     inside |= {name: max(inside[name], 0.01) for name in ("guess", "lapse")}
-    return refine(log_densities, bounds, inside, _TOLERANCE)
+    top = refine(log_densities, bounds, inside, _TOLERANCE)
+    return Peak(top.parameters, top.height, top.converged)
 
 
 def _first_guess(model: Model, subject: Subject) -> Values:
@@ -115,11 +130,11 @@ def _with_guess_window(model: Model, terms: Values, subject: Subject) -> Subject
     return replace(subject, guess_end=float(ends[best])) if gains[best] > gains[0] + 1 else subject
 
 
-def _worth_trying(own: Maximum, other: Maximum, subject: Subject) -> bool:
+def _worth_trying(own: Peak, other: Peak, subject: Subject) -> bool:
     """Whether `other` is higher, and either is a special case of this model or is elsewhere."""
     if other.height < own.height + 0.02:
         return False
-    mine, theirs = own.parameters, other.parameters
+    mine, theirs = own.terms, other.terms
     if theirs.keys() < mine.keys():
         return True
     moved = abs(mine["delay"] - theirs["delay"]) / subject.typical
@@ -127,9 +142,9 @@ def _worth_trying(own: Maximum, other: Maximum, subject: Subject) -> bool:
     return moved > 0.05 or spread > 0.2
 
 
-def _borrowed(own: Maximum, other: Maximum, nested: bool) -> dict[str, float]:
+def _borrowed(own: Peak, other: Peak, nested: bool) -> dict[str, float]:
     """A start with the other's terms: all of them if it is a special case, or else its delays."""
-    if nested and other.parameters.keys() < own.parameters.keys():
-        return other.parameters | {"fall": 0.0}
+    if nested and other.terms.keys() < own.terms.keys():
+        return other.terms | {"fall": 0.0}
     shared = ("bias", "delay", "variation", "guess", "lapse")
-    return own.parameters | {name: other.parameters[name] for name in shared}
+    return own.terms | {name: other.terms[name] for name in shared}

@@ -43,7 +43,7 @@ class Moving(Diffusion):
             flux, moved = np.empty((2, len(t)))
             for kind, at in by_kind(self.kind[trial], len(t) // max(len(trial), 1)):
                 flux[at], moved[at] = self.passages[kind].flux(t[at], nearer[at])
-        return flux, np.where(nearer, moved, -moved)
+        return flux, moved * (2 * nearer - 1)
 
     @cached_property
     def edges(self) -> np.ndarray:
