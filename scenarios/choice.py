@@ -34,7 +34,11 @@ def build(
     alpha: Annotated[float, "The noise in the evidence about each option."] = 1.0,
     stakes: Annotated[float, "How many times more the values truly vary than is believed."] = 1.0,
 ) -> Simulation:
-    """Deciders with four stopping rules, who are dealt the same problems."""
+    """Deciders with four stopping rules, who are dealt the same problems.
+
+    >>> build(seed=1, deciders=5, trials=2).run().summary.index.tolist()
+    ['optimal', 'approximate', 'Wald', 'fixed-time']
+    """
     choices = count("deciders", deciders, 1) * count("trials", trials, 1)
     count("deciders × trials", choices, most=_MOST_CHOICES)
     rules = rules_for(UncertainDifference(cost, sigma0, alpha))

@@ -25,7 +25,14 @@ from .choice_trials import (
 from .figures import choice_fit_figures
 from .models.choice_checks import misfit, quantile_table, replicas
 from .models.choice_estimates import Row, pooled_rows, rows_of
-from .models.choice_models import MODELS, PARAMETERS, Collapsing, Constant, Subject, Uncertain
+from .models.choice_models import (
+    MODELS,
+    PARAMETERS,
+    Collapsing,
+    ConstantBoundary,
+    Subject,
+    Uncertain,
+)
 from .models.choice_search import search
 
 if TYPE_CHECKING:
@@ -134,8 +141,7 @@ def pool_trials(trials: Trials) -> tuple["pd.DataFrame", "pd.DataFrame"]:
         )
     with _workers(lambda group: search(Subject.of(group)), large) as workers:
         alone = dict(zip(large, workers.map(list(large.values()), unit="group"), strict=True))
-    with Pool(partial(pooled_rows, trials=trials, alone=alone)) as workers:
-        found = workers.map(list(MODELS.values()), unit="model")
+    found = [pooled_rows(model, trials, alone) for model in MODELS.values()]
     modes = [{"group": name, **own[name]} for name in groups for _, own in found]
     return _table([population for population, _ in found]), _table(modes)
 
@@ -172,7 +178,7 @@ def _summary(groups: dict[str, Trials], fits: "pd.DataFrame") -> "pd.DataFrame":
             pattern = speed_accuracy(judged.rt, judged.correct)
             row["accuracy"] = judged.correct.mean()
             row |= {"verdict": pattern.verdict, "p_value": pattern.p_value}
-        gains = aics.loc[name, Constant.name] - aics.loc[name]
+        gains = aics.loc[name, ConstantBoundary.name] - aics.loc[name]
         row |= {"best": gains.idxmax(), "aic_gain": gains[Uncertain.name]}
         rows.append(row | {"collapsing_gain": gains[Collapsing.name]})
     return pd.DataFrame(rows)

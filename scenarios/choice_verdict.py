@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 from .choice_trials import Trials
 from .models.choice_checks import Misfit
-from .models.choice_models import PARAMETERS, Collapsing, Constant, Uncertain
+from .models.choice_models import PARAMETERS, Collapsing, ConstantBoundary, Uncertain
 
 if TYPE_CHECKING:
     import pandas as pd
 
-#: A smaller difference in AIC says little. Constant boundaries reach it in under 1 file of 20.
+#: A smaller difference in AIC says little. ConstantBoundary boundaries reach it in under 1 file of 20.
 CLEAR = 5.0
 
 PATTERNS = {
@@ -105,7 +105,7 @@ def best_model(summary: "pd.DataFrame") -> str:
     """The model with the lowest AIC in all."""
     gains = {Uncertain.name: summary.aic_gain.sum(), Collapsing.name: summary.collapsing_gain.sum()}
     best = max(gains, key=gains.__getitem__)
-    return best if gains[best] > 0 else Constant.name
+    return best if gains[best] > 0 else ConstantBoundary.name
 
 
 def _gains(gain: float) -> str:

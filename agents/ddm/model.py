@@ -7,20 +7,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from beliefsim.simulator.checks import (
-    FINITE,
     NON_NEGATIVE,
     UP_TO_INFINITY,
-    Check,
     as_floats,
     count,
 )
 from beliefsim.simulator.kernels import checked_seed
 
 from .laws.quadrature import log_total
-from .parameters import SHARE, Parameters, by_trial, check_lengths
+from .parameters import INSIDE, SHARE, Parameters, by_trial, check_lengths
 from .passage.curves import SCALE
 from .responses import Responses
 from .sampling import draw_paths, draw_trials
+from .stages import Stages
 from .trials import as_codes, checked_sides
 
 if TYPE_CHECKING:
@@ -29,7 +28,6 @@ if TYPE_CHECKING:
 #: A float if every input is one number, and otherwise an array of their common shape.
 Floats = Any
 
-_INSIDE = Check("between 0 and 1, and neither", lambda x: (x > 0) & (x < 1))
 _MOST_TRIALS = 10**9
 _MOST_POINTS = 10**8
 
@@ -71,7 +69,7 @@ class DDM(Parameters):
     def from_ratcliff(
         cls,
         a: ArrayLike,
-        v: ArrayLike,
+        v: ArrayLike | Stages,
         t0: ArrayLike,
         z: ArrayLike = 0.5,
         sv: ArrayLike = 0.0,
@@ -93,14 +91,14 @@ class DDM(Parameters):
         >>> DDM.from_ratcliff(a=2, v=1, t0=0.3, z=0.75)
         DDM(boundary=1.0, drift=1.0, start=0.5, delay=0.3)
         """
-        given = {"a": a, "v": v, "t0": t0, "z": z, "sv": sv, "sz": sz, "st0": st0, "s": s}
-        checks = {"a": SCALE, "v": FINITE, "z": SHARE, "s": SCALE}
+        given = {"a": a, "t0": t0, "z": z, "sv": sv, "sz": sz, "st0": st0, "s": s}
+        checks = {"a": SCALE, "z": SHARE, "s": SCALE}
         own = {k: by_trial(k, checks.get(k, NON_NEGATIVE), value) for k, value in given.items()}
         check_lengths({name: value for name, value in own.items() if np.ndim(value)})
         try:
             return cls(
                 own["a"] / 2,
-                drift=own["v"],
+                drift=v,
                 drift_sd=own["sv"],
                 noise=own["s"],
                 start=(own["z"] - 0.5) * own["a"],
@@ -110,9 +108,8 @@ class DDM(Parameters):
                 **options,
             )
         except ValueError as error:
-            named = str(error).replace("start_range reaches", "sz, the start_range, reaches")
             raise ValueError(
-                named.replace("delay_range reaches", "st0, the delay_range, reaches")
+                f"{error} (Here drift is v, start_range is sz, and delay_range is st0.)"
             ) from None
 
     def logpdf(self, rt: ArrayLike, choice: ArrayLike) -> Floats:
@@ -156,9 +153,9 @@ class DDM(Parameters):
         It is NaN for a choice that is never made.
 
         >>> DDM(1, drift=1, delay=0.3).quantile([0.1, 0.5, 0.9], choice=1).round(3)
-        array([0.52 , 0.879, 1.844])
+        array([0.526, 0.892, 1.821])
         """
-        shape, *asked = self._flat("q", _INSIDE.array("q", q), checked_sides("choice", choice))
+        shape, *asked = self._flat("q", INSIDE.array("q", q), checked_sides("choice", choice))
         return _plain(self._responses.quantile(*asked).reshape(shape))
 
     def probability(self, choice: ArrayLike) -> Floats:
@@ -168,7 +165,7 @@ class DDM(Parameters):
 
     def omission_probability(self) -> Floats:
         """The chance that a trial is still running at the deadline, and so is omitted."""
-        chances = np.exp(self._responses.log_omitted(np.arange(self.trials)))
+        chances = np.exp(np.minimum(self._responses.log_omitted(np.arange(self.trials)), 0))
         return chances if self.varying else float(chances[0])
 
     def mean_rt(self, choice: ArrayLike | None = None) -> Floats:

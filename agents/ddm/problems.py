@@ -21,11 +21,10 @@ from .laws.choosing import law_of
 from .model import DDM
 from .optimal.induction import induced_boundary
 from .optimal.universal import natural_units, universal_curve
+from .parameters import INSIDE
 from .passage.curves import SCALE, Boundary, Function, evaluate
 from .stages import Stages
 from .stopping import evidence_noise
-
-_INSIDE = Check("between 0 and 1, and neither", lambda x: (x > 0) & (x < 1))
 
 
 class Problem(ABC):
@@ -198,7 +197,7 @@ class CertainDifference(Problem):
     prior: float = 0.5
 
     def __post_init__(self) -> None:
-        self._settle(cost=SCALE, difference=SCALE, alpha=SCALE, prior=_INSIDE)
+        self._settle(cost=SCALE, difference=SCALE, alpha=SCALE, prior=INSIDE)
 
     @cached_property
     def log_odds(self) -> float:

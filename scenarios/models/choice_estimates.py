@@ -22,8 +22,8 @@ Row = dict[str, str | float | bool]
 
 # A subject's few guesses and lapses, and the spread of its delays, say little by themselves.
 _SHARED = ("variation", "guess", "lapse")
-_FALL = 1.92  # of the log-likelihood, at the ends of a 95 % interval
-_PRECISION = 0.2  # of an interval's ends, in standard errors
+_NORMAL = 1.96  # standard errors to the ends of a 95 % interval
+_PRECISION = 0.15  # of an interval's ends, in standard errors
 
 
 def rows_of(trials: Trials, errors: bool = True) -> list[Row]:
@@ -42,7 +42,7 @@ def rows_of(trials: Trials, errors: bool = True) -> list[Row]:
     for name, fit in fits.items():
         model = MODELS[name]
         parameters = partial(model.parameters, typical=subject.typical)
-        intervals = _profile_intervals(fit, partial(_log_density, model, subject, trials.rows))
+        intervals = _term_intervals(fit, partial(_log_density, model, subject, trials.rows))
         rows.append(_fit_row(model, _peak(fit), subject) | _errors(fit, intervals, parameters))
     return rows
 
@@ -127,30 +127,39 @@ def _row(model: Model, terms: Values, subject: Subject) -> Row:
     }
 
 
-def _profile_intervals(
-    found: Fit, log_density: Callable[..., np.ndarray]
-) -> dict[str, list[float]]:
-    """Each term's 95 % interval, from the likelihood's profile.
+def _term_intervals(found: Fit, log_density: Callable[..., np.ndarray]) -> dict[str, list[float]]:
+    """Each term's 95 % interval.
 
-    The bias, guesses and lapses hardly move the other terms, which are held while those vary.
+    The delay and the fall are far from normal, and get the likelihood's profile. For all terms that
+    would take minutes. So the rest reach 1.96 standard errors, or further if the likelihood allows
+    that with the other terms held.
     """
     from scipy.optimize import brentq
 
     def room(value: float, term: str) -> float:
         height = log_density(**found.parameters | {term: value}).sum()
-        return height - found.log_likelihood + _FALL
+        return height - found.log_likelihood + _NORMAL**2 / 2
+
+    def end(term: str, sign: int, bound: float) -> float:
+        centre, (low, high) = found.parameters[term], found.bounds[term]
+        error = found.standard_errors[term]
+        move = 0.0 if math.isnan(error) else sign * _NORMAL * error
+        # A term that is kept above zero is a scale, and is more nearly normal in its logarithm.
+        near = centre * math.exp(min(move / centre, 50)) if low > 0 else centre + move
+        near = min(max(near, low), high)
+        if room(near, term) <= 0:
+            return near
+        if room(bound, term) > 0:
+            return bound
+        return brentq(room, near, bound, (term,), rtol=0.01)
 
     assert found.profile is not None
-    intervals = {}
-    for term, value in found.parameters.items():
-        if term in ("bias", "guess", "lapse"):
-            intervals[term] = [
-                end if room(end, term) > 0 else brentq(room, value, end, (term,), rtol=0.01)
-                for end in found.bounds[term]
-            ]
-        else:
-            intervals[term] = list(found.profile(term, 0.95, _PRECISION))
-    return intervals
+    return {
+        term: list(found.profile(term, 0.95, _PRECISION))
+        if term in ("delay", "fall")
+        else [end(term, -1, low), end(term, 1, high)]
+        for term, (low, high) in found.bounds.items()
+    }
 
 
 def _population_intervals(found: Fit) -> dict[str, list[float]]:

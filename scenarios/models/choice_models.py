@@ -151,7 +151,7 @@ class Model(ABC):
         return logs[0] if len(logs) == 1 else np.logaddexp(*logs) - math.log(2)
 
 
-class Constant(Model):
+class ConstantBoundary(Model):
     """A boundary that stays where it is."""
 
     name = "constant-boundary"
@@ -217,7 +217,7 @@ class Uncertain(Model):
         return {"drift_sd": spread, "drift_sign": subject.better}
 
 
-MODELS = {model.name: model for model in (Uncertain(), Constant(), Collapsing())}
+MODELS = {model.name: model for model in (Uncertain(), ConstantBoundary(), Collapsing())}
 
 
 @lru_cache(maxsize=8)

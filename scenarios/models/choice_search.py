@@ -12,7 +12,7 @@ import numpy as np
 
 from beliefsim.simulator.estimation import refine
 
-from .choice_models import MODELS, Constant, Model, Subject, Uncertain, Values
+from .choice_models import MODELS, ConstantBoundary, Model, Subject, Uncertain, Values
 
 _TOLERANCE = 0.003  # in log-likelihood
 _VAGUE_FALL = 2.3
@@ -36,7 +36,7 @@ class Found(NamedTuple):
 
 def search(subject: Subject) -> Found:
     """Fit the constant boundary, and then the falling ones from there."""
-    constant = MODELS[Constant.name]
+    constant = MODELS[ConstantBoundary.name]
     first = _climb(constant, subject, _first_guess(constant, subject))
     settled = _with_guess_window(constant, first.terms, subject)
     if settled is not subject:
@@ -56,7 +56,7 @@ def search(subject: Subject) -> Found:
 
 def levelled(found: Found) -> Found:
     """Let each model climb from where the best one is, and from the constant boundary."""
-    subject, peaks, constant = found.subject, dict(found.peaks), MODELS[Constant.name]
+    subject, peaks, constant = found.subject, dict(found.peaks), MODELS[ConstantBoundary.name]
     leader = max(peaks, key=lambda name: peaks[name].height)
     for name, model in MODELS.items():
         for source in dict.fromkeys((leader, constant.name)):

@@ -243,7 +243,7 @@ def test_the_exponential_boundary_is_that_function(half_life):
         (lambda: DDM([2, 1], start_range=3), "start_range reaches past the boundary in trial 1"),
         (lambda: OPTIMAL.ddm(1, start_range=9), "start_range reaches past"),
         (lambda: DDM(1, delay=0.1, delay_range=0.3), "delay_range reaches below zero"),
-        (lambda: DDM.from_ratcliff(1, 1, 0.3, sz=1.1), "sz, the start_range, reaches past"),
+        (lambda: DDM.from_ratcliff(1, 1, 0.3, sz=1.1), "start_range reaches past.* is sz"),
         (lambda: DDM.from_ratcliff(1, 1, 0.3, z=1.5), "z must be from 0 to 1"),
         (lambda: DDM(1, drift=[1, 2], delay=[0, 1, 2]), "drift has 2, delay has 3"),
         (lambda: DDM(1, noise=[1, 2]).pdf([1, 2, 3], 1), r"rt \(3,\), choice \(\), noise \(2,\)"),
