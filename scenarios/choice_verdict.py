@@ -10,7 +10,7 @@ from .models.choice_models import PARAMETERS, Collapsing, ConstantBoundary, Unce
 if TYPE_CHECKING:
     import pandas as pd
 
-#: A smaller difference in AIC says little. ConstantBoundary boundaries reach it in under 1 file of 20.
+#: A smaller difference in AIC says little. Constant boundaries reach it in under 1 file of 20.
 CLEAR = 5.0
 
 PATTERNS = {

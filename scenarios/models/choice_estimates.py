@@ -192,23 +192,27 @@ def _errors(
     """
     errors = found.standard_errors_of(lambda **terms: parameters(terms))
     centre = parameters(found.parameters)
-    ends = [
-        [parameters(found.parameters | {term: end}) for end in intervals[term]]
-        for term in found.parameters
+    # The cost first rises and then falls with the shape, so the ends alone would miss its range.
+    places = np.array([np.linspace(*intervals[term], 13) for term in found.parameters])
+    along = [
+        [parameters(found.parameters | {term: place}) for place in own]
+        for term, own in zip(found.parameters, places, strict=True)
     ]
+    directions = np.sign(places - np.array(list(found.parameters.values()))[:, None])
     covariance = np.nan_to_num(found.covariance.to_numpy(), posinf=0)
     deviations = np.sqrt(np.diag(covariance)) + 1e-300
     correlation = covariance / deviations / deviations[:, None]
     np.fill_diagonal(correlation, 1)
     row: Row = {}
     for name, value in centre.items():
-        values = np.array([[end[name] for end in pair] for pair in ends])
+        values = np.array([[each[name] for each in own] for own in along])
         logarithmic = min(values.min(), value) > 0
         changes = np.log(values / value) if logarithmic else values - value
         row[f"{name}_se"] = errors[name]
         for side, sign in (("low", -1), ("high", 1)):
             # How far each term can take the parameter this way, and whether by rising or falling.
-            moves = np.maximum(sign * changes, 0) @ [-1, 1]
+            furthest = np.arange(len(places)), (sign * changes).argmax(axis=1)
+            moves = np.maximum(sign * changes[furthest], 0) * directions[furthest]
             reach = sign * np.sqrt(max(moves @ correlation @ moves, 0))
             end = value * np.exp(reach) if logarithmic else value + reach
             signed = name == "start" or values.min() < 0
