@@ -1,7 +1,14 @@
 """What is believed and chosen: beliefs, policies, advice and stopping."""
 
 from .advice.advice import Advice
-from .attention import Attention, AttentionEquilibrium, attention_equilibrium, optimal_attention
+from .attention import (
+    AllocatingAgent,
+    Attention,
+    AttentionEquilibrium,
+    InattentiveAgent,
+    attention_equilibrium,
+    optimal_attention,
+)
 from .forward_looking import ForwardLookingAgent
 from .learners.following import follow
 from .learners.group import LearnerGroup
@@ -14,11 +21,13 @@ from .vector import Source, VectorGroup, VectorLearner
 
 __all__ = [
     "Advice",
+    "AllocatingAgent",
     "Attention",
     "AttentionEquilibrium",
     "BudgetAgent",
     "DDMSampler",
     "ForwardLookingAgent",
+    "InattentiveAgent",
     "Learner",
     "LearnerGroup",
     "MyopicAgent",

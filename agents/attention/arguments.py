@@ -2,23 +2,17 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
-from typing import cast
 
 import numpy as np
 
 from beliefsim.environments import Process, Variables
 from beliefsim.environments.linear.kalman import cholesky
 from beliefsim.environments.linear.transitions import DISCRETE
-from beliefsim.environments.linear.variables import Weights
 from beliefsim.environments.process import check_is_process
 from beliefsim.simulator import Every
 from beliefsim.simulator.checks import POSITIVE, brief
 
 from ..planning.wakeups import repeats
-
-#: The loadings of what an agent wants to know, or a list of them. None is every variable.
-Target = Weights | Sequence[Weights] | None
 
 
 def checked_variables(process: Process) -> Variables:
@@ -81,15 +75,3 @@ def named_shocks(variables: Variables, step: float) -> dict[str, np.ndarray]:
         name if counts[name] == 1 else f"{name}_{names[:k].count(name)}": shock
         for k, (name, shock) in enumerate(zip(names, shocks, strict=True))
     }
-
-
-def named_targets(variables: Variables, target: Target, name: str) -> dict[str, np.ndarray]:
-    """Each target's loadings on the variables: by its number, or by the variable that it is."""
-    if target is None:
-        return dict(zip(variables.names, np.eye(len(variables.names)), strict=True))
-    if isinstance(target, str):
-        raise TypeError(f"{name} must be loadings, such as {{{target!r}: 1}}, but is {target!r}.")
-    rows = list(target) if np.iterable(target) and not hasattr(target, "items") else []
-    if any(np.iterable(row) for row in rows):
-        return {str(k): variables.weights(row, f"{name}[{k}]") for k, row in enumerate(rows)}
-    return {"0": variables.weights(cast(Weights, target), name)}

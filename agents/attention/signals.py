@@ -16,7 +16,7 @@ from beliefsim.environments.linear.kalman import covariance_root
 from beliefsim.simulator.kernels import kernel
 
 _ROUNDING = 1e-15
-_NOISE = 1e-14  # an eigenvalue that is a smaller share of the largest is rounding
+NOISE = 1e-14  # an eigenvalue that is a smaller share of the largest is rounding
 _SWEEPS = 40
 
 
@@ -105,7 +105,7 @@ def _principal(
         price = max(cost / 2, _shadow_price(M, rank, capacity, largest))
     count = 0
     for a in range(rank):
-        if M[a, a] > max(price, _NOISE * largest):
+        if M[a, a] > max(price, NOISE * largest):
             eigenvalues[count] = M[a, a]
             for j in range(d):
                 directions[count, j] = directions[a, j]
@@ -166,7 +166,7 @@ def _shadow_price(M: np.ndarray, size: int, capacity: float, largest: float) -> 
 
     Each round shares the capacity among those above the last ω, which can only raise ω.
     """
-    price = _NOISE * largest
+    price = NOISE * largest
     for _ in range(size):
         logarithms, count = 0.0, 0
         for a in range(size):

@@ -9,14 +9,8 @@ import numpy as np
 from beliefsim.environments import Process, Variables
 from beliefsim.simulator.checks import BELOW_ONE, NON_NEGATIVE, POSITIVE, choices, count
 
-from .arguments import (
-    Target,
-    check_one_limit,
-    checked_step,
-    checked_variables,
-    named_shocks,
-    named_targets,
-)
+from ..vector.sources import Target, named_targets
+from .arguments import check_one_limit, checked_step, checked_variables, named_shocks
 from .recursions import Problem
 from .steady import Signals, SteadyStates
 

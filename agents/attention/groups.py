@@ -1,0 +1,98 @@
+"""Keeps a group's forward-looking allocating or inattentive agents supplied with benefits."""
+
+import math
+from typing import cast
+
+import numpy as np
+
+from beliefsim.simulator import Every, Group
+
+from ..planning.changes import Changes, Expiry
+from . import stages
+from .plans import BenefitPlanner, Way
+from .routines import Attending
+
+
+class GroupBenefits:
+    """One group's plans: made when it is added, after a change, and when they run out."""
+
+    def __init__(self, group: Group, *names: str) -> None:
+        """`names` are the fields of a cost or a capacity, and then of the discount factor."""
+        self.routine, self.schedule = cast(Attending, group.routine), cast(Every, group.schedule)
+        self.routine.check_can_plan()
+        problem, space = self.routine.problem(), self.routine.variables.space
+        self.planner = BenefitPlanner(problem, space, self.schedule, group.sim.threads)
+        self.changes, self.expiry = Changes(group, *names), Expiry()
+
+    def plan(self, group: Group) -> None:
+        """Fill the cells and constants that the stages read."""
+        with self.changes.planning():
+            changed = self.changes.previous_rows(group) < 0
+            agents = self._agents()
+            plans, table = agents[:, 2] > 0, self.routine.table
+            everyone = group.rows()
+            rows, agents = everyone[plans], agents[plans]
+            if not len(rows):
+                table.set(stages.PLAN, everyone, 0)
+                return
+            if changed[plans].any():
+                self._settle(rows, agents, changed[plans])
+            first, ran_out = group.next_wakeup, group.sim.now >= self.expiry.time
+            priors = self._priors(rows, self.schedule.time(first))
+            way = self.planner.way(first, agents, priors, lambda i: self._steady(rows[i]), ran_out)
+            table.set(stages.PLAN, everyone, np.cumsum(plans) * plans)
+            self._install(way, rows, first)
+            self.expiry.set(
+                group, math.inf if way.settled else self.schedule.time(first + way.length)
+            )
+
+    def _agents(self) -> np.ndarray:
+        """A row of cost, capacity and discount for each agent."""
+        columns = self.changes.columns
+        discounts = columns["discount_factor"] ** self.schedule.interval
+        costs, capacities = columns.get("cost", 0.0), columns.get("capacity", math.inf)
+        return np.column_stack(np.broadcast_arrays(costs, capacities, discounts))
+
+    def _settle(self, rows: np.ndarray, agents: np.ndarray, changed: np.ndarray) -> None:
+        benefits = self.planner.steady_benefits(agents[changed])
+        a, b = np.tril_indices(benefits.shape[1])
+        self.routine.table.set(
+            self.routine.columns[stages.STEADY], rows[changed], benefits[:, a, b]
+        )
+
+    def _steady(self, row: int) -> np.ndarray:
+        d = self.routine.variables.space.dimension
+        benefits, (a, b) = np.empty((d, d)), np.tril_indices(d)
+        triangle = self.routine.table.get(self.routine.columns[stages.STEADY], np.array([row]))
+        benefits[a, b] = benefits[b, a] = triangle.ravel()
+        return benefits
+
+    def _priors(self, rows: np.ndarray, time: float) -> np.ndarray:
+        """The agents' covariances at their next wake-up."""
+        beliefs = self.routine.filter
+        covariances, since = beliefs.covariances(rows), beliefs.since(rows)
+        for start in np.unique(since):
+            (A, Q), alike = beliefs.space.transition(start, time), since == start
+            covariances[alike] = A @ covariances[alike] @ A.T + Q
+        return covariances
+
+    def _install(self, way: Way, rows: np.ndarray, first: int) -> None:
+        table, (values, slopes, clusters, offsets) = self.routine.table, way.table
+        self.routine.start_planning()
+        table.set(stages.CLUSTER, rows, clusters)
+        table.set_constant(stages.VALUES, values)
+        table.set_constant(stages.SLOPES, slopes.reshape(len(values), slopes[0].size))
+        table.set_constant(stages.OFFSETS, offsets)
+        table.set_constant(stages.FLOORS, self.planner.floors)
+        table.set_constant(stages.FIRST_TIME, self.schedule.time(first))
+        table.set_constant(stages.INTERVAL, self.schedule.interval)
+        table.set_constant(stages.WAY_LENGTH, way.length)
+
+
+def plan_benefits(group: Group, limit: str) -> None:
+    """The `prepare` of both kinds of agent. `limit` is the field of their cost or capacity."""
+    if "benefits" not in group.workspace:
+        if not group["discount_factor"].any():
+            return
+        group.workspace["benefits"] = GroupBenefits(group, limit, "discount_factor")
+    group.workspace["benefits"].plan(group)
