@@ -113,7 +113,10 @@ def following(rows=1000, steps=200):
             variances[k] = variance = (1 - gain) * (variance + 1)
         return means.T, variances.T
 
-    (mine, answer), (theirs, expected) = timed(lambda: follow(agent, signals, 2), 9), timed(in_numpy, 9)
+    (mine, answer), (theirs, expected) = (
+        timed(lambda: follow(agent, signals, 2), 9),
+        timed(in_numpy, 9),
+    )
     np.testing.assert_allclose(answer, expected, atol=1e-9)
     return mine, theirs
 

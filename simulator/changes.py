@@ -117,15 +117,23 @@ class Changes:
             self._undo.append(members.restorer(name, rows))
             self._undo.insert(-1, partial(self._runner.wiring.republish, rows, [name]))
         members.set(name, rows, values)
-        if self._preparing:
+        if not self._runner.is_asked:
             self._runner.wiring.republish(rows, [name])
-        else:
-            self.touched(rows)
 
     def touched(self, rows: np.ndarray) -> None:
-        """These agents have been changed from outside, and links must see them as they are now."""
+        """The routine's own columns have been changed from outside, and links must see that."""
         if self._runner.wiring.boards and not self._runner.is_asked:
-            self._runner.wiring.republish(rows)
+            self._runner.wiring.republish(rows, self._runner.routine.attributes)
+
+    def note_reading(self, name: str) -> None:
+        """A column is about to be read."""
+        if name in self.prepared:
+            self.settle()
+        if self._preparing and name in self._members.links:
+            raise ValueError(
+                f"{self._members.fields[name]} cannot be {self._members.links[name]}: the agents "
+                "plan by it, and a link would change it with no new plan. Set it with sim.on."
+            )
 
     def _may_be_refused(self, name: str) -> bool:
         """Whether the old values are worth copying. A new array may fail to compile."""
@@ -141,7 +149,12 @@ class Changes:
         self._between_wakeups(partial(self._join, ids, values, drawn))
         return ids
 
+    def _check_not_asked(self) -> None:
+        if self._runner.is_asked:
+            raise RuntimeError("A method that is asked cannot add, remove or wake agents.")
+
     def _check_resize(self, change: int) -> None:
+        self._check_not_asked()
         self._runner.routine.check_resize(self._members.next_id, change)
         self._runner.wiring.check_resize(self._members.next_id, change)
 
@@ -150,7 +163,8 @@ class Changes:
         rows = self._members.add(ids, values, self._runner)
         self._runner.routine.joined(rows)
         self._runner.wiring.resized()
-        self.touched(rows)
+        self._runner.wiring.republish(rows, self._runner.wiring.boards)
+        self._runner.wiring.watch_attributes(rows)
         self._scheduler.joined(rows, drawn)
         self._undo.append(partial(self._turn_away, rows))
         self.end()
@@ -164,7 +178,7 @@ class Changes:
     def remove(self, ids: np.ndarray) -> None:
         self._check_resize(-len(ids))
         self._leaving.append(ids)
-        if len(self._leaving) == 1:  # all who leave in one wake-up go together
+        if self._leave not in self._runner.deferred:  # all who leave in one wake-up go together
             self._between_wakeups(self._leave)
 
     def _leave(self) -> None:
@@ -188,6 +202,7 @@ class Changes:
         self._runner.wiring.left(rows)
 
     def wake(self, rows: np.ndarray) -> None:
+        self._check_not_asked()
         if self._runner.busy:
             self._runner.deferred.append(partial(self._wake_later, self._table.ids(rows)))
         else:

@@ -92,6 +92,14 @@ class Clock(simpy.Environment):
         self._queue[:] = [entry for entry in self._queue if entry[-1] is not alarm]
         heapify(self._queue)
 
+    def forget_events(self) -> None:
+        """Make a shallow copy of a clock one on which nothing will happen."""
+        self._queue, self._followers = [], []
+
+    def redirect(self, process: simpy.Process, generator: Any) -> None:
+        """From now on, resume a process through something that stands in for its generator."""
+        process._generator = generator
+
     def due_before(self, priority: int) -> float:
         """Wake-ups of this priority before the time returned have had their turn."""
         now = self.time
@@ -102,7 +110,7 @@ class Clock(simpy.Environment):
         if self.after_event:
             self.after_event()
         if at < self._pause and not (self._queue and self._queue[0][0] <= at):
-            self._move_to(at)
+            self.time = self._now = at
             self._phase = at, priority
             return True
         return False

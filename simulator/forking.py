@@ -1,30 +1,86 @@
-"""Copies a simulation, with the functions and objects that it holds."""
+"""Copies a simulation or one of its groups, with the functions and objects that it holds."""
 
+import copy
+import dis
 import io
 import itertools
 import pickle
 import sys
-from types import FunctionType, GeneratorType, ModuleType
+from collections.abc import Iterable, Iterator
+from types import CodeType, FunctionType, GeneratorType, ModuleType
 from typing import Any, TypeVar
 
 import cloudpickle
 from simpy.events import PENDING
 
 from .engine.layout import Column, Layout
-from .engine.members import Shared
+from .engine.members import KEPT, Shared
 from .kernels import Kernel
 from .libraries import is_library
+from .linking.wiring import Wiring
+from .recording.recorder import Recorder
 from .running.runner import Runner
+from .scheduling.switchboard import Switchboard
+from .truth import BaseEnvironment, SharedPath, StatePath
 
 Copied = TypeVar("Copied")
 
-_SHARED = (type, ModuleType, Kernel, Column, Layout)
+
+def forked(original: Copied, memo: dict[int, Any]) -> Copied:
+    """A deep copy, in which the user's functions have copies of the variables that they name.
+
+    `memo` is that of `copy.deepcopy`: the copies that are made already, by their originals' ids.
+    """
+    writer = _Writer(memo)
+    duplicate, reader = _copy(original, writer)
+    copies = reader.memo.copy()
+    originals = writer.memo.copy().values()
+    memo.update({id(thing): copies[number] for number, thing in originals})
+    memo.setdefault(id(memo), []).append(originals)  # so that no id is used again meanwhile
+    return duplicate
 
 
-def forked(original: Copied) -> Copied:
-    """A deep copy, in which the user's functions have copies of the variables that they name."""
-    buffer = io.BytesIO()
-    writer = _Writer(buffer)
+def trial_copy(group: Copied, runner: Runner, sim: object) -> Copied:
+    """A copy of one group, on which changes can be tried. It must never wake."""
+    clock = copy.copy(runner.clock)
+    clock.forget_events()
+    writer = _GroupWriter({id(runner.clock): clock, id(sim): _WithoutHooks(sim)})
+    writer.own = group, runner, runner.wiring
+    return _copy(group, writer)[0]
+
+
+def check_classes(kinds: Iterable[type], parts: Iterable[object]) -> None:
+    """Classes are shared, so a method that names a part of the original would go on changing it."""
+    originals = set(map(id, parts))
+    bases = {base for kind in kinds for base in kind.__mro__ if not is_library(base.__module__)}
+    for member in (member for base in bases for member in vars(base).values()):
+        function = getattr(member, "__func__", getattr(member, "fget", member))
+        for name, value in _variables(function) if isinstance(function, FunctionType) else ():
+            if id(value) in originals:
+                raise TypeError(
+                    f"The simulation cannot be forked: {function.__qualname__} names `{name}`, "
+                    "which would still be the original's. Write self.sim or self.sim.groups[name]."
+                )
+
+
+def _variables(function: FunctionType) -> Iterator[tuple[str, object]]:
+    for name in _global_names(function.__code__):
+        yield name, function.__globals__.get(name)
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        try:
+            yield name, cell.cell_contents
+        except ValueError:  # it has no value yet
+            continue
+
+
+def _global_names(code: CodeType) -> Iterator[str]:
+    yield from (step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _global_names(constant)
+
+
+def _copy(original: Copied, writer: "_Writer") -> tuple[Copied, pickle.Unpickler]:
     try:
         writer.dump(original)
         writer.dump(writer.runners)
@@ -33,28 +89,37 @@ def forked(original: Copied) -> Copied:
     finally:
         for module in writer.by_value:
             cloudpickle.unregister_pickle_by_value(module)
-    buffer.seek(0)
-    reader = _Reader(buffer, writer.shared)
-    copy = reader.load()
+    writer.file.seek(0)
+    reader = _Reader(writer.file, writer.kept)
+    duplicate = reader.load()
     runners: list[Runner] = reader.load()
     for runner in runners:
         runner.relocate()
-    return copy
+    return duplicate, reader
 
 
 class _Writer(cloudpickle.Pickler):
-    def __init__(self, file: io.BytesIO) -> None:
-        super().__init__(file)
-        self.shared: list[object] = []
+    def __init__(self, replacements: dict[int, Any]) -> None:
+        self.file = io.BytesIO()
+        super().__init__(self.file)
+        self._replacements = replacements
+        self.kept: list[object] = []
         self.runners: list[Runner] = []
         self.by_value: list[ModuleType] = []
 
+    def is_shared(self, thing: object) -> bool:
+        if isinstance(thing, type | ModuleType | Kernel | Column | Layout) or thing is PENDING:
+            return True
+        if isinstance(thing, GeneratorType):
+            return thing.gi_frame is None  # it has ended
+        if isinstance(thing, BaseEnvironment):  # a description, unlike its path, never changes
+            return not isinstance(thing, StatePath)
+        return type(thing).__module__.startswith("numba.")
+
     def persistent_id(self, thing: object) -> int | None:
-        is_finished = isinstance(thing, GeneratorType) and thing.gi_frame is None
-        is_compiled = type(thing).__module__.startswith("numba.")
-        if isinstance(thing, _SHARED) or thing is PENDING or is_finished or is_compiled:
-            self.shared.append(thing)
-            return len(self.shared) - 1
+        if id(thing) in self._replacements or self.is_shared(thing):
+            self.kept.append(self._replacements.get(id(thing), thing))
+            return len(self.kept) - 1
         return None
 
     def reducer_override(self, thing: Any) -> Any:
@@ -82,10 +147,35 @@ class _Writer(cloudpickle.Pickler):
             self.by_value.append(module)
 
 
+class _GroupWriter(_Writer):
+    """Shares all but one group's own parts."""
+
+    own: tuple[object, ...] = ()
+
+    def is_shared(self, thing: object) -> bool:
+        others = (*KEPT, FunctionType, GeneratorType, Runner, Wiring, Recorder, SharedPath)
+        if isinstance(thing, (*others, Switchboard)):
+            return not any(thing is part for part in self.own)
+        return super().is_shared(thing)
+
+
 class _Reader(pickle.Unpickler):
-    def __init__(self, file: io.BytesIO, shared: list[object]) -> None:
+    def __init__(self, file: io.BytesIO, kept: list[object]) -> None:
         super().__init__(file)
-        self._shared = shared
+        self._kept = kept
 
     def persistent_load(self, number: int) -> object:
-        return self._shared[number]
+        return self._kept[number]
+
+
+class _WithoutHooks:
+    """A simulation as a trial copy sees it: a reminder that its plans ask for is not set."""
+
+    def __init__(self, sim: object) -> None:
+        self._sim = sim
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._sim, name)
+
+    def on(self, *arguments: object, **options: object) -> None:
+        pass

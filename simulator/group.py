@@ -106,10 +106,10 @@ class Group(Shared):
         return f"<Group {self.name!r} of {len(self):,} {type(self.template).__name__}>"
 
     def __reduce_ex__(self, protocol: object) -> NoReturn:
-        raise TypeError(
-            "A group or its live agent cannot be copied or pickled. Copy its fields, or use "
-            "sim.fork()."
-        )
+        raise TypeError("A group cannot be copied by itself, or pickled. Use sim.fork().")
+
+    def __deepcopy__(self, memo: dict[int, object]) -> "Group":
+        return copy.deepcopy(self.sim, memo).groups[self.name]
 
     def __len__(self) -> int:
         return len(self._table)
@@ -219,10 +219,15 @@ class Group(Shared):
         rows, members = self.rows(), self._members
         self._changes.settle()
         for name in fields:
-            if members.field(name).name not in members.numeric:
-                raise ValueError(f"ask can suppose only numeric fields, and not {name!r}.")
+            if name not in members.numeric:
+                known = choices(name, members.numeric)
+                raise ValueError(
+                    f"ask supposes numeric fields, and there is no field {name!r}. {known}"
+                )
         if fields and self._changes.prepared:  # the agents would have planned otherwise
-            twin = self.sim.fork().groups[self.name]
+            from .forking import trial_copy
+
+            twin = trial_copy(self, self._runner, self.sim)
             for name, values in fields.items():
                 twin.set(name, values)
             return twin.ask(method, *arguments)
@@ -314,8 +319,7 @@ class Group(Shared):
     def _read(self, name: str, rows: np.ndarray) -> np.ndarray:
         members, table, routine = self._members, self._table, self.routine
         measures, times = self._runner.measures, self.scheduler.times
-        if name in self._changes.prepared:
-            self._changes.settle()
+        self._changes.note_reading(name)
         if name == "agent":
             return table.ids(rows)
         if name in members.arrays:

@@ -85,9 +85,17 @@ class Simulation(Shared):
         return vars(self) | {"_results": None, "_watch": None}
 
     def __deepcopy__(self, memo: dict[int, object]) -> Self:
-        twin = self.fork()
-        memo.update({id(group): twin.groups[name] for name, group in self.groups.items()})
-        return twin
+        from .forking import check_classes, forked
+
+        for group in self.groups.values():
+            if group.is_waking:
+                raise RuntimeError(
+                    f"Group {group.name!r} is in the middle of a wake-up, so the simulation cannot "
+                    "be forked now. Fork it between runs, or from a function given to sim.on."
+                )
+        kinds = {type(group.template) for group in self.groups.values()}
+        check_classes(kinds, [self, self.clock, *self.groups.values()])
+        return forked(self, memo)
 
     @property
     def now(self) -> float:
@@ -246,15 +254,7 @@ class Simulation(Shared):
         >>> len(idlers), len(twin.groups["idlers"])
         (3, 2)
         """
-        from .forking import forked
-
-        for group in self.groups.values():
-            if group.is_waking:
-                raise RuntimeError(
-                    f"Group {group.name!r} is in the middle of a wake-up, so the simulation cannot "
-                    "be forked now. Fork it between runs, or from a function given to sim.on."
-                )
-        return forked(self)
+        return self.__deepcopy__({})
 
     def _faced_path(self, environment: BaseEnvironment | None) -> SharedPath | None:
         if environment is None:

@@ -2,7 +2,7 @@
 
 import copy
 from functools import cache
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
@@ -72,6 +72,9 @@ class View:
 
     def __copy__(self) -> Seated:
         return copy.copy(self._group.template_like(self._id))
+
+    def __deepcopy__(self, memo: dict[int, object]) -> NoReturn:
+        raise TypeError("A live agent cannot be copied deeply or pickled. Use copy.copy.")
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return view_of, (*type(self).__dict__["_recipe"], self._group, self._id)

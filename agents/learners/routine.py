@@ -170,6 +170,10 @@ class Learning(Routine):
         if self._own:
             self._own.attach(table, targets=np.ones((1, 1)))
 
+    def before_asking(self, method: str) -> list[Stage]:
+        is_choosing = method in ("choose_precision", "price")
+        return [*(self.beliefs.before_choosing if is_choosing else ()), self.predict]
+
     def joined(self, rows: np.ndarray) -> None:
         self.beliefs.joined(rows)
         if self._own:

@@ -48,6 +48,12 @@ class Column(int):
         """The offset, made negative for a work column. `column_at` reads it."""
         return int(self) if self.is_cell else -1 - self
 
+    @property
+    def codes(self) -> range:
+        """The `code` of each of its numbers."""
+        step = COLUMN if self.is_cell else -COLUMN
+        return range(self.code, self.code + self.width * step, step)
+
 
 class Layout:
     """Allocates columns and constants after those of a `base`, which then takes no more.

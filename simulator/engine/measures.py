@@ -42,10 +42,11 @@ class Measures:
         self._first_total = totals
 
     def attach(self, table: Table) -> None:
-        optional = [(self.columns[name].code, parts.code) for name, parts in self.optional.items()]
         table.set_constant(SUMMED, np.array([column.code for column in self._summed], float))
         table.set_constant(TRACED, np.array([c.code for c in self.traced.values()], float))
-        table.set_constant(OPTIONAL, np.array(optional, float).reshape(-1, 2))
+        if self.optional:
+            pairs = [(self.columns[name].code, parts.code) for name, parts in self.optional.items()]
+            table.set_constant(OPTIONAL, np.array(pairs, float))
         table.set_constant(TOTALS_COLUMN, self._first_total)
         if self.pending:
             table.set_constant(PENDING_COLUMN, self.pending[0])

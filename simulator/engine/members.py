@@ -274,7 +274,8 @@ def is_immutable(value: object) -> bool:
     return isinstance(value, int | float | str | bytes | None)
 
 
-_KEPT = (Shared, simpy.Environment, simpy.Event, BaseResource, io.IOBase)
+#: What a copy of an agent shares with the original.
+KEPT = (Shared, simpy.Environment, simpy.Event, BaseResource, io.IOBase)
 
 
 def copier(label: str, value: Any) -> Callable[[], Any]:
@@ -284,7 +285,7 @@ def copier(label: str, value: Any) -> Callable[[], Any]:
     class Writer(pickle.Pickler):
         def persistent_id(self, thing: object) -> int | None:
             living = isinstance(thing, Seated) and seat_of(thing).is_taken
-            if living or isinstance(thing, (*_KEPT, type, FunctionType, ModuleType)):
+            if living or isinstance(thing, (*KEPT, type, FunctionType, ModuleType)):
                 kept.append(thing)
                 return len(kept) - 1
             return None

@@ -196,6 +196,10 @@ class Routine:
         """Fill the constants. There are no agents yet."""
         self.table = table
 
+    def before_asking(self, method: str) -> list[Stage]:
+        """The stages that fill what a method sees, when `Group.ask` calls it."""
+        return [self.predict] if self.predict else []
+
     def check_resize(self, born: int, change: int) -> None:
         """Refuse a `change` in the group's size, after `born` agents have been added."""
 

@@ -1,9 +1,11 @@
 """How an agent that is a Python object finds its own numbers in its group's table."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NoReturn, Protocol, cast
 
 import numpy as np
+import simpy
 
 from ..clock import Clock
 from ..kernels import Pointer
@@ -26,6 +28,9 @@ class Home(Protocol):
 
     def predict_one(self, seat: "Seat") -> None:
         """Bring an agent's work columns up to the present."""
+
+    def field_was_set(self, seat: "Seat", name: str, value: float) -> None:
+        """A plain agent has a new value in a field that others read."""
 
     def check_can_record(self) -> None:
         """Refuse a wake-up that an agent counts for itself, unless it is from its `run`."""
@@ -63,7 +68,7 @@ class Seat:
         self.agent: Any = agent
         self.id, self.home = number, cast(Home, home)
         #: The SimPy process of its present or latest `run`.
-        self.process: object = None
+        self.process: simpy.Process | None = None
         self.row = self.cell = self.work = self.cells_address = self.work_address = 0
 
     def place(self, row: int, cells: Blocks, work: Blocks) -> None:
@@ -189,6 +194,7 @@ class ColumnProperty(property):
         self.column, self.__doc__ = column, doc
 
 
+@lru_cache(maxsize=256)
 def declared_columns(kind: type) -> dict[str, Column]:
     """The columns that a class shows as attributes."""
     members = {name: member for base in kind.__mro__[::-1] for name, member in vars(base).items()}

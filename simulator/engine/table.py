@@ -69,7 +69,7 @@ class Table:
         self._locate()
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {n: v for n, v in vars(self).items() if n not in ("_spare_work", "_one_block")}
+        state = {n: v for n, v in vars(self).items() if n not in ("_spare_work", "_spare_block")}
         return state | {"_arrays": {i: a for i, a in self._arrays.items() if i != BLOCKS}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -90,7 +90,8 @@ class Table:
         """Fill a constant. An array is not copied, so kernels see later writes to it."""
         if isinstance(value, np.ndarray):
             array = self._arrays[index] = np.ascontiguousarray(value)
-            self._constants[index : index + 1 + array.ndim] = array.ctypes.data, *array.shape
+            for place, number in enumerate((array.ctypes.data, *array.shape), index):
+                self._constants[place] = number
         elif isinstance(value, np.uint64):
             self._constants.view(np.uint64)[index] = value
         elif isinstance(value, Kernel):
@@ -168,10 +169,10 @@ class Table:
             part[...] = values
 
         def run_part(first: int, stop: int) -> None:
-            work = Blocks(self.work.width) if first else self._one_block
+            work = self.block_of_work(first)
             pass_through(self.address, work.address, rows, first, stop, addresses, inputs, outputs)
 
-        in_parts(run_part, len(rows), self.threads if len(rows) >= 4 * THREAD_WORTHY else 1)
+        in_parts(run_part, len(rows), self.threads if len(rows) >= THREAD_WORTHY else 1)
         return _split(read, outputs[1])
 
     def apply(self, stage: Stage, batch: Batch) -> None:
@@ -202,8 +203,14 @@ class Table:
     def _spare_work(self) -> Blocks:
         return Blocks(self.work.width)
 
+    def block_of_work(self, first: int) -> Blocks:
+        """Work columns for machine code that takes the part of a job that starts at `first`."""
+        if first:
+            return Blocks(self.work.width)
+        return self._spare_block if self.keeps_work else self.work
+
     @cached_property
-    def _one_block(self) -> Blocks:
+    def _spare_block(self) -> Blocks:
         return Blocks(self.work.width)
 
     def append(self, ids: np.ndarray) -> tuple[np.ndarray, bool]:
@@ -233,7 +240,7 @@ class Table:
 
 def _stacked(columns: Sequence[Column], length: int) -> tuple[np.ndarray, np.ndarray]:
     """The code of each number of some columns, and room for a row of values of each."""
-    codes = [column.part(k).code for column in columns for k in range(column.width)]
+    codes = [code for column in columns for code in column.codes]
     return np.array(codes, float), np.empty((len(codes), length))
 
 

@@ -8,7 +8,7 @@ does not depend on the order of wake-ups, and no rounding builds up.
 import numpy as np
 
 from ..engine.blocks import run_end
-from ..engine.layout import BOARDS, LANES, LINKS, column_at, matrix_at
+from ..engine.layout import BOARDS, LANES, LINKS, column_at, fill, matrix_at
 from ..engine.loops import address_of, cells_of, total_of
 from ..kernels import Pointer, as_vector, kernel, pointer, shifted
 
@@ -102,11 +102,19 @@ def publish(constants: Pointer, cells: Pointer, work: Pointer, row: int, size: i
 
 
 @kernel(inline=True)
-def _total(board: Pointer) -> float:
-    if board[_IS_STALE]:
-        board[_TOTAL] = total_of(shifted(board, _HEADER), int(board[_BLOCKS]))
-        board[_IS_STALE] = 0
-    return board[_TOTAL]
+def _link(constants: Pointer, number: int) -> Pointer:
+    return shifted(pointer(int(constants[LINKS])), number * int(constants[LINKS + 2]))
+
+
+@kernel
+def add_up_boards(address: int) -> None:
+    """Work out the totals that a group reads. They then stay as they are while agents publish."""
+    constants = pointer(address)
+    for k in range(int(constants[LINKS + 1])):
+        board = pointer(int(_link(constants, k)[BOARD]))
+        if board[_IS_STALE]:
+            board[_TOTAL] = total_of(shifted(board, _HEADER), int(board[_BLOCKS]))
+            board[_IS_STALE] = 0
 
 
 @kernel
@@ -131,37 +139,52 @@ def _read_neighbours(link: Pointer, row: int, size: int, target: Pointer) -> Non
             target[i] = total / weight
 
 
-@kernel
-def read_links(constants: Pointer, fields: Pointer, row: int, size: int) -> None:
-    """Fill the linked fields of neighbouring lanes. Each is at its link's `TARGET` in `fields`."""
+@kernel(inline=True)
+def read_graphs(constants: Pointer, fields: Pointer, row: int, size: int) -> None:
+    """Fill neighbouring lanes' fields that follow a graph. Each is at its `TARGET` in `fields`."""
+    for k in range(int(constants[LINKS + 1])):
+        link = _link(constants, k)
+        if link[STARTS]:
+            _read_neighbours(link, row, size, shifted(fields, int(link[TARGET])))
+
+
+@kernel(inline=True)
+def read_totals(constants: Pointer, fields: Pointer, size: int) -> None:
+    """Fill their fields that read whole groups, as `add_up_boards` left those."""
     total = count = 0.0
     for k in range(int(constants[LINKS + 1])):
-        link = shifted(pointer(int(constants[LINKS])), k * int(constants[LINKS + 2]))
-        target, board = shifted(fields, int(link[TARGET])), pointer(int(link[BOARD]))
+        link = _link(constants, k)
         if link[STARTS]:
-            _read_neighbours(link, row, size, target)
             continue
-        total, count = total + _total(board), count + board[_COUNT]
+        board = pointer(int(link[BOARD]))
+        total, count = total + board[_TOTAL], count + board[_COUNT]
         if link[IS_LAST]:
             if count or not link[IS_MEAN]:
                 value = total / count if link[IS_MEAN] else total
-                for i in range(size):
-                    target[i] = value
+                fill(shifted(fields, int(link[TARGET])), size, value)
             total = count = 0.0
 
 
 @kernel
-def read_rows(constants: int, rows: np.ndarray, fields: np.ndarray) -> None:
+def read_links(address: int, fields: Pointer, row: int, size: int) -> None:
+    """Fill all their linked fields."""
+    add_up_boards(address)
+    read_graphs(pointer(address), fields, row, size)
+    read_totals(pointer(address), fields, size)
+
+
+@kernel
+def read_rows(address: int, rows: np.ndarray, fields: np.ndarray) -> None:
     """`read_links` for plain agents, whose linked fields are a row of `fields` each."""
     for i in range(len(rows)):
-        read_links(pointer(constants), pointer(address_of(fields[i])), rows[i], 1)
+        read_links(address, pointer(address_of(fields[i])), rows[i], np.int64(1))
 
 
 @kernel
 def read_cells(address: int, rows: np.ndarray) -> None:
     """`read_links` for any rows of a compiled group."""
-    constants, start = pointer(address), 0
+    start = 0
     while start < len(rows):
         end = run_end(rows, start)
-        read_links(constants, cells_of(constants, rows[start]), rows[start], end - start)
+        read_links(address, cells_of(pointer(address), rows[start]), rows[start], end - start)
         start = end

@@ -1,17 +1,18 @@
 """`Wiring`: one group's links to others, and its boards, which others read."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..checks import choices
+from ..checks import as_floats, choices
 from ..engine.layout import BOARDS, LINKS, NOW, Column
 from ..engine.members import Members
 from ..engine.routine import Routine
 from ..engine.table import Batch
 from ..links import Link
 from .boards import Board, read_cells, read_rows
+from .published import publishing_class
 
 
 class Reading(NamedTuple):
@@ -39,11 +40,6 @@ class Wiring:
             self._check_served(f"The link {link}")
             if not link.of:
                 self._check_field(field, link, self)
-        self.locate()
-
-    @property
-    def is_connected(self) -> bool:
-        return len(self.readings) == len(self.links)
 
     @property
     def has_partners(self) -> bool:
@@ -90,6 +86,7 @@ class Wiring:
             board.resize(self._table.size, len(self._table))
             board.write(self._table.rows(), self._present(link.column, self._table.rows()))
             self.locate()
+            self.watch_attributes(self._table.rows())
         board = self.boards[link.column]
         if link.edges:
             board.is_on_graph = True
@@ -147,8 +144,8 @@ class Wiring:
     def _check_size(self, link: Link, nodes: int, size: int) -> None:
         if nodes != size:
             raise ValueError(
-                f"The graph of {link} has {nodes:,} nodes, but group {self.name!r} has "
-                f"{size:,} agents."
+                f"The graph of the link to {link.column!r} has {nodes:,} nodes, but group "
+                f"{self.name!r} has {size:,} agents."
             )
 
     # Births, deaths and other changes from outside
@@ -166,6 +163,21 @@ class Wiring:
                 if not link.of:
                     self._check_size(link, link.edges.shape[1], change)
 
+    def watch_attributes(self, rows: np.ndarray) -> None:
+        """Have these plain agents publish a field whenever it is set, by whomever."""
+        fields = frozenset(self.boards) & self._members.fields.keys()
+        if fields and not self._routine.setup.compiled:
+            kind: Any = self._routine.setup.kind
+            for agent in self._members.agents(rows):
+                agent.__class__ = publishing_class(kind, frozenset(fields))
+
+    def publish_one(self, row: int, name: str, value: float) -> None:
+        if self.get_ready:
+            self.get_ready()
+        self.boards[name].write(
+            np.array([row]), as_floats(str(self._members.fields[name]), [value])
+        )
+
     def resized(self) -> None:
         moved = [board.resize(self._table.size, len(self._table)) for board in self.boards.values()]
         if any(moved):
@@ -181,10 +193,10 @@ class Wiring:
         for board in self.boards.values():
             board.keep(rows)
 
-    def republish(self, rows: np.ndarray, only: Sequence[str] | None = None) -> None:
-        """These agents have changed outside a wake-up: in any way, or in `only` some fields."""
+    def republish(self, rows: np.ndarray, names: Collection[str]) -> None:
+        """These columns of these agents have changed outside a wake-up."""
         for name, board in self.boards.items():
-            if only is None or name in only:
+            if name in names:
                 board.write(rows, self._present(name, rows))
 
     def _present(self, name: str, rows: np.ndarray) -> np.ndarray:
@@ -227,5 +239,5 @@ class Wiring:
         """Write to the boards what these agents have at the end of their wake-up."""
         for name, board in self.boards.items():
             column = self._column(name)
-            values = self._members.get(name, batch.rows) if column is None else batch[column]
-            board.write(batch.rows, values)
+            if column is not None:
+                board.write(batch.rows, batch[column])

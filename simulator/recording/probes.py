@@ -10,12 +10,13 @@ import math
 import numpy as np
 
 from ..engine.loops import PROBE_WEIGHT, PROBED
-from ..kernels import kernel, stream_key
+from ..kernels import Word, bits, from_bits, kernel, stream_key
 
 #: Neighbouring agents that are probed together.
 SLICE = 32
 
 _SPARSEST = 32  # a probe takes at least one slice in so many
+_EXPONENT = Word(0x7FF << 52)  # of a float: with the rest cleared, the power of two below it
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 # The state is one array, so that kernels can move it on.
@@ -27,7 +28,7 @@ class Probes:
 
     def __init__(self, seed: int) -> None:
         self.state = np.zeros(_WEIGHT + 1)
-        self.state[[_NEXT, _GAP]] = math.inf
+        self.state[_NEXT] = self.state[_GAP] = math.inf
         self.state[_PHASE] = int(stream_key(seed, "probes")) / 2**64
 
     def start(self, now: float) -> None:
@@ -62,7 +63,7 @@ def spacing(size: int) -> int:
     return every
 
 
-@kernel
+@kernel(inline=True)
 def _open_stratum(state: np.ndarray, start: float) -> None:
     age = max(start - state[_BORN], 1.0)
     # Strata grow with age, so that there are some in any run, however rare its wake-ups.
@@ -71,9 +72,10 @@ def _open_stratum(state: np.ndarray, start: float) -> None:
     else:
         width = min(state[_GAP], age / 4) if start < state[_LAST] else age / 64
     width = max(width, start * 2.0**-40)
-    time = start + width * ((state[_PHASE] + state[_NUMBER] * _GOLDEN) % 1)
+    turns = state[_PHASE] + state[_NUMBER] * _GOLDEN
+    time = start + width * (turns - np.floor(turns))
     # A path is quickest to read at times with few binary digits.
-    grain = 2.0 ** (math.floor(math.log2(width)) - 8)
+    grain = from_bits(bits(width) & _EXPONENT) / 256
     state[_NEXT] = max((np.floor(time / grain) + 0.5) * grain, start)
     state[_START], state[_WIDTH] = start, width
 

@@ -16,7 +16,7 @@ from ..engine.loops import (
     predict_lanes,
     survey,
 )
-from ..kernels import Pointer, kernel, pointer, shifted
+from ..kernels import Pointer, borrowed, kernel, pointer, shifted
 from .probes import SLICE, count_probe, spacing, take_due
 
 #: What happens at a stop. The bits may be combined.
@@ -68,6 +68,14 @@ def plan_stops(
 
 
 @kernel(inline=True)
+def borrow(stops: Stops) -> Stops:
+    """The same arrays, without the reference counts that would slow a loop over them."""
+    times, states, plan = borrowed(stops.times), borrowed(stops.states), borrowed(stops.plan)
+    probes, sums = borrowed(stops.probes), borrowed(stops.sums)
+    return Stops(times, states, plan, probes, sums, borrowed(stops.probe_sums))
+
+
+@kernel(inline=True)
 def state_at(states: np.ndarray, number: int) -> Pointer:
     return shifted(pointer(address_of(states)), number * states.shape[1])
 
@@ -116,6 +124,7 @@ def post(
 
     Sums at a stop where nobody wakes were pending, and belong to the interval that it ends.
     """
+    stops, rows, probe_state = borrow(stops), borrowed(rows), borrowed(probe_state)
     sums, opened = stops.sums, 0
     for stop in range(len(stops.plan) - 1):
         kind = stops.plan[stop, KIND]

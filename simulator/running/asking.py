@@ -1,5 +1,6 @@
 """What the agents' method would return now. It is called on copies, so that nothing changes."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -28,6 +29,12 @@ def ask(
     if not callable(getattr(kind, method, None)):
         methods = [n for n in dir(kind) if callable(getattr(kind, n, None)) and n[0] != "_"]
         raise ValueError(f"{kind.__name__} has no method {method!r}. {choices(method, methods)}")
+    try:
+        inspect.signature(getattr(runner.members.template, method)).bind(*arguments)
+    except TypeError as error:
+        raise TypeError(f"{kind.__name__}.{method} cannot be asked so: {error}.") from None
+    if runner.setup.compiled and method in runner.routine.substitutes:
+        raise ValueError(f"{method} cannot be asked. Call the group's own method, if it has one.")
     if runner.setup.compiled:
         return _ask_compiled(runner, method, arguments, fields)
     return _ask_plain(runner, method, arguments, fields)
@@ -36,7 +43,7 @@ def ask(
 def _ask_compiled(
     runner: Runner, method: str, arguments: Sequence[np.ndarray], fields: Mapping[str, Any]
 ) -> np.ndarray:
-    table, predict, layout = runner.table, runner.routine.predict, Layout(runner.layout)
+    table, layout = runner.table, Layout(runner.layout)
     kinds = [float if values.dtype.kind == "f" else int for values in arguments]
     given = tuple(layout.work(f"argument {k}", kind=kind) for k, kind in enumerate(kinds))
     answers = layout.work("answers", _MOST_RESULTS)
@@ -60,8 +67,8 @@ def _ask_compiled(
         for column, values in inputs:
             batch[column] = values[part] if np.ndim(values) else values
         try:
-            if predict:
-                table.apply(predict, batch)
+            for stage in runner.routine.before_asking(method):
+                table.apply(stage, batch)
             table.call(np.array([address], float), batch)
         except Exception as error:
             raise explain(error, runner.setup, work, runner.clock.now)[1] from error.__cause__
@@ -104,6 +111,10 @@ def _ask_plain(
                 vars(agent).update(copier(f"The attributes of {agent!r}", mutable)())
         for name, values in fields.items():
             members.set(name, rows, values)
+        batch = Batch(runner.cells, runner.work, rows)
+        batch[NOW] = runner.clock.now
+        for stage in runner.routine.before_asking(method):
+            runner.table.apply(stage, batch)
         answers.extend(map(function, agents, *(values.tolist() for values in arguments)))
     except Exception as error:
         if len(answers) < len(agents):

@@ -1,6 +1,7 @@
 """A routine's stages, ready to run: machine code by address, and Python in between."""
 
 from collections.abc import Callable
+from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
@@ -16,7 +17,11 @@ from ..kernels import Kernel
 from .failures import Refused, explain
 from .steps import Copying, Native, PlainHook, Step
 
-_PLAIN_ONLY = ("sim", "group", "rng", "record", "process")
+_PLAIN_ONLY = {
+    name: f"self.{name} is for plain agents"
+    for name in ("sim", "group", "rng", "record", "process")
+}
+_cached_slot = cache(compiler.Slot)  # every group of a class asks for the same ones
 _REPORTING = compiler.Reporting(int(ID), int(RUNNING), int(REFUSED), Refused)
 
 
@@ -40,6 +45,8 @@ class Program:
     def __init__(self, routine: Routine, members: Members, measures: Measures) -> None:
         self._routine, self._members = routine, members
         self._array_slots = self._arrays()
+        self._known = self._what_self_has()
+        self._key = routine.setup.kind, *self._known, *self._known.values()
         self.hooks: list[CompiledHook] = []
 
         stages = [self._bound(stage) for stage in routine.stages]
@@ -106,7 +113,7 @@ class Program:
         return None
 
     def compile(self, hook: Hook) -> CompiledHook:
-        kind, known = self._routine.setup.kind, self._known()
+        kind, known = self._routine.setup.kind, self._known
         call = compiler.Call(
             tuple(_slot(a) if isinstance(a, Column | Shaped) else a for a in hook.arguments),
             tuple(
@@ -115,7 +122,7 @@ class Program:
             ),
             None if hook.only_where is None else _slot(hook.only_where),
         )
-        key = kind, hook.method, call, *known.items()
+        key = self._key, hook.method, call
         compiled = _COMPILED.get(key)
         if compiled is None or any(constant.changed() for constant in compiled.constants):
             from ..compiler.stages import compile_call
@@ -156,19 +163,19 @@ class Program:
             for name, array in members.arrays.items()
         }
 
-    def _known(self) -> dict[str, compiler.Member]:
+    def _what_self_has(self) -> dict[str, compiler.Member]:
         """What `self` has in a compiled method, beside what its class has."""
         members, routine = self._members, self._routine
         known: dict[str, compiler.Member] = {}
         known |= {name: _slot(column) for name, column in routine.attributes.items()}
-        known |= {name: f"self.{name} is for plain agents" for name in _PLAIN_ONLY}
+        known |= _PLAIN_ONLY
         known |= routine.substitutes
         for name, setter in routine.setters.items():
             known[name] = compiler.Settable(_slot(routine.attributes[name]), setter.compiled)
         for name in (*members.fields, *vars(members.template)):
             known[name] = f"{name} is not a numeric field, or an array that has been set"
         for name, cell in members.cells.items():
-            known[name] = compiler.Slot(int(cell), kind=members.fields[name].kind, writable=True)
+            known[name] = _cached_slot(int(cell), False, members.fields[name].kind, True)
         return known | self._array_slots
 
 
@@ -176,7 +183,7 @@ def _slot(attribute: Column | Shaped) -> compiler.Slot:
     if isinstance(attribute, Shaped):
         column = attribute.column
         return compiler.Slot(int(column), not column.is_cell, shape=attribute.shape, stride=COLUMN)
-    return compiler.Slot(int(attribute), not attribute.is_cell, attribute.kind)
+    return _cached_slot(int(attribute), not attribute.is_cell, attribute.kind)
 
 
 def is_built_in(kind: type) -> bool:

@@ -18,6 +18,7 @@ from ..engine.seats import Seat, Seated, declared_columns
 from ..engine.table import THREAD_WORTHY, Batch, Table
 from ..graphs import node_labels
 from ..kernels import Kernel, in_parts
+from ..linking.boards import add_up_boards
 from ..linking.wiring import Wiring
 from ..recording.recorder import Recorder
 from ..recording.stops import KIND, WAKE, Stops
@@ -70,6 +71,7 @@ class Runner:
         self.before_compacting: list[Callable[[], None]] = []
         # Wake-ups before `_open_until` need no record first, and are summed at `_open_address`.
         self._open_until, self._open_address = -math.inf, 0
+        self._state_offset = int(routine.state)
         self._just_predicted: Seat | None = None
         self._born, self._self_counted, self._next_review = self.clock.now, 0, 1
 
@@ -100,7 +102,12 @@ class Runner:
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name != "program"}
-        return state | {"_open_until": -math.inf, "_just_predicted": None}
+        return state | {
+            "busy": False,
+            "deferred": [],
+            "_open_until": -math.inf,
+            "_just_predicted": None,
+        }
 
     def relocate(self) -> None:
         """This is a copy, and all that holds an address must now have that of its own memory."""
@@ -164,7 +171,12 @@ class Runner:
         try:
             work[seat.work + _NOW] = time
             if self.path:
-                self._set_state(seat, self.path.at_one(time) if state is None else state)
+                state = self.path.at_one(time) if state is None else state
+                if type(state) is float:
+                    work[seat.work + self._state_offset] = state
+                else:
+                    lanes = self.work.flat[seat.work + self._state_offset :: COLUMN]
+                    lanes[: self.routine.state.width] = state
             for step in program.each_after_predicting if predicted else program.each:
                 step(seat)
             program.last_for_one(seat, sums, trace.room(1) if trace else 0)
@@ -180,17 +192,14 @@ class Runner:
         if self.deferred:
             self.finish()
 
-    def _set_state(self, seat: Seat, state: Any) -> None:
-        start = seat.work + self.routine.state
-        if type(state) is float:
-            self.work.view[start] = state
-        else:
-            self.work.flat[start::COLUMN][: self.routine.state.width] = state
-
     def predict_one(self, seat: Seat) -> None:
         self.work.view[seat.work + _NOW] = self.clock.time
         self.program.predict_one(seat)
         self._just_predicted = seat
+
+    def field_was_set(self, seat: Seat, name: str, value: float) -> None:
+        if not self.is_asked:
+            self.wiring.publish_one(seat.row, name, value)
 
     def check_can_record(self) -> None:
         if self.busy or not self.setup.has_process:
@@ -256,8 +265,9 @@ class Runner:
             return
         for stop, kind in enumerate(stops.plan[:, KIND].tolist()):
             if kind & WAKE:
-                read(0, 1)  # which brings the boards' totals up to date, before threads share them
-                in_parts(read, chunk_count(size), threads if self.wiring.follows_graphs else 1)
+                add_up_boards(address)
+                if self.wiring.follows_graphs:
+                    in_parts(read, chunk_count(size), threads)
             self._run_stops((stop, stop + 1), stops, trace, threads if kind else 1)
 
     def record(self, before: float) -> None:
@@ -306,7 +316,7 @@ class Runner:
         errors: list[tuple[Failure, BaseException]] = []
 
         def run(first: int, stop: int) -> None:
-            work = Blocks(self.work.width) if first or self.table.keeps_work else self.work
+            work = self.table.block_of_work(first)
             try:
                 job(first, stop, work)
             except BaseException as error:

@@ -15,7 +15,7 @@ from ..engine.loops import (
     wake_lanes,
 )
 from ..kernels import call, kernel, pointer, shifted
-from ..linking.boards import publish, read_links
+from ..linking.boards import add_up_boards, publish, read_graphs, read_totals
 from ..recording.probes import spacing
 from ..recording.stops import (
     KIND,
@@ -24,6 +24,7 @@ from ..recording.stops import (
     WAKE,
     WAKEUPS_BEFORE,
     Stops,
+    borrow,
     probe_block,
     state_at,
     sums_at,
@@ -41,6 +42,7 @@ def run_together(
     trace: int,
 ) -> None:
     """Take a range of chunks through a range of the plan's rows: the probes, and then the stop."""
+    stops = borrow(stops)
     constants, work, plan, every = pointer(address), pointer(scratch), stops.plan, spacing(size)
     for chunk in range(chunks[0], chunks[1]):
         for row in range(chunk_start(chunk, size), chunk_start(chunk + 1, size), LANES):
@@ -54,6 +56,7 @@ def run_together(
                 if kind & WAKE:
                     fill(shifted(work, NOW), lanes, stops.times[stop])
                     set_state(constants, work, lanes, state)
+                    read_totals(constants, cells, lanes)
                     sums = address_of(stops.sums[chunk, stop])
                     out = trace_row(constants, trace, plan[stop, WAKEUPS_BEFORE] * size + row)
                     wake_lanes(constants, cells, work, lanes, sums, out)
@@ -66,10 +69,10 @@ def run_together(
 
 @kernel
 def read_chunks(address: int, size: int, chunks: tuple[int, int]) -> None:
-    """Fill the linked fields in a range of chunks."""
+    """Fill the fields that follow a graph, in a range of chunks."""
     constants = pointer(address)
     for row in range(chunk_start(chunks[0], size), chunk_start(chunks[1], size), LANES):
-        read_links(constants, cells_of(constants, row), row, min(LANES, size - row))
+        read_graphs(constants, cells_of(constants, row), row, min(LANES, size - row))
 
 
 @kernel
@@ -78,6 +81,7 @@ def run_in_step(address: int, scratch: int, size: int, stops: Stops, trace: int)
     chunks = np.int64(0), min(-(-size // LANES), CHUNKS)
     for stop in range(len(stops.plan)):
         if stops.plan[stop, KIND] & WAKE:
+            add_up_boards(address)
             read_chunks(address, size, chunks)
         run_together(address, scratch, size, chunks, (stop, stop + 1), stops, trace)
 

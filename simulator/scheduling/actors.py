@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,13 @@ class Actor(ABC):
     def wake(self, rows: np.ndarray, time: float | np.ndarray) -> None:
         """Wake these agents: together, or each at its own time."""
 
-    def wake_one(self, seat: Seat, time: float, state: Any = None) -> None:
-        """Wake one plain agent. The state then may have been looked up already."""
-        self.wake(np.array([seat.row]), time)
+    @property
+    def wake_one(self) -> Callable[[Seat, float, Any], None]:
+        """The quickest way to wake one plain agent at a time, given the state then or `None`."""
+        return lambda seat, time, state: self.wake(np.array([seat.row]), time)
+
+    def rewire(self) -> None:  # noqa: B027
+        """The group has got links, or others have linked to it."""
 
     def wake_all(self, times: np.ndarray, stop: float, now: float) -> None:
         """Wake everyone at these times, which are all before `stop`. The clock is at `now`."""
@@ -65,8 +70,9 @@ class AtOnce(Actor):
     def wake(self, rows: np.ndarray, time: float | np.ndarray) -> None:
         self.runner.wake(rows, time)
 
-    def wake_one(self, seat: Seat, time: float, state: Any = None) -> None:
-        self.runner.wake_one(seat, time, state)
+    @property
+    def wake_one(self) -> Callable[[Seat, float, Any], None]:
+        return self.runner.wake_one
 
     def wake_all(self, times: np.ndarray, stop: float, now: float) -> None:
         path = self.runner.path
@@ -95,6 +101,9 @@ class Meeting(Actor):
 
     def leaving(self, rows: np.ndarray) -> None:
         self._then.leaving(rows)
+
+    def rewire(self) -> None:
+        self._then.rewire()
 
     def _meet(self, rows: np.ndarray, time: float) -> None:
         runner = self.runner

@@ -41,7 +41,7 @@ from ..engine.loops import (
 )
 from ..kernels import Pointer, Word, kernel, log, pointer, shifted, uniform_pair, whole
 from ..recording.probes import spacing
-from ..recording.stops import KIND, PROBES_BEFORE, Stops, probe_block, state_at, sums_at
+from ..recording.stops import KIND, PROBES_BEFORE, Stops, borrow, probe_block, state_at, sums_at
 
 
 class Arrivals(NamedTuple):
@@ -144,7 +144,7 @@ def run_arrivals(
     """
     constants, work, copy = pointer(address), pointer(scratch), pointer(gathered)
     truth, every = column_at(work, work, constants[STATE_COLUMN]), spacing(size)
-    times, rows, rounds = arrivals
+    (times, rows, rounds), stops = arrivals, borrow(stops)
     done = next_round = 0
     for chunk in range(chunks[0], chunks[1]):
         for base in range(chunk_start(chunk, size), chunk_start(chunk + 1, size), LANES):

@@ -109,7 +109,7 @@ def _wake_in_order(
         out = trace_row(constants, places[group, _TRACE], places[group, _TRACED])
         work[NOW], places[group, _IS_WAKING] = times[k], 1
         set_state(constants, work, one, state_at(states, k))
-        read_links(constants, cells, row, one)
+        read_links(places[group, _CONSTANTS], cells, row, one)
         wake_lanes(constants, cells, work, one, places[group, _SUMS], out)
         publish(constants, cells, work, row, one)
         places[group, _IS_WAKING] = 0

@@ -239,18 +239,31 @@ class PoissonInOrder(PoissonTimes):
 
     def ring(self, announce: Callable[[], None]) -> None:
         """Wake the agent that is due, and those after it until something else is on the clock."""
-        clock, members, path = self.clock, self.runner.members, self.runner.path
-        priority, wake_one = self.runner.setup.priority, self.actor.wake_one
+        clock, members, path, listed = (
+            self.clock,
+            self.runner.members,
+            self.runner.path,
+            self._listed,
+        )
+        priority, wake_one, seats = (
+            members.setup.priority,
+            self.actor.wake_one,
+            members.seat_with_id,
+        )
         time = self.next_time()
         while time == clock.time or clock.skip_to(time, priority):
-            _, agent, state = self._listed.pop()
-            if members.setup.compiled:
-                self.actor.wake(np.array([self.table.row_of(agent)]), time)
+            _, agent, state = listed.pop()
+            if agent in seats:
+                wake_one(
+                    seats[agent], time, state if path and path.shocks == self._shocks else None
+                )
             else:
-                stale = path and path.shocks != self._shocks
-                wake_one(members.seat_with_id[agent], time, None if stale else state)
+                self.actor.wake(np.array([self.table.row_of(agent)]), time)
             announce()
-            time = self.next_time()
+            # Mostly the next is simply the last in the list.
+            time, agent, _ = listed[-1] if listed else (math.inf, -1, None)
+            if time >= self.position or agent not in seats:
+                time = self.next_time()
 
 
 def _latest_first(entry: tuple[float, int, Any]) -> float:

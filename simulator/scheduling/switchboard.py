@@ -51,6 +51,7 @@ class Switchboard:
 
     def _put_in_step(self, scheduler: Scheduler) -> None:
         wiring, times = scheduler.runner.wiring, scheduler.times
+        scheduler.actor.rewire()
         if isinstance(times, PoissonByBlock) and scheduler.actor.strides:
             if scheduler not in self._interleaved:
                 self._interleaved.append(scheduler)

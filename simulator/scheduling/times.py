@@ -109,9 +109,11 @@ class Timetabled(WakeTimes):
             else:
                 time, self.position = timetable.time(first), first + 1
                 self.runner.record(time)
-                # A time that is given twice is recorded only after its second wake-up.
-                just_after = math.nextafter(time, math.inf)
-                self.actor.wake_all(np.array([time]), just_after, min(now, self.next_time()))
+                # The records before the next wake-up, which may be at this time, go with this one.
+                following = self.next_time()
+                end = min(stop, following, self.runner.recorder.stride_end())
+                end = max(end, math.nextafter(time, math.inf))
+                self.actor.wake_all(np.array([time]), end, min(now, following))
 
     def may_run_ahead(self, stop: float) -> bool:
         return self.timetable.time(self.position + 1) < stop

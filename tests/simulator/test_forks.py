@@ -173,3 +173,43 @@ def test_a_copy_of_an_agent_is_a_template_with_its_present_fields():
         with pytest.raises(AttributeError, match="template"):
             twin.receive(1, 1)
         assert list(sim.add(twin)["cost"]) == [10]
+
+
+def test_a_users_environment_names_the_forks_own_path():
+    environment = Environment(BrownianMotion())
+    sim = Simulation(environment, seed=1)
+    twin = sim.fork()
+    twin.shock(50, environment)
+    group = twin.add(MyopicAgent(1), environment=environment)
+    assert group.state() == pytest.approx(sim.state() + 50)
+
+
+def test_a_deep_copy_of_a_users_model_is_one_whole():
+    class Model:
+        def __init__(self):
+            self.sim = Simulation(None)
+            self.group, self.log = self.sim.add(Saver()), []
+            log = self.log
+            self.sim.on(Every(1), self.pay)
+            self.sim.on(Every(2), lambda: log.append(1))
+
+        def pay(self):
+            self.group["wealth"] += 1
+
+    model = Model()
+    twin = copy.deepcopy(model)
+    twin.sim.run(3)
+    assert (twin.group["wealth"].item(), twin.log) == (3, [1, 1])
+    assert (model.group["wealth"].item(), model.log) == (0, [])
+
+
+def test_a_class_whose_method_would_change_the_original_is_refused():
+    class Taxman(Agent):
+        def step(self):
+            payers["wealth"] -= 1
+
+    sim = Simulation(None)
+    payers = sim.add(Saver())
+    sim.add(Taxman())
+    with pytest.raises(TypeError, match=r"Taxman\.step names `payers`"):
+        sim.fork()

@@ -7,7 +7,7 @@ import simpy
 from pandas.testing import assert_frame_equal
 from scipy import sparse, stats
 
-from beliefsim.agents import DDMSampler, MyopicAgent
+from beliefsim.agents import DDMSampler, ForwardLookingAgent, MyopicAgent
 from beliefsim.environments import BrownianMotion, ChoiceTask, Environment, SquaredExponential
 from beliefsim.simulator import Agent, At, Every, Mean, Poisson, Simulation, Total
 
@@ -309,3 +309,42 @@ class Counter(Follower):
 def test_a_bad_link_is_refused_by_name(make, message):
     with pytest.raises((ValueError, TypeError), match=message):
         make()
+
+
+@both
+@pytest.mark.parametrize("schedule", [Every(1), Poisson(5)])
+def test_a_field_that_is_set_on_one_agent_counts_from_then_on(kind, schedule):
+    sim = Simulation(None, seed=1)
+    group = sim.add(kind(opinion=1), 2, name="g", schedule=At([]))
+    sim.add(Follower(heard=Mean("opinion", of="g")), schedule=schedule, trace=True)
+    sim.on(At([2]), lambda: setattr(group[0], "opinion", 9))
+    trace = sim.run(4).trace
+    assert list(trace.heard) == [5 if time >= 2 else 1 for time in trace.time]
+
+
+def test_a_change_of_cost_leaves_the_belief_that_others_read():
+    sim = Simulation(Environment(BrownianMotion()), seed=1)
+    sim.add(Follower(heard=Mean("variance", of="g")), trace=True)
+    group = sim.add(MyopicAgent(cost=1), name="g")
+    sim.on(Every(1), lambda: group.set("cost", 1))
+    assert list(sim.run(3).trace.heard) == pytest.approx([1, 1, 1])
+
+
+def test_processes_that_start_together_all_read_first():
+    class Once(Agent):
+        said: float = 0.0
+        total: float = 0.0
+
+        def run(self):
+            self.said = self.total + 1
+
+    sim = Simulation(None)
+    group = sim.add(Once(total=Total("said", of=["first", "second"])), 2, name="first")
+    sim.add(Once(), name="second")
+    sim.run()
+    assert list(group["said"]) == [2, 2]
+
+
+def test_a_field_that_agents_plan_by_cannot_be_linked():
+    with pytest.raises(ValueError, match=r"cost cannot be Mean.*plan by it"):
+        added(ForwardLookingAgent(Mean("variance"), 0.9), 1, Environment(BrownianMotion()))

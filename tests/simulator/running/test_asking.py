@@ -81,8 +81,34 @@ def test_a_plain_agents_lists_and_generator_stay_as_they_were():
     assert list(asked) == [agent.write() for agent in group]
 
 
+def iter_events(sim):
+    yield sim.clock.timeout(1)
+
+
+@both
+def test_with_a_short_memory_demand_is_what_is_then_bought(kind):
+    sim, group = market(kind(cost=1, memory=2))
+    sim.run(3)
+    asked = group.ask("choose_precision")
+    sim.run(3.5)
+    np.testing.assert_allclose(asked, group["precision"])
+
+
+def test_a_method_that_is_asked_cannot_remove_agents():
+    class Quitter(PlainRestless):
+        def quit(self):
+            self.group.remove(self)
+
+    _, group = market(Quitter(cost=1))
+    with pytest.raises(RuntimeError, match="cannot add, remove or wake"):
+        group.ask("quit")
+    group.remove(group[0])
+    assert len(group) == 4
+
+
 def test_planners_answer_as_they_would_have_planned():
-    _, group = market(ForwardLookingAgent(cost=1, discount_factor=0.2), 1)
+    sim, group = market(ForwardLookingAgent(cost=1, discount_factor=0.2), 1)
+    sim.clock.process(iter_events(sim))  # which could not be copied
     target = 1 / (
         group.ask("choose_precision", cost=0.25, discount_factor=0.9) + 1 / group["variance"]
     )
@@ -98,6 +124,7 @@ def test_a_bad_question_is_refused_by_name(kind):
         (("choose_precision",), {"cost": -1}, "cost must be positive"),
         (("choose_precision",), {"cots": 1}, "no field 'cots'"),
         (("price", [1, 2]), {}, "there are 5 agents"),
+        (("price",), {}, "missing a required argument: 'precision'"),
         (("price", "dear"), {}, "must be numbers"),
     ]:
         with pytest.raises((ValueError, TypeError), match=message):
