@@ -69,7 +69,14 @@ class Changes:
     def settle(self) -> None:
         """Call `prepare`, if that has been put off."""
         if self._is_put_off:
-            self.end()
+            try:
+                self.end()
+            except Exception as error:
+                error.add_note(
+                    f"Agents of group {self._runner.setup.name!r} were changed one by one, and all "
+                    f"but the first {_PROMPT_CHANGES} of those changes have been undone together."
+                )
+                raise
 
     def set(self, name: str, rows: np.ndarray, values: Any) -> None:
         self.begin()

@@ -21,6 +21,8 @@ _SLICE_SECONDS = 0.2
 class Follower(Protocol):
     """Something that keeps up with the clock without an event for each of its wake-ups."""
 
+    runs_users_code: bool
+
     def sync(self) -> None:
         """Do all that is due."""
 
@@ -48,6 +50,7 @@ class Clock(simpy.Environment):
         for name in ("process", "timeout", "event"):  # SimPy binds these early only for its class
             setattr(self, name, getattr(self, name))
         self.horizon: float | None = None  # None unless running
+        self.awaits_event = False  # whether an event, and not the horizon, is to end the run
         self.catching_up = False  # between events, at the end of a slice
         #: How often a group has been changed from outside.
         self.changes = 0
@@ -117,9 +120,14 @@ class Clock(simpy.Environment):
 
     def sync(self) -> None:
         """Bring every group up to the present."""
-        followers = self._followers
+        # Those that may fail go first, so that the others do not run on past an error.
+        self._sync([each for each in self._followers if each.runs_users_code])
+        self._sync([each for each in self._followers if not each.runs_users_code])
+
+    def _sync(self, followers: list[Follower]) -> None:
         small = [each for each in followers if each.is_small_job()] if len(followers) > 1 else []
-        in_parts(lambda start, stop: _sync(small[start:stop]), len(small), self._threads)
+        if small:
+            in_parts(lambda start, stop: _sync(small[start:stop]), len(small), self._threads)
         _sync(followers)
 
     def failed(self, at: float, priority: int) -> None:
@@ -158,7 +166,7 @@ class Clock(simpy.Environment):
         if until.callbacks is not None:
             self._on_start(self.time)
             until.callbacks.append(self.stop)
-            self._run(math.inf)
+            self._run(math.inf, awaits_event=True)
             if not until.processed and not self._stopping:
                 raise RuntimeError(f"Nothing is left to run, but {until} has not happened.")
         return until.value if until.processed else None
@@ -183,8 +191,8 @@ class Clock(simpy.Environment):
     def _has_events(self) -> bool:
         return bool(self._queue) and self._queue[0][0] < math.inf
 
-    def _run(self, horizon: float) -> None:
-        self.horizon, self._stopping = horizon, False
+    def _run(self, horizon: float, awaits_event: bool = False) -> None:
+        self.horizon, self.awaits_event, self._stopping = horizon, awaits_event, False
         try:
             while not self._stopping and self.time < horizon:
                 started = time.perf_counter()

@@ -32,6 +32,10 @@ class Hooks:
             assert isinstance(schedule, Poisson)
             earlier = sum(isinstance(each, Poisson) for each in self.schedules)
             times = _Random(schedule, start, self._seed, earlier)
+        if schedule.endless and self.clock.horizon == math.inf and not self.clock.awaits_event:
+            raise ValueError(
+                f"{schedule} never ends, so the run needs a horizon: sim.run(until=...)."
+            )
         if self.clock.horizon is not None and self.clock.horizon < math.inf:
             _check_calls(schedule, self.clock.now, self.clock.horizon)
         _Hook(self, times, function, priority, len(self.schedules)).arm()

@@ -31,8 +31,14 @@ class Snapshot:
         self._instant_begun = runner.clock.due_before(FIRST_GROUP) > self._now
 
         self._trace = runner.trace.rows() if runner.trace else np.empty((0, 2))
-        if is_ahead:
-            self._trace = self._trace[self._trace[:, 0] <= self._now]
+        #: The time up to which its summary, timeline and trace go.
+        self._end = self._now
+        if (
+            self._is_ahead and self._grid
+        ):  # only whole intervals can be told apart from what follows
+            begun = self._grid.count_before(math.nextafter(self._now, math.inf))
+            self._end = self._grid.time(max(begun - 1, self._first))
+            self._trace = self._trace[self._trace[:, 0] < self._end]
         # The log's order depends on when the group happened to catch up, so each reader sorts it.
         self._log = cache(partial(_sorted, self._trace, runner.trace.names if runner.trace else []))
         self._own_tables = runner.routine.tables(self._log)
@@ -53,18 +59,24 @@ class Snapshot:
     def summary(self) -> Columns:
         measures, routine = self._measures, self._routine
         sums, active = self._totals.T
-        end = self._now
         if self._is_ahead or (self._failed and not routine.activity):
             # Agents' own totals may hold wake-ups that the run did not finish, or went on to.
-            timeline = self._intervals()
-            sums = timeline[:, WOKEN:].sum(axis=0)
-            if self._is_ahead and self._grid:
-                end = self._grid.time(self._first + len(timeline) - 1)
-        row: Columns = {"n": len(self._rows), "wakeups": int(sums[0]), **measures.means(sums)}
+            sums = self._intervals()[:, WOKEN:].sum(axis=0)
+        size, born, error = (
+            len(self._rows),
+            sum(c.size for c in self._cohorts),
+            self._tracking_error,
+        )
+        if self._is_ahead:
+            agents, timeline = self._agents(), self._intervals().sum(axis=0)
+            present = agents["joined"] <= self._now
+            size, born = int((present & ~(agents["left"] <= self._now)).sum()), int(present.sum())
+            active = np.minimum(active, born)
+            error = float(mean_of(timeline[PROBED], timeline[PROBE_WEIGHT]))
+        row: Columns = {"n": size, "wakeups": int(sums[0]), **measures.means(sums)}
         if self._runner.path:
-            row["tracking_error"] = self._tracking_error
-        lifetime = self._lifetimes(np.array([end])).item()
-        born = sum(cohort.size for cohort in self._cohorts)
+            row["tracking_error"] = error
+        lifetime = self._lifetimes(np.array([self._end])).item()
         for name in routine.rates:
             total = sums[measures.places(name)[0]]
             row[f"{name}_rate"] = total / lifetime if lifetime > 0 else math.nan
@@ -107,9 +119,8 @@ class Snapshot:
     def _intervals(self) -> np.ndarray:
         """A row of sums for what belongs to no interval, and then one for each interval."""
         sums = self._sums_from_log() if self._routine.activity else np.concatenate(self._sums)
-        if self._is_ahead and self._grid:  # only those that had ended by now
-            begun = self._grid.count_before(math.nextafter(self._now, math.inf))
-            return sums[: max(begun - self._first, 1)]
+        if self._is_ahead and self._grid:
+            return sums[: 1 + self._grid.count_before(self._end) - self._first]
         return sums
 
     def _sums_from_log(self) -> np.ndarray:

@@ -28,9 +28,8 @@ def means_between(
     stop = math.inf if stop is None else UP_TO_INFINITY.number("stop", stop)
     if not start < min(stop, end):
         raise ValueError(f"start must be before {min(stop, end):g}, but is {start:g}.")
-    _check_edge("start", start, record_every)
-    if stop < end:
-        _check_edge("stop", stop, record_every)
+    start = _edge("start", start, record_every)
+    stop = _edge("stop", stop, record_every) if stop < end else math.inf
     within = ((timeline.time >= start) & (timeline.time < stop)).to_numpy()
     timeline, weights = timeline[within], weights[within]
 
@@ -55,15 +54,17 @@ def means_between(
     return pd.DataFrame(columns)
 
 
-def _check_edge(name: str, time: float, record_every: float) -> None:
+def _edge(name: str, time: float, record_every: float) -> float:
+    """The start of the interval that begins at a time, give or take a rounding."""
     grid = Every(record_every)
-    number = grid.count_before(time)
-    if grid.time(number) != time:
+    number = grid.count_before(time * (1 - 1e-12))
+    if not math.isclose(grid.time(number), time, rel_tol=1e-12):
         raise ValueError(
             f"{name} must be where an interval of the timeline begins, such as "
-            f"{grid.time(number - 1):g} or {grid.time(number):g}, but is {time:.17g}. "
+            f"{grid.time(number - 1):g} or {grid.time(number):g}, but is {time:.12g}. "
             f"record_every is {record_every:g}."
         )
+    return grid.time(number)
 
 
 def weights_of_format_1(

@@ -31,6 +31,7 @@ class Scheduler:
 
     def __init__(self, runner: Runner) -> None:
         self.runner, self.setup, self.clock = runner, runner.setup, runner.clock
+        self.runs_users_code = self.setup.compiled and not is_built_in(self.setup.kind)
         #: Wake-ups before the first of these times are done, and records before the second.
         self.done = self._due()
         self.actor = self._choose_actor()
@@ -133,10 +134,6 @@ class Scheduler:
         while self._readers:
             if freeze := self._readers.pop()():
                 freeze()
-
-    @property
-    def runs_users_code(self) -> bool:
-        return self.setup.compiled and not is_built_in(self.setup.kind)
 
     def check_can_run(self) -> None:
         """Refuse to go on after an error. Compile again, if a constant has changed."""

@@ -57,11 +57,12 @@ def test_other_groups_and_the_records_end_with_the_error_too(other, first):
             agents[name], 2, schedule=Every(1, 0.5 if name == "other" else 0), name=name, trace=True
         )
     sim.on(Every(10, 5), lambda: {"tick": 1})
+    sim.on(At([96]), lambda: sim.groups["other"].add(3))
     with pytest.raises(ArithmeticError):
         sim.run(100)
     results = sim.results
     assert (results.time, results.trace.time.max(), results.records.time.max()) == (90, 89.5, 85)
-    assert results.summary.wakeups.tolist() == [180, 180]
+    assert results.summary[["n", "wakeups"]].values.tolist() == [[2, 180], [2, 180]]
     spent = results.trace.groupby("group").spending.sum() / 180
     np.testing.assert_allclose(results.summary.spending_rate, spent[results.summary.index])
     assert results.timeline.groupby("group").wakeups.sum().tolist() == [180, 180]
