@@ -202,6 +202,12 @@ def _errors(
     covariance = np.nan_to_num(found.covariance.to_numpy(), posinf=0)
     deviations = np.sqrt(np.diag(covariance)) + 1e-300
     correlation = covariance / deviations / deviations[:, None]
+    # A term whose interval reaches a bound is far from normal, and its correlations would mislead.
+    confined = [
+        low < intervals[term][0] and intervals[term][1] < high
+        for term, (low, high) in found.bounds.items()
+    ]
+    correlation *= np.outer(confined, confined)
     np.fill_diagonal(correlation, 1)
     row: Row = {}
     for name, value in centre.items():
