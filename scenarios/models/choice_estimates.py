@@ -193,7 +193,7 @@ def _errors(
     errors = found.standard_errors_of(lambda **terms: parameters(terms))
     centre = parameters(found.parameters)
     # The cost first rises and then falls with the shape, so the ends alone would miss its range.
-    places = np.array([np.linspace(*intervals[term], 13) for term in found.parameters])
+    places = np.array([np.linspace(low, high, 13) for low, high in intervals.values()])
     along = [
         [parameters(found.parameters | {term: place}) for place in own]
         for term, own in zip(found.parameters, places, strict=True)
