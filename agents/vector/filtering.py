@@ -143,19 +143,13 @@ def count_positive(values: Pointer, size: int) -> int:
 
 @kernel
 def update(
-    cells: Pointer,
-    work: Pointer,
-    size: int,
-    constants: Pointer,
-    loadings: Pointer,
-    by_lane: bool,
-    precisions: Pointer,
+    cells: Pointer, work: Pointer, size: int, constants: Pointer, loadings: Pointer, by_lane: bool
 ) -> None:
     """Take in a signal of loadings @ x that is `SURPRISE` above its mean, and fill `GAINED`.
 
-    The loadings are weights as `weighted_sum` takes them. With gains u, the covariance becomes
-    B P Bᵀ + u uᵀ / precision, where B = I − u loadingsᵀ. That is Joseph's form, in which a small
-    noise is not lost to rounding beside a large variance.
+    Its precision is `EVIDENCE_PRECISION`, and the loadings are weights as `weighted_sum` takes
+    them. With gains u, the covariance becomes B P Bᵀ + u uᵀ / precision, where B = I − u loadingsᵀ.
+    That is Joseph's form, in which a small noise is not lost to rounding beside a large variance.
     """
     m, P = column_at(cells, work, constants[MEANS]), column_at(cells, work, constants[COVARIANCES])
     with_signal = column_at(cells, work, constants[WITH_STATE])
@@ -167,7 +161,7 @@ def update(
     for a in range(d):
         weighted_sum(item(with_signal, a), loadings, by_lane, P, a, (0, d), size)
     weighted_sum(shifted(work, BEFORE), loadings, by_lane, with_signal, WHOLE, (0, d), size)
-    _weigh_signal(work, size, constants, loadings, by_lane, precisions)
+    _weigh_signal(work, size, constants, loadings, by_lane)
     for a in range(d):
         gain, mean, covariance = item(gains, a), item(m, a), item(with_signal, a)
         for i in range(size):
@@ -191,15 +185,10 @@ def update(
 
 @kernel
 def _weigh_signal(
-    work: Pointer,
-    size: int,
-    constants: Pointer,
-    loadings: Pointer,
-    by_lane: bool,
-    precisions: Pointer,
+    work: Pointer, size: int, constants: Pointer, loadings: Pointer, by_lane: bool
 ) -> None:
     """Fill `GAINED`, `SIGNAL_NOISE` and `NOISY`, which is infinite where a signal says nothing."""
-    exact = 0
+    precisions, exact = shifted(work, EVIDENCE_PRECISION), 0
     for i in range(size):
         exact += precisions[i] == math.inf
     if exact:  # a second exact signal of the same thing would divide rounding by rounding
@@ -237,8 +226,7 @@ def take_evidence(cells: Pointer, work: Pointer, size: int, constants: Pointer) 
     weighted_sum(shifted(work, SURPRISE), weights, True, means, WHOLE, (0, k), size)
     for i in range(size):
         work[SURPRISE + i] = work[EVIDENCE + i] - work[SURPRISE + i]
-    precisions = shifted(work, EVIDENCE_PRECISION)
-    update(cells, work, size, constants, loadings, np.bool_(True), precisions)
+    update(cells, work, size, constants, loadings, np.bool_(True))
     show_means(cells, work, size, constants)
     show_covariances(cells, work, size, constants)
 

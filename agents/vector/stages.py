@@ -16,7 +16,16 @@ from beliefsim.simulator.engine import (
 )
 from beliefsim.simulator.kernels import Pointer, fma, kernel, pick, pointer, shifted
 
-from ..beliefs.columns import LOSS, NOISE_WIDTH, PRECISION, SIGNAL, SPENDING, SPENT, SQUARED_ERROR
+from ..beliefs.columns import (
+    EVIDENCE_PRECISION,
+    LOSS,
+    NOISE_WIDTH,
+    PRECISION,
+    SIGNAL,
+    SPENDING,
+    SPENT,
+    SQUARED_ERROR,
+)
 from ..beliefs.lanes import WHOLE, add_multiple, copy_items, item, weighted_sum
 from ..beliefs.vector import MEANS, SURPRISE
 from ..learners.noise import draw_normals
@@ -83,7 +92,7 @@ def buy(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
     latest = item(column_at(cells, work, constants[PRECISIONS]), source)
     signals = item(column_at(cells, work, constants[SIGNALS]), source)
     for i in range(size):
-        latest[i] = chosen[i]
+        latest[i] = work[EVIDENCE_PRECISION + i] = chosen[i]
         work[SPENDING + i] += work[PRICE + i]
     if not count_positive(chosen, size):
         fill(signals, size, math.nan)
@@ -101,7 +110,7 @@ def buy(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
         work[SIGNAL + i] = pick(work[CHOSEN + i] > 0, signal, math.nan)
         work[SURPRISE + i] = signal - (level + drift * work[NOW + i] + work[SURPRISE + i])
     copy_items(signals, shifted(work, SIGNAL), np.int64(1), size)
-    update(cells, work, size, constants, loadings, np.bool_(False), chosen)
+    update(cells, work, size, constants, loadings, np.bool_(False))
     add_multiple(shifted(work, INFORMATION), 1.0, shifted(work, GAINED), size)
 
 
@@ -136,6 +145,7 @@ def take_designed(cells: Pointer, work: Pointer, size: int, constants: Pointer) 
             continue
         loadings = item(column_at(cells, work, constants[DESIGNED_LOADINGS]), signal * d)
         _draw(cells, work, size, constants, signal)
+        copy_items(shifted(work, EVIDENCE_PRECISION), precisions, np.int64(1), size)
         surprise = shifted(work, SURPRISE)
         for i in range(size):
             surprise[i] = work[DRAW + i] / math.sqrt(precisions[i])
@@ -145,7 +155,7 @@ def take_designed(cells: Pointer, work: Pointer, size: int, constants: Pointer) 
                 surprise[i] = fma(loading[i], value[i] - mean[i], surprise[i])
                 square = loading[i] * loading[i]
                 cells[PRECISION + i] += pick(square > 0, square * precisions[i], 0.0)
-        update(cells, work, size, constants, loadings, np.bool_(True), precisions)
+        update(cells, work, size, constants, loadings, np.bool_(True))
         add_multiple(shifted(work, INFORMATION), 1.0, shifted(work, GAINED), size)
 
 
