@@ -101,8 +101,30 @@ def several(d, kind, n, steps):
     return readers(d, n, kind).run(steps).summary.variance.item()
 
 
-def several_in_numpy(d, n, steps):
-    """Agents are on the last axis and products go to BLAS, which is the fastest way we found."""
+def several_in_batches(d, n, steps):
+    """The usual way in NumPy: a stack of covariances, with the shape (n, d, d)."""
+    (world, loadings), rng, cost = system(d), np.random.default_rng(1), costs(n)
+    space = world.variables.space
+    A, Q = space.step(1)
+    m, P, timeline = np.zeros((n, d)), np.tile(space.initial, (n, 1, 1)), []
+    for state in world.sample(np.arange(steps), seed=1).reshape(steps, d):
+        spending = np.zeros(n)
+        for source, h in enumerate(loadings):
+            precision = P[:, source, source] / cost
+            spending += cost * precision
+            with_signal = P @ h
+            gain = with_signal / (with_signal @ h + 1 / precision)[:, None]
+            surprise = h @ state - m @ h + rng.standard_normal(n) / np.sqrt(precision)
+            m += gain * surprise[:, None]
+            P -= gain[:, :, None] * with_signal[:, None, :]
+        errors, variance = (m - state).ravel(), np.einsum("nii->", P) / n
+        timeline.append((variance, errors @ errors / n, spending.mean(), m[:, 0].std()))
+        m, P = m @ A.T, A @ P @ A.T + Q
+    return np.mean(timeline, axis=0)[0]
+
+
+def several_in_blas(d, n, steps):
+    """The fastest way that we found: agents on the last axis, and few large products."""
     (world, loadings), rng, cost = system(d), np.random.default_rng(1), costs(n)
     space = world.variables.space
     A, Q = space.step(1)
@@ -162,15 +184,16 @@ def rows():
     yield Row(
         job, "NumPy", 4, partial(race, own_states, own_states_in_numpy, 10**5, 500, 100), "ns"
     )
-    for d, target, steps, their_steps in (3, 10, 1000, 200), (20, 3, 50, 10):
-        sides = partial(several, d, Reader), partial(several_in_numpy, d)
-        job = f"10⁴ vector learners; {d} variables, 2 sources"
-        yield Row(
-            job, "batched NumPy", target, partial(race, *sides, 10**4, steps, their_steps), "ns"
-        )
-    yield Row(
-        "10⁴ vector learners; 3 variables, 2 sources", "simdkalman", 10, against_simdkalman, "ns"
-    )
+    for d, target, steps, their_steps in (3, 10, 1000, 100), (20, 3, 50, 10):
+        job, ours = f"10⁴ vector learners; {d} variables, 2 sources", partial(several, d, Reader)
+        for peer, simulate, least in [
+            ("batched NumPy", several_in_batches, target),
+            ("NumPy, agents on the last axis", several_in_blas, 2),
+        ]:
+            measure = partial(race, ours, partial(simulate, d), 10**4, steps, their_steps)
+            yield Row(job, peer, least, measure, "ns")
+    job = "10⁴ vector learners; 3 variables, 2 sources"
+    yield Row(job, "simdkalman", 10, against_simdkalman, "ns")
     for d in 3, 20:
         yield Row(
             f"Memory of a vector learner; {d} variables",

@@ -26,7 +26,7 @@ NOISE, NOISE_KEY = LEARNER.work("noise", NOISE_WIDTH), LEARNER.constant("noise k
 
 # If each agent has a path of its own. See learners/own.py.
 OWN_COLUMNS, OWN_COMPONENTS = LEARNER.array("own columns"), LEARNER.array("own components")
-OWN_DYNAMICS, OWN_KEYS = LEARNER.array("own dynamics"), LEARNER.array("own keys")
+OWN_MOVING, OWN_KEYS = LEARNER.constant("own moving stage"), LEARNER.array("own keys")
 OWN_VARIABLES, OWN_WEIGHTS = LEARNER.array("own variables"), LEARNER.array("own weights")
 
 # While it takes in free evidence: the present time, which that may not be about; and 1.

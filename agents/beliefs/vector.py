@@ -1,30 +1,38 @@
 """The Kalman filter for a prior of several dimensions.
 
-Its vectors and matrices are columns, as in lanes.py. A and Q are block diagonal. Where lanes differ
-in them, only their blocks are kept: for each coordinate, its row within its own component.
+Its vectors and matrices are columns, as in lanes.py. A and Q are block diagonal. Only their blocks
+are kept: for each coordinate, its row within its own component.
 """
 
 import numpy as np
 
 from beliefsim.environments import Process, StateSpace
 from beliefsim.environments.gaussian.dense import ROUNDING
-from beliefsim.environments.linear.transitions import same_transition, transition
 from beliefsim.simulator.engine import (
-    COLUMN,
     ESTIMATE,
     NOW,
     Layout,
     Table,
+    call_stage,
     column_at,
     fill,
     matrix_at,
     vector_at,
 )
-from beliefsim.simulator.kernels import Pointer, as_matrix, kernel, pick, shifted
+from beliefsim.simulator.kernels import Pointer, kernel, pick, shifted
 
 from .columns import EVIDENCE, EVIDENCE_PRECISION, SINCE, VARIANCE
-from .kalman import DRIFT, DYNAMICS, INITIAL, KALMAN, LEVEL, KalmanFilter, new_if, share_kept
-from .lanes import WHOLE, add_multiple, all_equal, entry, item, weighted_sum
+from .kalman import DRIFT, INITIAL, KALMAN, LEVEL, KalmanFilter, new_if, share_kept
+from .lane_transitions import (
+    component_at,
+    component_count,
+    fill_by_lane,
+    fill_shared,
+    lanes_differ,
+    room_width,
+    separate_dynamics,
+)
+from .lanes import WHOLE, add_multiple, entry, item, weighted_sum
 
 VECTOR = Layout(KALMAN)
 KEPT, GAIN, SURPRISE = VECTOR.work("kept"), VECTOR.work("gain"), VECTOR.work("surprise")
@@ -41,7 +49,10 @@ PREDICTED_COVARIANCES = VECTOR.constant("predicted covariances column")
 WITH_STATE = VECTOR.constant("with state column")  # each coordinate's covariance with the state
 SLOPES, SHOCKS = VECTOR.constant("A column"), VECTOR.constant("Q column")
 PRODUCT = VECTOR.constant("product column")  # one row of A P
-DENSE = VECTOR.constant("dense column")  # not by lane: room for one whole A and Q
+ROOM = VECTOR.constant("room column")  # for working out A and Q
+COMPONENTS = VECTOR.array("components")
+#: Called by address, since a large kernel is otherwise compiled again within each of its callers.
+TRANSITIONS = VECTOR.constant("transitions stage")
 
 
 class VectorFilter(KalmanFilter):
@@ -63,7 +74,7 @@ class VectorFilter(KalmanFilter):
             SLOPES: layout.work("A", blocks),
             SHOCKS: layout.work("Q", blocks),
             PRODUCT: layout.work("product", d),
-            DENSE: layout.work("dense", 2 * d * d // COLUMN + 2),
+            ROOM: layout.work("room", room_width(self.space)),
         }
 
     def attach(self, table: Table) -> None:
@@ -71,6 +82,8 @@ class VectorFilter(KalmanFilter):
         space = self.space
         for index, column in self.columns.items():
             table.set_constant(index, column)
+        table.set_constant(COMPONENTS, separate_dynamics(space))
+        table.set_constant(TRANSITIONS, _fill_transitions)
         table.set_constant(LOADING, space.loading)
         loaded = np.flatnonzero(space.loading)
         is_coordinate = len(loaded) == 1 and space.loading[loaded[0]] == 1
@@ -110,72 +123,48 @@ def _reset(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None
 
 
 @kernel
-def alike_until(dynamics: np.ndarray, since: Pointer, now: Pointer, start: int, size: int) -> int:
-    """Where the run of lanes ends whose transition, from `since` to `now`, is lane `start`'s."""
-    if start == 0 and all_equal(since, size) and all_equal(now, size):
-        return size
-    end = start + 1
-    while end < size and (
-        (since[end] == since[start] and now[end] == now[start])
-        or same_transition(dynamics, since[start], now[start], since[end], now[end])
-    ):
-        end += 1
-    return end
-
-
-@kernel
-def fill_transition(dynamics: np.ndarray, start: float, stop: float, room: Pointer, d: int) -> None:
-    """Put a whole A at `room`, row by row, and then Q."""
-    transition(dynamics, start, stop, as_matrix(room, d, d), as_matrix(shifted(room, d * d), d, d))
-
-
-@kernel
-def _fill_transitions(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> bool:
-    """Fill each lane's A and Q, and return True; or, if all share them, only the dense ones."""
-    dynamics, d = vector_at(constants, DYNAMICS), int(constants[ROWS + 1])
-    slopes = column_at(cells, work, constants[SLOPES])
-    shocks = column_at(cells, work, constants[SHOCKS])
-    dense = column_at(cells, work, constants[DENSE])
-    since, now, start = shifted(cells, SINCE), shifted(work, NOW), np.int64(0)
-    while start < size:
-        end = alike_until(dynamics, since, now, start, size)
-        fill_transition(dynamics, since[start], now[start], dense, d)
-        if end - start == size:
-            return False
-        for a in range(d):
-            first, stop, row = _row(constants, a)
-            for b in range(first, stop):
-                fill(shifted(item(slopes, row + b), start), end - start, dense[a * d + b])
-                fill(shifted(item(shocks, row + b), start), end - start, dense[(d + a) * d + b])
-        start = end
-    return True
+def _fill_transitions(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
+    """Fill the blocks of A and Q: as columns if lanes differ in them, and otherwise once."""
+    A, Q = column_at(cells, work, constants[SLOPES]), column_at(cells, work, constants[SHOCKS])
+    since, now, at = shifted(cells, SINCE), shifted(work, NOW), 0
+    by_lane = lanes_differ(since, now, size)
+    room = column_at(cells, work, constants[ROOM])
+    for number in range(component_count(constants, COMPONENTS)):
+        dynamics, d = component_at(constants, COMPONENTS, number)
+        if by_lane:
+            fill_by_lane(
+                dynamics, since, now, size, item(A, at), item(Q, at), room, np.bool_(False)
+            )
+        else:
+            fill_shared(dynamics, since[0], now[0], shifted(A, at), shifted(Q, at))
+        at += d * d
 
 
 @kernel
 def predict_coordinates(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
     """The stage that fills the predicted means A m, and covariances A P Aᵀ + Q."""
-    by_lane, d = _fill_transitions(cells, work, size, constants), int(constants[ROWS + 1])
     A, Q = column_at(cells, work, constants[SLOPES]), column_at(cells, work, constants[SHOCKS])
-    dense = column_at(cells, work, constants[DENSE])
+    call_stage(constants[TRANSITIONS], cells, work, size, constants)
+    by_lane = lanes_differ(shifted(cells, SINCE), shifted(work, NOW), size)
     m, P = column_at(cells, work, constants[MEANS]), column_at(cells, work, constants[COVARIANCES])
     means = column_at(cells, work, constants[PREDICTED_MEANS])
     covariances = column_at(cells, work, constants[PREDICTED_COVARIANCES])
     product = column_at(cells, work, constants[PRODUCT])
-    for a in range(d):
+    for a in range(int(constants[ROWS + 1])):
         first, stop, row = _row(constants, a)
-        slopes = item(A, row) if by_lane else shifted(dense, a * d)
+        slopes = item(A, row) if by_lane else shifted(A, row)
         weighted_sum(item(means, a), slopes, by_lane, m, WHOLE, (first, stop), size)
         for k in range(stop):
             weighted_sum(item(product, k), slopes, by_lane, P, k, (first, stop), size)
         for b in range(a + 1):
             low, high, other = _row(constants, b)
-            slopes = item(A, other) if by_lane else shifted(dense, b * d)
+            slopes = item(A, other) if by_lane else shifted(A, other)
             new = entry(covariances, a, b)
             weighted_sum(new, slopes, by_lane, product, WHOLE, (low, high), size)
             if b >= first and by_lane:
                 add_multiple(new, 1.0, item(Q, row + b), size)
             elif b >= first:
-                shock = dense[(d + a) * d + b]
+                shock = Q[row + b]
                 for i in range(size):
                     new[i] += shock
 

@@ -5,13 +5,10 @@ wakes, so the path is exact at those times. Records draw nothing: they use the e
 last value, and count the variance about it as error.
 """
 
-import math
-
 import numpy as np
 
 from beliefsim.environments import Process, StateSpace, Variables
 from beliefsim.environments.linear.kalman import covariance_root
-from beliefsim.environments.linear.transitions import markov_step
 from beliefsim.simulator.engine import (
     COLUMN,
     ESTIMATE,
@@ -22,6 +19,7 @@ from beliefsim.simulator.engine import (
     GroupSetup,
     Layout,
     Table,
+    call_stage,
     column_at,
     fill,
     matrix_at,
@@ -30,8 +28,6 @@ from beliefsim.simulator.engine import (
 from beliefsim.simulator.kernels import (
     Pointer,
     Word,
-    as_matrix,
-    fma,
     kernel,
     normal_pair,
     shifted,
@@ -42,20 +38,30 @@ from ..beliefs.columns import (
     NOISE_WIDTH,
     OWN_COLUMNS,
     OWN_COMPONENTS,
-    OWN_DYNAMICS,
     OWN_KEYS,
+    OWN_MOVING,
     OWN_VARIABLES,
     OWN_WEIGHTS,
 )
+from ..beliefs.lane_transitions import (
+    component_at,
+    component_count,
+    fill_by_lane,
+    fill_shared,
+    lanes_differ,
+    room_width,
+    separate_dynamics,
+    take_root,
+)
 from ..beliefs.lanes import WHOLE, add_multiple, all_equal, copy_items, item, weighted_sum
-from ..beliefs.vector import alike_until, fill_transition
 from .noise import draw_normals
 
-# The places in OWN_COLUMNS. Cells: the coordinates, and the time of them. Work: the coordinates at
-# NOW, all the variables, what the engine assesses, streams of noise, their draws, and dense room.
-_LAST, _LAST_TIME, _PRESENT, _STATE, _ASSESSED, _STREAMS, _DRAWS, _DENSE = range(8)
-# A row of OWN_COMPONENTS. A component that is no diffusion has a decay of NaN.
-_FIRST, _SIZE, _DYNAMICS, _DECAY, _DIFFUSION = range(5)
+# The places in OWN_COLUMNS. Two are cells: the coordinates, and their time. The rest are work:
+# the coordinates at NOW, all the variables, what the engine assesses, and the streams of noise.
+_LAST, _LAST_TIME, _PRESENT, _STATE, _ASSESSED, _STREAMS = range(6)
+# For one component at a time: its draws, one coordinate's shock, A, Q, and room to work those out.
+_DRAWS, _SHOCK, _A, _Q, _ROOM = range(6, 11)
+_DRAWING = 11  # its first lane tells `_move` whether to draw
 # A row of OWN_VARIABLES: its place among all the variables, its mean, and then its loadings.
 _PLACE, _LEVEL, _DRIFT, _LOADINGS = range(4)
 _BEFORE_WAKEUPS = Word(2**63)  # the counter of the draws for time 0
@@ -103,24 +109,22 @@ class OwnPaths:
             layout.work("own assessment", 2),
             layout.work("own streams", NOISE_WIDTH * d),
             layout.work("own draws", widest),
-            layout.work("own dense", 3 * widest**2 // COLUMN + 2),
+            layout.work("own shock"),
+            layout.work("own A", widest**2),
+            layout.work("own Q", widest**2),
+            layout.work("own room", room_width(self.space)),
+            layout.work("own drawing"),
         ]
         return self._columns[_ASSESSED]
 
     def attach(self, table: Table, targets: np.ndarray) -> None:
         """`targets` has a row of loadings on the variables for each thing whose error counts."""
         self._table, truth = table, self.truth
-        alone = [StateSpace([part]) for part in self.space.components]
-        starts = np.cumsum([0] + [len(space.dynamics) for space in alone])
-        components = []
-        for space, first, start in zip(alone, self.space.edges, starts, strict=False):
-            rates = (space.decay, space.diffusion) if space.is_diffusion else (math.nan, math.nan)
-            components.append([first, space.dimension, start, *rates])
         variables = [np.arange(len(truth.names)), truth.levels, truth.drifts, self._loadings]
         loadings = targets @ self._loadings
         table.set_constant(OWN_COLUMNS, np.array([c.code for c in self._columns], float))
-        table.set_constant(OWN_COMPONENTS, np.array(components, float))
-        table.set_constant(OWN_DYNAMICS, np.concatenate([space.dynamics for space in alone]))
+        table.set_constant(OWN_COMPONENTS, separate_dynamics(self.space))
+        table.set_constant(OWN_MOVING, _move)
         table.set_constant(OWN_KEYS, self._keys.view(float))
         table.set_constant(OWN_VARIABLES, np.column_stack(variables)[truth.own_variables])
         table.set_constant(OWN_WEIGHTS, loadings.T @ loadings)
@@ -151,93 +155,72 @@ def _own(cells: Pointer, work: Pointer, constants: Pointer, place: int) -> Point
     return column_at(cells, work, vector_at(constants, OWN_COLUMNS)[place])
 
 
-@kernel(inline=True)
-def _draw(cells: Pointer, work: Pointer, size: int, constants: Pointer, a: int, j: int) -> None:
-    """Fill the j-th column of draws from the stream of coordinate a."""
-    stream = item(_own(cells, work, constants, _STREAMS), NOISE_WIDTH * a)
-    draws = item(_own(cells, work, constants, _DRAWS), j)
-    draw_normals(cells, stream, size, vector_at(constants, OWN_KEYS)[a], draws)
-
-
 @kernel
-def _move_diffusion(
-    cells: Pointer, work: Pointer, size: int, constants: Pointer, component: int, drawing: bool
-) -> None:
-    """A diffusion's transition is quick enough to work out lane by lane."""
-    row = matrix_at(constants, OWN_COMPONENTS)[component]
-    a, decay, diffusion = int(row[_FIRST]), row[_DECAY], row[_DIFFUSION]
-    last = item(_own(cells, work, constants, _LAST), a)
-    present = item(_own(cells, work, constants, _PRESENT), a)
-    since, draws = _own(cells, work, constants, _LAST_TIME), _own(cells, work, constants, _DRAWS)
-    if not drawing:
-        unseen = item(_own(cells, work, constants, _ASSESSED), 1)
-        weight = matrix_at(constants, OWN_WEIGHTS)[a, a]
-        for i in range(size):
-            slope, gained = markov_step(decay, diffusion, work[NOW + i] - since[i])
-            present[i] = slope * last[i]
-            unseen[i] += weight * gained
-        return
-    _draw(cells, work, size, constants, a, 0)
-    if all_equal(since, size) and all_equal(shifted(work, NOW), size):
-        slope, gained = markov_step(decay, diffusion, work[NOW] - since[0])
-        for i in range(size):
-            present[i] = fma(math.sqrt(gained), draws[i], slope * last[i])
-    else:
-        for i in range(size):
-            slope, gained = markov_step(decay, diffusion, work[NOW + i] - since[i])
-            present[i] = fma(math.sqrt(gained), draws[i], slope * last[i])
-
-
-@kernel
-def _move_system(
-    cells: Pointer, work: Pointer, size: int, constants: Pointer, component: int, drawing: bool
-) -> None:
-    """Any other component's is worked out once for each run of lanes that share it."""
-    row, weights = (
-        matrix_at(constants, OWN_COMPONENTS)[component],
-        matrix_at(constants, OWN_WEIGHTS),
-    )
-    first, d = int(row[_FIRST]), int(row[_SIZE])
-    dynamics = vector_at(constants, OWN_DYNAMICS)[int(row[_DYNAMICS]) :]
-    last = item(_own(cells, work, constants, _LAST), first)
-    present = item(_own(cells, work, constants, _PRESENT), first)
-    since, draws = _own(cells, work, constants, _LAST_TIME), _own(cells, work, constants, _DRAWS)
-    unseen, A = (
-        item(_own(cells, work, constants, _ASSESSED), 1),
-        _own(cells, work, constants, _DENSE),
-    )
-    Q, root = as_matrix(shifted(A, d * d), d, d), as_matrix(shifted(A, 2 * d * d), d, d)
-    start, drawn = np.int64(0), 0
-    while start < size:
-        end = alike_until(dynamics, since, shifted(work, NOW), start, size)
-        fill_transition(dynamics, since[start], work[NOW + start], A, d)
-        rank = covariance_root(Q, root) if drawing else 0
-        while drawn < rank:
-            _draw(cells, work, size, constants, first + drawn, drawn)
-            drawn += 1
-        variance, count = 0.0, end - start
-        for a in range(d):
-            new = shifted(item(present, a), start)
-            weighted_sum(new, shifted(A, a * d), False, shifted(last, start), WHOLE, (0, d), count)
-            for b in range(rank):
-                add_multiple(new, root[a, b], shifted(item(draws, b), start), count)
-            for b in range(d):
-                variance += weights[first + a, first + b] * Q[a, b]
-        if not drawing:
-            for i in range(start, end):
-                unseen[i] += variance
-        start = end
-
-
-@kernel
-def _move(cells: Pointer, work: Pointer, size: int, constants: Pointer, drawing: bool) -> None:
-    components = matrix_at(constants, OWN_COMPONENTS)
-    for component in range(len(components)):
-        if math.isnan(components[component, _DECAY]):
-            _move_system(cells, work, size, constants, component, drawing)
+def _move(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
+    """Fill the present coordinates and variables: with draws, or else with expectations."""
+    since, now = _own(cells, work, constants, _LAST_TIME), shifted(work, NOW)
+    last, present = _own(cells, work, constants, _LAST), _own(cells, work, constants, _PRESENT)
+    A, Q = _own(cells, work, constants, _A), _own(cells, work, constants, _Q)
+    room, first = _own(cells, work, constants, _ROOM), np.int64(0)
+    by_lane, drawing = lanes_differ(since, now, size), _own(cells, work, constants, _DRAWING)[0] > 0
+    for number in range(component_count(constants, OWN_COMPONENTS)):
+        dynamics, d = component_at(constants, OWN_COMPONENTS, number)
+        if by_lane:
+            rank = fill_by_lane(dynamics, since, now, size, A, Q, room, drawing)
         else:
-            _move_diffusion(cells, work, size, constants, component, drawing)
-    _fill_variables(cells, work, size, constants, _own(cells, work, constants, _PRESENT))
+            fill_shared(dynamics, since[0], now[0], A, Q)
+            rank = take_root(Q, d, room) if drawing else 0
+        for a in range(d):
+            slopes, new = item(A, a * d) if by_lane else shifted(A, a * d), item(present, first + a)
+            weighted_sum(new, slopes, by_lane, item(last, first), WHOLE, (0, d), size)
+        if not drawing:
+            _add_unseen(cells, work, size, constants, first, d, by_lane)
+        elif rank:
+            _add_shocks(cells, work, size, constants, first, d, by_lane, rank)
+        first += d
+    _fill_variables(cells, work, size, constants, present)
+
+
+@kernel
+def _add_shocks(
+    cells: Pointer,
+    work: Pointer,
+    size: int,
+    constants: Pointer,
+    first: int,
+    d: int,
+    by_lane: bool,
+    rank: int,
+) -> None:
+    """Add draws to the d coordinates from `first` on. The column for Q holds its root."""
+    streams, draws = _own(cells, work, constants, _STREAMS), _own(cells, work, constants, _DRAWS)
+    root, shock = _own(cells, work, constants, _Q), _own(cells, work, constants, _SHOCK)
+    present, keys = _own(cells, work, constants, _PRESENT), vector_at(constants, OWN_KEYS)
+    for b in range(rank):
+        stream = item(streams, NOISE_WIDTH * (first + b))
+        draw_normals(cells, stream, size, keys[first + b], item(draws, b))
+    for a in range(d):
+        weights = item(root, a * d) if by_lane else shifted(root, a * d)
+        weighted_sum(shock, weights, by_lane, draws, WHOLE, (0, rank), size)
+        add_multiple(item(present, first + a), 1.0, shock, size)
+
+
+@kernel
+def _add_unseen(
+    cells: Pointer, work: Pointer, size: int, constants: Pointer, first: int, d: int, by_lane: bool
+) -> None:
+    """Count as error the variance that those draws would have added to the targets."""
+    unseen, Q = item(_own(cells, work, constants, _ASSESSED), 1), _own(cells, work, constants, _Q)
+    weights = matrix_at(constants, OWN_WEIGHTS)
+    for a in range(d):
+        for b in range(d):
+            weight, k = weights[first + a, first + b], a * d + b
+            if by_lane:
+                add_multiple(unseen, weight, item(Q, k), size)
+            elif weight:
+                variance = weight * Q[k]
+                for i in range(size):
+                    unseen[i] += variance
 
 
 @kernel
@@ -257,7 +240,8 @@ def _fill_variables(
 @kernel
 def advance_own(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
     """The stage that draws each agent's own variables for the time NOW."""
-    _move(cells, work, size, constants, np.bool_(True))
+    _own(cells, work, constants, _DRAWING)[0] = 1.0
+    call_stage(constants[OWN_MOVING], cells, work, size, constants)
     last, present = _own(cells, work, constants, _LAST), _own(cells, work, constants, _PRESENT)
     copy_items(last, present, int(constants[OWN_WEIGHTS + 1]), size)
     copy_items(_own(cells, work, constants, _LAST_TIME), shifted(work, NOW), np.int64(1), size)
@@ -271,7 +255,8 @@ def expect_own(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> 
     if since[0] == work[NOW] and all_equal(since, size):  # a record is at one time for all
         _fill_variables(cells, work, size, constants, _own(cells, work, constants, _LAST))
     else:
-        _move(cells, work, size, constants, np.bool_(False))
+        _own(cells, work, constants, _DRAWING)[0] = 0.0
+        call_stage(constants[OWN_MOVING], cells, work, size, constants)
 
 
 @kernel

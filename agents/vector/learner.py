@@ -1,5 +1,6 @@
 """`VectorLearner`: the base class of agents that learn about several variables."""
 
+import inspect
 from collections.abc import Collection
 from typing import Annotated, Any, ClassVar, NoReturn, cast
 
@@ -26,6 +27,8 @@ from .routines import Buying
 from .sources import Sources, Target, named_sources
 from .stages import source_cost, squared_error
 from .wakeup import UNSETTABLE, VectorLearning
+
+_METHODS = ("choose_precision", "price", "on_signal", "action_loss")
 
 
 def _refuse_setting(agent: Agent, value: object) -> NoReturn:
@@ -99,6 +102,7 @@ class VectorLearner(Agent):
         if self.prior is not None and not isinstance(self.prior, Process):
             raise TypeError(f"{name}.prior must be a process, but is {brief(self.prior)}.")
         named_sources(self.sources, f"{name}.sources")
+        _check_methods(type(self))
 
     def choose_precision(self, source: int) -> float:
         """The precision to buy from the source with this number: zero for no signal.
@@ -154,5 +158,23 @@ class VectorLearner(Agent):
     @classmethod
     def overridden(cls) -> Collection[str]:
         """Which of the methods that a routine can do without the class has its own of."""
-        names = ("choose_precision", "price", "on_signal", "action_loss")
-        return {name for name in names if getattr(cls, name) is not getattr(VectorLearner, name)}
+        return {name for name in _METHODS if getattr(cls, name) is not getattr(VectorLearner, name)}
+
+
+def _check_methods(kind: type[VectorLearner]) -> None:
+    """Refuse methods that were written for a `Learner`, whose own have no source."""
+    for name in kind.overridden():
+        wanted = list(inspect.signature(getattr(VectorLearner, name)).parameters)
+        try:
+            inspect.signature(getattr(kind, name)).bind(*wanted)
+        except TypeError:
+            raise TypeError(
+                f"{kind.__name__} is a VectorLearner, so its {name} must take "
+                f"({', '.join(wanted)})."
+            ) from None
+    update = getattr(kind, "update", None)
+    if callable(update) and {"signal", "precision"} <= inspect.signature(update).parameters.keys():
+        raise TypeError(
+            f"{kind.__name__} has an update method, but a VectorLearner always updates by Bayes's "
+            "rule. Give it another prior=, or rename the method."
+        )

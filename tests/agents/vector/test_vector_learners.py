@@ -308,6 +308,19 @@ def test_a_run_process_is_refused():
         Simulation(Environment(WORLD)).add(Runner(1, PAPERS))
 
 
+@pytest.mark.parametrize(
+    ("methods", "message"),
+    [
+        ({"choose_precision": lambda self: 1.0}, r"choose_precision must take \(self, source\)"),
+        ({"price": lambda self, precision: 1.0}, r"price must take \(self, source, precision\)"),
+        ({"update": lambda self, signal, precision: (0, 1)}, "always updates by Bayes"),
+    ],
+)
+def test_methods_that_were_written_for_a_learner_are_refused(methods, message):
+    with pytest.raises(TypeError, match=message):
+        type("Ported", (Reader,), methods)(1, PAPERS)
+
+
 def test_a_bad_precision_names_the_method():
     class Wrong(VectorLearner):
         def choose_precision(self, source):
