@@ -77,6 +77,9 @@ def fill_shared(dynamics: Pointer, start: float, stop: float, A: Pointer, Q: Poi
 @kernel
 def take_root(Q: Pointer, d: int, room: Pointer) -> int:
     """Q becomes a root from which to draw. It returns the rank: later columns are zero."""
+    if d == 1:  # rounded as a diffusion's is in `fill_by_lane`
+        Q[0] = math.sqrt(Q[0])
+        return 1
     rank = covariance_root(as_matrix(Q, d, d), as_matrix(room, d, d))
     for k in range(d * d):
         Q[k] = room[k]
