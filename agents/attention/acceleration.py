@@ -15,7 +15,7 @@ GOING, SETTLED, FAILED = range(3)
 
 _DEPTH = 6
 _NEAR = 0.1  # acceleration starts below this error
-_ASTRAY = 20.0  # times the least error so far
+_ASTRAY = 1e3  # times the least error so far
 _PATIENCE = 30  # steps that may fail to improve on it
 _ROUNDING = 1e-7  # an error that stops falling below this is put down to rounding
 _RIDGE = 1e-13
@@ -67,7 +67,9 @@ def improve(
         _copy(memory[_BEST_IMAGE], x)
         return SETTLED
 
-    if extrapolated and (stuck or error > _ASTRAY * least):
+    # On a slow problem, acceleration can wander for long before it pays.
+    lost = counters[_WAITED] > (_PATIENCE if least < _ROUNDING else 5 * _PATIENCE)
+    if extrapolated and (lost or error > _ASTRAY * least):
         _copy(memory[_BEST_IMAGE], x)
         counters[_PLAIN_STEPS] *= 2
         counters[_PLAIN_LEFT], counters[_LEAST_ERROR] = counters[_PLAIN_STEPS], math.inf

@@ -2,15 +2,16 @@
 
 import math
 from collections import Counter
+from functools import lru_cache
 
 import numpy as np
 
-from beliefsim.environments import Process, Variables
+from beliefsim.environments import Process, StateSpace, Variables
 from beliefsim.environments.linear.kalman import cholesky
 from beliefsim.environments.linear.transitions import DISCRETE
 from beliefsim.environments.process import check_is_process
 from beliefsim.simulator import Every
-from beliefsim.simulator.checks import POSITIVE, brief
+from beliefsim.simulator.checks import brief
 
 from ..planning.wakeups import repeats
 
@@ -26,16 +27,16 @@ def checked_variables(process: Process) -> Variables:
     return process.variables
 
 
-def checked_step(variables: Variables, step: float) -> float:
-    """The time between wake-ups, or an error if the state does not move alike in each."""
-    step = POSITIVE.number("step", step)
-    if not (variables.space.continuous or repeats(variables.space, Every(step))):
-        own = sorted({part.span for part in variables.space.components if part.kind == DISCRETE})
+@lru_cache(maxsize=8)  # one process is often solved for many costs
+def steady_transition(space: StateSpace, step: float) -> tuple[np.ndarray, np.ndarray]:
+    """A and Q between wake-ups, which are shared; or an error if they differ from step to step."""
+    if not repeats(space, Every(step)):
+        own = sorted({part.span for part in space.components if part.kind == DISCRETE})
         raise ValueError(
             f"step must be a whole number of the process's own steps "
             f"({', '.join(f'{span:g}' for span in own)}), but is {step:g}."
         )
-    return step
+    return space.step(step)
 
 
 def check_one_limit(owner: str, cost: object, capacity: object) -> None:

@@ -18,6 +18,7 @@ from .stages import (
     SCRATCH,
     SIGNAL_COUNT,
     STEADY,
+    STEADY_ROW,
     fill_from_way,
     on_the_way,
 )
@@ -85,13 +86,15 @@ def choose_in_a_plane(cells: Pointer, work: Pointer, size: int, constants: Point
 
 @kernel
 def _fill_benefits(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
-    W, steady = matrix_at(constants, LOSS_MATRIX), column_at(cells, work, constants[STEADY])
+    W, steady = matrix_at(constants, LOSS_MATRIX), matrix_at(constants, STEADY)
     benefits = shifted(work, BENEFITS)
-    for a in range(2):
-        for b in range(a + 1):
-            own, out, myopic = entry(steady, a, b), entry(benefits, a, b), W[a, b]
-            for i in range(size):
-                out[i] = pick(cells[PLAN + i] > 0, own[i], myopic)
+    for i in range(size):
+        if cells[PLAN + i]:
+            row = int(cells[STEADY_ROW + i])
+            triangle = steady[row, 0], steady[row, 1], steady[row, 2]
+        else:
+            triangle = W[0, 0], W[1, 0], W[1, 1]
+        benefits[i], benefits[COLUMN + i], benefits[2 * COLUMN + i] = triangle
     if on_the_way(work, constants):  # all lanes wake together, since planning needs a timetable
         matrix = as_matrix(column_at(cells, work, constants[SCRATCH]), 2, 2)
         for i in range(size):

@@ -23,24 +23,29 @@ class GroupBenefits:
         problem, space = self.routine.problem(), self.routine.variables.space
         self.planner = BenefitPlanner(problem, space, self.schedule, group.sim.threads)
         self.changes, self.expiry = Changes(group, *names), Expiry()
+        #: The lower triangles of the steady benefits, of which agents who are alike share one.
+        self.triangles = np.empty((0, space.dimension * (space.dimension + 1) // 2))
 
     def plan(self, group: Group) -> None:
         """Fill the cells and constants that the stages read."""
         with self.changes.planning():
-            changed = self.changes.previous_rows(group) < 0
-            agents = self._agents()
-            plans, table = agents[:, 2] > 0, self.routine.table
-            everyone = group.rows()
+            before = self.changes.previous_rows(group)
+            agents, everyone, table = self._agents(), group.rows(), self.routine.table
+            plans = agents[:, 2] > 0
             rows, agents = everyone[plans], agents[plans]
             if not len(rows):
                 table.set(stages.PLAN, everyone, 0)
                 return
-            if changed[plans].any():
-                self._settle(rows, agents, changed[plans])
+            triangles, places = self._steady_states(rows, agents, before[plans] < 0)
             first, ran_out = group.next_wakeup, group.sim.now >= self.expiry.time
             priors = self._priors(rows, self.schedule.time(first))
-            way = self.planner.way(first, agents, priors, lambda i: self._steady(rows[i]), ran_out)
+            way = self.planner.way(
+                first, agents, priors, lambda i: _whole(triangles[places[i]]), ran_out
+            )
             table.set(stages.PLAN, everyone, np.cumsum(plans) * plans)
+            self.triangles = triangles
+            table.set(stages.STEADY_ROW, rows, places)
+            table.set_constant(stages.STEADY, triangles)
             self._install(way, rows, first)
             self.expiry.set(
                 group, math.inf if way.settled else self.schedule.time(first + way.length)
@@ -53,19 +58,18 @@ class GroupBenefits:
         costs, capacities = columns.get("cost", 0.0), columns.get("capacity", math.inf)
         return np.column_stack(np.broadcast_arrays(costs, capacities, discounts))
 
-    def _settle(self, rows: np.ndarray, agents: np.ndarray, changed: np.ndarray) -> None:
-        benefits = self.planner.steady_benefits(agents[changed])
+    def _steady_states(
+        self, rows: np.ndarray, agents: np.ndarray, changed: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The triangles that are still in use and those of the changed agents; each one's row."""
+        places = self.routine.table.get(stages.STEADY_ROW, rows).astype(np.int64)
+        kept, places[~changed] = np.unique(places[~changed], return_inverse=True)
+        if not changed.any():
+            return self.triangles[kept], places
+        benefits, which = self.planner.steady_benefits(agents[changed])
         a, b = np.tril_indices(benefits.shape[1])
-        self.routine.table.set(
-            self.routine.columns[stages.STEADY], rows[changed], benefits[:, a, b]
-        )
-
-    def _steady(self, row: int) -> np.ndarray:
-        d = self.routine.variables.space.dimension
-        benefits, (a, b) = np.empty((d, d)), np.tril_indices(d)
-        triangle = self.routine.table.get(self.routine.columns[stages.STEADY], np.array([row]))
-        benefits[a, b] = benefits[b, a] = triangle.ravel()
-        return benefits
+        places[changed] = len(kept) + which
+        return np.vstack([self.triangles[kept], benefits[:, a, b]]), places
 
     def _priors(self, rows: np.ndarray, time: float) -> np.ndarray:
         """The agents' covariances at their next wake-up."""
@@ -87,6 +91,13 @@ class GroupBenefits:
         table.set_constant(stages.FIRST_TIME, self.schedule.time(first))
         table.set_constant(stages.INTERVAL, self.schedule.interval)
         table.set_constant(stages.WAY_LENGTH, way.length)
+
+
+def _whole(triangle: np.ndarray) -> np.ndarray:
+    d = math.isqrt(2 * len(triangle))
+    matrix, (a, b) = np.empty((d, d)), np.tril_indices(d)
+    matrix[a, b] = matrix[b, a] = triangle
+    return matrix
 
 
 def plan_benefits(group: Group, limit: str) -> None:

@@ -20,7 +20,7 @@ _EXACT, _ROUGH = 1e-9, 3e-4  # the error left in benefits that are an agent's ow
 _TOLERANCE = 0.004  # of the check on interpolated benefits
 _FIRST_WINDOW, _WIDEST, _FIRST_REACH = 32, 512, 16
 _NUMBERS = 2**19  # in all the matrices of one path
-_SWEEPS = 2000
+_SWEEPS = 20_000
 _FLOOR = 0.01  # of a coordinate's usual benefit: smaller ones are compared with this
 
 
@@ -51,15 +51,18 @@ class BenefitPlanner:
             usual = np.where(usual > 0, usual, np.diag(later))
         self.floors = _FLOOR * np.where(usual > 0, usual, 1e-100)
 
-    def steady_benefits(self, agents: np.ndarray) -> np.ndarray:
-        """Each agent's own. If any has no steady state, none is used from now on, and all are W."""
+    def steady_benefits(self, agents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Those of the distinct agents, and which of them each agent has.
+
+        If any has no steady state, none is relied on from now on, and these are all W.
+        """
         if self.system:
             order, distinct = _in_order(agents)
             benefits = self.system.benefits(agents[order[distinct]], self.threads)
             if benefits is not None:
-                return benefits[(np.cumsum(distinct) - 1)[np.argsort(order)]]
+                return benefits, (np.cumsum(distinct) - 1)[np.argsort(order)]
             self.system = None
-        return np.tile(self.problem.W, (len(agents), 1, 1))
+        return self.problem.W[None], np.zeros(len(agents), np.int64)
 
     def way(
         self,

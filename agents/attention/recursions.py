@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beliefsim.environments.linear.kalman import predict, project, sandwich, update
+from beliefsim.environments.linear.kalman import covariance_root, predict, project, sandwich, update
 from beliefsim.simulator.kernels import borrowed, kernel
 
 from .acceleration import GOING, MEMORY_ROWS, PROGRESS_SHAPE, SETTLED, improve, restart
@@ -132,6 +132,18 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
             target[a, b] = source[a, b]
 
 
+@kernel
+def _copy_as_covariance(source: np.ndarray, target: np.ndarray, root: np.ndarray) -> None:
+    """Leave out any negative variance. Acceleration could else find a steady state that has one."""
+    rank = covariance_root(source, root)
+    for a in range(len(source)):
+        for b in range(a + 1):
+            total = 0.0
+            for k in range(rank):
+                total += root[a, k] * root[b, k]
+            target[a, b] = target[b, a] = total
+
+
 @kernel(inline=True)
 def _weigh(M: np.ndarray, floors: np.ndarray, weights: np.ndarray) -> None:
     """Weights that make changes in M's entries relative to its diagonal, plus `floors`."""
@@ -184,8 +196,8 @@ def settle(
         restart(progress, accelerated)
         status, steps = GOING, 0
         while status == GOING and steps < most:
-            _copy(state[0], image[0])
-            _copy(state[1], image[1])
+            _copy_as_covariance(state[0], image[0], matrices[0])
+            _copy_as_covariance(state[1], image[1], matrices[0])
             price = choose(problem, cost, capacity, image[0], image[1], work)[1]
             predict(A, Q, image[0], matrices[0])
             _discount(W, A, discount, image[1], matrices)

@@ -18,7 +18,7 @@ _LIMIT = Result(stages.LIMIT, "a limit of zero or more", 0)
 
 
 class Attending(VectorLearning):
-    """What the two share: room to work in, and cells for each agent's steady benefits."""
+    """What the two share: their loss, room to work in, and what looking ahead needs."""
 
     layout = stages.ATTENTION
 
@@ -46,8 +46,6 @@ class Attending(VectorLearning):
 
     def allocate(self, layout: Layout) -> None:
         d, sources = self.variables.space.dimension, len(self.problem().sources)
-        triangle = d * (d + 1) // 2 if self.can_plan else 0
-        self.columns[stages.STEADY] = layout.cell("steady benefits", triangle)
         # It must have room from whichever lane a stage starts at.
         width = stages.scratch_size(sources, d) // COLUMN + 2
         self.columns[stages.SCRATCH] = layout.work("attention scratch", width)

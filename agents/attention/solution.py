@@ -10,7 +10,7 @@ from beliefsim.environments import Process, Variables
 from beliefsim.simulator.checks import BELOW_ONE, NON_NEGATIVE, POSITIVE, choices, count
 
 from ..vector.sources import Target, named_targets
-from .arguments import check_one_limit, checked_step, checked_variables, named_shocks
+from .arguments import check_one_limit, checked_variables, named_shocks, steady_transition
 from .recursions import Problem
 from .steady import Signals, SteadyStates
 
@@ -123,7 +123,7 @@ def optimal_attention(
     (0.7998, 0.2414, array([[1.369, 1.   ]]))
     """
     variables = checked_variables(process)
-    step, targets = checked_step(variables, step), named_targets(variables, target, "target")
+    step, targets = POSITIVE.number("step", step), named_targets(variables, target, "target")
     check_one_limit("optimal_attention", cost, capacity)
     agent = np.array(
         [
@@ -134,7 +134,7 @@ def optimal_attention(
     )
     rows = {name: weights @ variables.loadings for name, weights in targets.items()}
     H, space = np.array(list(rows.values())), variables.space
-    system = SteadyStates(Problem.of(H), *space.step(step), space.initial)
+    system = SteadyStates(Problem.of(H), *steady_transition(space, step), space.initial)
     states = system.solve(agent[None])
     if states is None:
         raise _no_steady_state(system, capacity)

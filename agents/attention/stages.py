@@ -44,6 +44,8 @@ ATTENTION = Layout(VECTOR_LEARNER)
 COST, LIMIT = ATTENTION.work("cost"), ATTENTION.work("limit")
 #: For a forward-looking agent, 1 + its row of `OFFSETS`; and its row of the other two tables.
 PLAN, CLUSTER = ATTENTION.cell("plan"), ATTENTION.cell("cluster")
+#: Lower triangles of steady benefits, and the row of them that is an agent's.
+STEADY, STEADY_ROW = ATTENTION.array("steady benefits"), ATTENTION.cell("steady row")
 
 # The way to the steady state: `plans.Way`'s table, and the times of its wake-ups.
 VALUES, SLOPES = ATTENTION.array("way values"), ATTENTION.array("way slopes")
@@ -54,7 +56,6 @@ WAY_LENGTH = ATTENTION.constant("way length")
 LOSS_MATRIX, FEW_TARGETS = ATTENTION.array("loss matrix"), ATTENTION.array("few targets")
 SIGNAL_COUNT, DESIGN = ATTENTION.constant("signal count"), ATTENTION.constant("design stage")
 
-STEADY = ATTENTION.constant("steady benefits column")
 SCRATCH = ATTENTION.constant("scratch column")  # not by lane
 
 _SLACK = 1e-6  # of an interval, for the rounding in a wake-up's time
@@ -118,9 +119,13 @@ def _fill_benefits(
     cells: Pointer, work: Pointer, i: int, constants: Pointer, benefits: np.ndarray, new: np.ndarray
 ) -> bool:
     """A forward-looking agent's, and whether `benefits` held them already. `new` is scratch."""
-    if not on_the_way(shifted(work, i), constants):
-        return _gather(column_at(cells, work, constants[STEADY]), i, benefits)
-    fill_from_way(cells, work, i, constants, new)
+    if on_the_way(shifted(work, i), constants):
+        fill_from_way(cells, work, i, constants, new)
+    else:
+        triangle = matrix_at(constants, STEADY)[int(cells[STEADY_ROW + i])]
+        for a in range(len(new)):
+            for b in range(a + 1):
+                new[a, b] = new[b, a] = triangle[a * (a + 1) // 2 + b]
     same = True
     for a in range(len(new)):
         for b in range(len(new)):

@@ -13,7 +13,7 @@ _TOLERANCE = 1e-12  # of one step, so an error that fades slowly can be some tim
 
 _LASTING = 1 - 1e-7  # a root at least this large does not decay
 _INDEPENDENT = 1e-10  # a direction is new if this share of it is left beside the others
-_WORK = 4e6  # steps for a small system, and fewer by the cube of the dimension
+_WORK = 2e7  # steps for a small system, and fewer by the cube of the dimension
 _PLAIN_STEPS = 300
 _CHUNK = 256  # agents that start from one another's answers. Threads do not change who they are
 
@@ -73,7 +73,8 @@ class SteadyStates:
         if self._settle(agents, states, self.unique, most):
             return states
         if len(agents) == 1 and start is None:
-            return None
+            states[0] = self._start(agents[0])  # plain steps are slow, but surer
+            return states if self.unique and self._settle(agents, states, False, most) else None
         for i in range(len(agents)):  # a start from elsewhere can be worse than none
             if (alone := self.solve(agents[i : i + 1])) is None:
                 return None

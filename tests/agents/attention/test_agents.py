@@ -90,6 +90,7 @@ def test_an_inattentive_agent_reaches_the_steady_state(target, limit, factor):
         (BrownianMotion(0.2, sigma0=0), Every(0.5), 0.9),
         (ARMA(ar=[0.9]), Every(0.4), 0.9),  # its transitions differ
         (LinearTrend(), Every(1), 0.9),  # it has no steady state
+        (LinearTrend(), Every(1), 0.99),
         (Constant(), Every(1), 0.9),
     ],
     ids=str,

@@ -84,6 +84,21 @@ def test_a_kalman_filter_on_the_signals_has_that_prior_and_uses_the_capacity(see
     assert nats == pytest.approx(capacity, rel=1e-6)
 
 
+def test_no_steady_state_has_a_negative_variance_whatever_the_roots_and_the_cost():
+    for seed in range(500):
+        rng = np.random.default_rng(seed)
+        size = rng.integers(1, 7)
+        A = rng.normal(size=(size, size))
+        A *= rng.choice([0.5, 0.9, 0.999, 1, 1.1]) / np.abs(np.linalg.eigvals(A)).max()
+        L, H = rng.normal(size=(size, rng.integers(1, size + 1))), rng.normal(size=size)
+        process = Autoregression(A, L, covariance0=np.eye(size))
+        cost, factor = 10 ** rng.uniform(-4, 4), rng.choice([0, 0.9, 0.999])
+        steady = optimal_attention(process, H, cost=cost, discount_factor=factor)
+        rounding = 1e-7 * np.abs(steady.prior).max()
+        assert np.linalg.eigvalsh(steady.posterior)[0] > -rounding
+        assert_allclose(A @ steady.posterior @ A.T + L @ L.T, steady.prior, rtol=0, atol=rounding)
+
+
 def test_sixty_four_variables_agree_with_the_plain_iteration():
     A, H = np.diag(np.linspace(0.1, 0.8, 64)), np.ones((1, 64))
     steady = optimal_attention(Autoregression(A, np.eye(64)), H, cost=5, discount_factor=0.9)
