@@ -8,6 +8,7 @@ import pytest
 from scipy.stats import binom, norm
 
 from beliefsim.agents.ddm import DDM, UncertainDifference, fit, speed_accuracy
+from beliefsim.simulator import FitWarning
 
 BOUNDS = {"height": (0.2, 4), "drift": (-4, 4), "delay": (0, 0.6)}
 
@@ -103,6 +104,22 @@ def test_a_parameter_at_its_bound_has_no_standard_error():
     found = fit(constant, trials.rt, trials.choice, {**BOUNDS, "drift": (0, 1)})
     assert found.parameters["drift"] == pytest.approx(1)
     assert [math.isnan(error) for error in found.standard_errors.values()] == [False, True, False]
+
+
+def test_times_in_milliseconds_are_named_when_a_fit_ends_on_its_bounds():
+    trials = constant(1, 1, 0.3).sample(100, seed=1)
+    with pytest.warns(FitWarning, match="looks like milliseconds"):
+        fit(constant, trials.rt * 1000, trials.choice, BOUNDS)
+
+
+def test_omitted_trials_count_in_a_fit():
+    def build(height):
+        return DDM(height, drift=1, deadline=0.6)
+
+    trials = build(1).sample(2000, seed=1)
+    found = fit(build, trials.rt, trials.choice, {"height": (0.3, 3)})
+    assert trials.rt.isna().mean() > 0.4
+    assert found.parameters["height"] == pytest.approx(1, abs=3.5 * found.standard_errors["height"])
 
 
 def test_the_plot_sets_the_fitted_density_over_the_histogram():
