@@ -39,6 +39,8 @@ class Changes:
 
     def begin(self) -> None:
         self.settle()
+        if self._scheduler.runs_users_code:
+            self._scheduler.keep_program_current()
         self._scheduler.about_to_change()
 
     def end(self) -> None:
@@ -95,7 +97,8 @@ class Changes:
         self._singles = clock.now, count + 1 if time == clock.now else 1
         self._scheduler.about_to_change()
         yield
-        if self._singles[1] <= _PROMPT_CHANGES or self._preparing or self._runner.busy:
+        is_read = self.prepared & self._runner.wiring.boards.keys()
+        if self._singles[1] <= _PROMPT_CHANGES or self._preparing or self._runner.busy or is_read:
             self.end()
         elif not self._is_put_off:
             self._is_put_off = True

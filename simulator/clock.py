@@ -68,7 +68,8 @@ class Clock(simpy.Environment):
 
     def __getstate__(self) -> dict[str, object]:
         """A copy that is made in the middle of a run is not running."""
-        return vars(self) | {"horizon": None, "_pause": -math.inf, "catching_up": False}
+        idle = {"horizon": None, "_pause": -math.inf, "catching_up": False, "awaits_event": False}
+        return vars(self) | idle
 
     def follow(self, follower: Follower) -> None:
         self._followers.append(follower)
@@ -140,7 +141,11 @@ class Clock(simpy.Environment):
         """End the present slice of time early, because there is more to do in it."""
         self._pause = min(self._pause, math.nextafter(self.time, math.inf))
 
-    def stop(self, _: object = None) -> None:
+    def _awaited(self, _: simpy.Event) -> None:
+        if self.awaits_event:
+            self.stop()
+
+    def stop(self) -> None:
         """Make `run` return after the present event."""
         self._stopping, self._pause = True, -math.inf
 
@@ -165,7 +170,7 @@ class Clock(simpy.Environment):
             return self._run(horizon)
         if until.callbacks is not None:
             self._on_start(self.time)
-            until.callbacks.append(self.stop)
+            until.callbacks.append(self._awaited)
             self._run(math.inf, awaits_event=True)
             if not until.processed and not self._stopping:
                 raise RuntimeError(f"Nothing is left to run, but {until} has not happened.")

@@ -1,5 +1,6 @@
 """Copies a simulation or one of its groups, with the functions and objects that it holds."""
 
+import ast
 import copy
 import dis
 import io
@@ -15,6 +16,7 @@ from simpy.events import PENDING
 
 from .engine.layout import Column, Layout
 from .engine.members import KEPT, Shared
+from .engine.seats import Seated, seat_of
 from .kernels import Kernel
 from .libraries import is_library
 from .linking.wiring import Wiring
@@ -22,6 +24,7 @@ from .recording.recorder import Recorder
 from .running.runner import Runner
 from .scheduling.switchboard import Switchboard
 from .truth import BaseEnvironment, SharedPath, StatePath
+from .views import View
 
 Copied = TypeVar("Copied")
 
@@ -83,6 +86,10 @@ def _global_names(code: CodeType) -> Iterator[str]:
 def _copy(original: Copied, writer: "_Writer") -> tuple[Copied, pickle.Unpickler]:
     try:
         writer.dump(original)
+        while writer.agents:
+            agents, writer.agents = writer.agents, []
+            writer.dump([(agent, vars(agent)) for agent in agents])
+        writer.dump(None)
         writer.dump(writer.runners)
     except (TypeError, pickle.PicklingError) as error:
         raise TypeError(f"The simulation cannot be forked: {error}") from error
@@ -92,6 +99,9 @@ def _copy(original: Copied, writer: "_Writer") -> tuple[Copied, pickle.Unpickler
     writer.file.seek(0)
     reader = _Reader(writer.file, writer.kept)
     duplicate = reader.load()
+    while pairs := reader.load():
+        for agent, attributes in pairs:
+            vars(agent).update(attributes)
     runners: list[Runner] = reader.load()
     for runner in runners:
         runner.relocate()
@@ -105,6 +115,7 @@ class _Writer(cloudpickle.Pickler):
         self._replacements = replacements
         self.kept: list[object] = []
         self.runners: list[Runner] = []
+        self.agents: list[Seated] = []  # whose attributes have yet to be written
         self.by_value: list[ModuleType] = []
 
     def is_shared(self, thing: object) -> bool:
@@ -133,7 +144,15 @@ class _Writer(cloudpickle.Pickler):
         if isinstance(thing, Shared | Runner):  # which refuse to be pickled in any other way
             return object.__reduce_ex__(thing, pickle.HIGHEST_PROTOCOL)
         if isinstance(thing, itertools.count):  # SimPy numbers its events so
-            return itertools.count, (next(thing),)
+            return itertools.count, ast.literal_eval(repr(thing).removeprefix("count")[:-1] + ",)")
+        if (
+            isinstance(thing, Seated)
+            and not isinstance(thing, View)
+            and seat_of(thing).agent is thing
+        ):
+            # Agents may hold each other in long chains, too long to follow by recursion.
+            self.agents.append(thing)
+            return object.__new__, (type(thing),)
         if isinstance(thing, FunctionType):
             self._copy_as_a_script(sys.modules.get(thing.__module__))
         return super().reducer_override(thing)

@@ -67,7 +67,7 @@ class Simulation(Shared):
         self._paths: list[tuple[BaseEnvironment, SharedPath]] = []
         self._numbers: dict[str, int] = {}  # the last number given to each class's name
         self._hooks = Hooks(self.clock, self.seed)
-        self._watched: dict[type, Scheduler] = {}  # a group of each compiled class of the user's
+        self._watched: dict[object, Scheduler] = {}  # a group for each machine code of the user's
         self._watch: Watch | None = None
         self._switchboard = Switchboard()
         self._results: tuple[int, Results] | None = None  # with the clock's count of changes
@@ -294,6 +294,7 @@ class Simulation(Shared):
         return name
 
     def _before_running(self, horizon: float) -> None:
+        self._watched.clear()
         for group in self.groups.values():
             group.scheduler.check_can_run()
             self._watch_over(group.scheduler)
@@ -310,7 +311,8 @@ class Simulation(Shared):
     def _watch_over(self, scheduler: Scheduler) -> None:
         """A user's machine code cannot see a constant change, or Ctrl-C, by itself."""
         if scheduler.runs_users_code:
-            self._watched[scheduler.setup.kind] = scheduler
+            code = tuple(hook.address for hook in scheduler.runner.program.hooks)
+            self._watched[scheduler.setup.kind, code] = scheduler
             self.clock.after_event = self._check_constants
             if self._watch and scheduler.runner.program.has_loops:
                 self._watch.reach_into_loops()

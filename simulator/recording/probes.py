@@ -80,21 +80,26 @@ def _open_stratum(state: np.ndarray, start: float) -> None:
     state[_START], state[_WIDTH] = start, width
 
 
+@kernel(inline=True)
+def take_next(state: np.ndarray) -> tuple[float, float, float]:
+    """Move past the next probe. Returns its time, its stratum's width, and its turn."""
+    # Slices that follow each other may be alike, so the turn jumps about among them.
+    probe = state[_NEXT], state[_WIDTH], np.floor(state[_PHASE] * 1024) + 13 * state[_NUMBER]
+    state[_NUMBER] += 1
+    _open_stratum(state, state[_START] + state[_WIDTH])
+    return probe
+
+
 @kernel
 def take_due(state: np.ndarray, before: float) -> np.ndarray:
-    """Move past the probes before a time. Returns their times, their widths and their turns."""
+    """Move past the probes before a time. Returns a column for each, as `take_next` gives it."""
     ahead, count = state.copy(), 0
     while ahead[_NEXT] < before:
-        ahead[_NUMBER] += 1
-        _open_stratum(ahead, ahead[_START] + ahead[_WIDTH])
+        take_next(ahead)
         count += 1
     due = np.empty((3, count))
     for k in range(count):
-        # Slices that follow each other may be alike, so the turn jumps about among them.
-        turn = np.floor(state[_PHASE] * 1024) + 13 * state[_NUMBER]
-        due[0, k], due[1, k], due[2, k] = state[_NEXT], state[_WIDTH], turn
-        state[_NUMBER] += 1
-        _open_stratum(state, state[_START] + state[_WIDTH])
+        due[0, k], due[1, k], due[2, k] = take_next(state)
     return due
 
 

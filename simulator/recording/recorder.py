@@ -12,7 +12,7 @@ from ..engine.table import Table
 from ..schedules import Every
 from .ledger import STRIDE, Ledger, Trace
 from .probes import Probes, count_probe, take_due
-from .stops import Stops, plan_stops, post, probed_rows
+from .stops import Stops, plan_stops, post, probe_whole_block, probed_rows, record_block
 
 
 class Recorder:
@@ -60,6 +60,26 @@ class Recorder:
         rows, assessed = self.ledger.window(len(edges)), self._routine.assess is not None
         post(stops, edges, rows, self.probes.state, self._table.size, assessed)
         self.ledger.recorded += len(edges) - int(len(edges) > 0 and edges[-1] >= now)
+
+    def has_few_before(self, time: float) -> bool:
+        return time <= min(self.ledger.next_record(2), self.probes.next_time(3))
+
+    def record_block(self, before: float) -> None:
+        """Take the records and probes before a time one by one, for a group of a single block."""
+        assert self.path
+        ledger, probes, table = self.ledger, self.probes, self._table
+        block = table.address, table.block_of_work(0).address, table.size
+        while True:
+            record, probe = ledger.next_record(), probes.next_time()
+            if before <= record and before <= probe:
+                return
+            if record <= probe:
+                record_block(*block, record, self.path.at_one(record), ledger.window(1)[1])
+                ledger.recorded += 1
+            else:
+                probe_whole_block(
+                    *block, probes.state, self.path.at_one(probe), ledger.window(0)[0]
+                )
 
     def record_in_python(self, before: float) -> None:
         """Take the records and probes before a time, with no wake-ups between them."""

@@ -12,12 +12,13 @@ from ..engine.loops import (
     TRUTH,
     WOKEN,
     address_of,
+    cells_of,
     merge_moments,
     predict_lanes,
     survey,
 )
 from ..kernels import Pointer, borrowed, kernel, pointer, shifted
-from .probes import SLICE, count_probe, spacing, take_due
+from .probes import SLICE, count_probe, spacing, take_due, take_next
 
 #: What happens at a stop. The bits may be combined.
 WAKE, RECORD = 1, 2
@@ -97,13 +98,55 @@ def probe_block(
     """Take one probe of a block, which is given as its chunk, first row, lanes and `spacing`."""
     chunk, row, lanes, every = block
     number = len(stops.plan) - 1 + probe
-    lane = (-(row // SLICE + int(stops.probes[2, probe])) & (every - 1)) * SLICE
-    while lane < lanes:
-        own, size = shifted(cells, lane), min(SLICE, lanes - lane)
-        predict_lanes(constants, own, shifted(work, lane), size, stops.times[number])
-        sums = sums_at(stops.probe_sums, chunk, probe)
-        survey(constants, own, shifted(work, lane), size, state_at(stops.states, number), sums)
-        lane += every * SLICE
+    first = -(row // SLICE + int(stops.probes[2, probe])) & (every - 1)
+    state, sums = state_at(stops.states, number), sums_at(stops.probe_sums, chunk, probe)
+    _probe_slices(constants, cells, work, (first, every, lanes), stops.times[number], state, sums)
+
+
+@kernel(inline=True)
+def _probe_slices(
+    constants: Pointer,
+    cells: Pointer,
+    work: Pointer,
+    slices: tuple[int, int, int],
+    time: float,
+    state: Pointer,
+    sums: Pointer,
+) -> None:
+    """Survey a block's slices, given as the first, their spacing and the block's lanes."""
+    first, every, lanes = slices
+    for lane in range(first * SLICE, lanes, every * SLICE):
+        own, scratch, size = shifted(cells, lane), shifted(work, lane), min(SLICE, lanes - lane)
+        predict_lanes(constants, own, scratch, size, time)
+        survey(constants, own, scratch, size, state, sums)
+
+
+@kernel
+def record_block(
+    address: int, scratch: int, size: int, time: float, state: float, row: np.ndarray
+) -> None:
+    """One record of a group that is a single block, without the cost of planning a stride."""
+    constants, work, sums = pointer(address), pointer(scratch), pointer(address_of(row))
+    row[TRUTH] = state
+    predict_lanes(constants, cells_of(constants, 0), work, size, time)
+    survey(constants, cells_of(constants, 0), work, size, shifted(sums, TRUTH), sums)
+
+
+@kernel
+def probe_whole_block(
+    address: int, scratch: int, size: int, probe_state: np.ndarray, state: float, row: np.ndarray
+) -> None:
+    """The same for the next probe."""
+    constants, every, found = pointer(address), spacing(size), np.zeros(WOKEN)
+    time, width, turn = take_next(probe_state)
+    found[TRUTH], sums, slices = (
+        state,
+        pointer(address_of(found)),
+        (-int(turn) & (every - 1), every, size),
+    )
+    cells, work = cells_of(constants, 0), pointer(scratch)
+    _probe_slices(constants, cells, work, slices, time, shifted(sums, TRUTH), sums)
+    count_probe(probe_state, row, width, size, found[COUNT], found[ERRORS])
 
 
 def probed_rows(size: int, turn: float) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..engine import layout as names
 from ..engine.blocks import Blocks
-from ..engine.layout import ARRIVAL, COLUMN, NOW, QUEUE, RUNNING, Layout
+from ..engine.layout import ARRIVAL, COLUMN, LANES, NOW, QUEUE, RUNNING, Layout
 from ..engine.loops import PENDING, chunk_count
 from ..engine.measures import Measures
 from ..engine.members import Members
@@ -71,6 +71,9 @@ class Runner:
         self.before_compacting: list[Callable[[], None]] = []
         # Wake-ups before `_open_until` need no record first, and are summed at `_open_address`.
         self._open_until, self._open_address = -math.inf, 0
+        is_pure = self.path and not self.path.capacity and not self.measures.pending
+        self._records_natively = bool(is_pure) and isinstance(routine.predict, Kernel)
+        self._records_one_number = self._records_natively and routine.assess is None
         self._state_offset = int(routine.state)
         self._just_predicted: Seat | None = None
         self._born, self._self_counted, self._next_review = self.clock.now, 0, 1
@@ -274,17 +277,18 @@ class Runner:
         """Take the records and probes before a time, with no wake-ups between them."""
         recorder = self.recorder
         while recorder.next_time() < before:
-            stop = min(before, recorder.stride_end())
+            self._open_until = -math.inf
             if self.path:
                 self.compact()
-            native = (
-                self.path and not self.path.capacity and isinstance(self.routine.predict, Kernel)
-            )
-            if native and not self.measures.pending:
+            is_one_block = self._records_one_number and 0 < self.table.size <= LANES
+            if is_one_block and recorder.has_few_before(before):
+                recorder.record_block(before)
+                return
+            stop = min(before, recorder.stride_end())
+            if self._records_natively:
                 self.stride(_NO_TIMES, stop, stop)
             else:
                 recorder.record_in_python(stop)
-            self._open_until = -math.inf
 
     def _interval_of(self, time: float) -> int:
         """The address of the sums for wake-ups at a time, once all earlier records are taken."""

@@ -14,6 +14,7 @@ import numpy as np
 import simpy
 
 from ..engine.layout import LANES
+from ..kernels import break_loops
 from ..running.failures import Failure
 from ..running.program import is_built_in
 from ..running.runner import Runner
@@ -136,16 +137,22 @@ class Scheduler:
                 freeze()
 
     def check_can_run(self) -> None:
-        """Refuse to go on after an error. Compile again, if a constant has changed."""
+        """Refuse to go on after an error."""
         runner = self.runner
         if runner.failure:
             raise RuntimeError(
                 f"The run stopped halfway through {runner.failure.place}, so it cannot go on. "
                 "sim.results holds what was done."
             )
-        if runner.program.changed_constant():
+        self.keep_program_current()
+
+    def keep_program_current(self) -> None:
+        """Between runs, a change in a constant compiles the methods again."""
+        if self._started and self.runner.program.changed_constant():
+            if self.clock.horizon is not None:
+                self.check_constants()
             self.about_to_change()
-            runner.bind(again=True)
+            self.runner.bind(again=True)
 
     def check_constants(self) -> None:
         """Stop the run if a constant has changed. Until now the machine code was right."""
@@ -192,7 +199,7 @@ class Scheduler:
             self._keep_checkpoint()
         try:
             self._advance(stop, now)
-        except Exception as error:
+        except BaseException as error:
             raise self._earliest(error) from error.__cause__
         finally:
             if runner.failure:
@@ -203,12 +210,13 @@ class Scheduler:
             self._checkpoint = None  # so that there are never two in memory
             self._checkpoint = Checkpoint(self.times)
 
-    def _earliest(self, error: Exception) -> Exception:
+    def _earliest(self, error: BaseException) -> BaseException:
         """Bring all agents to the time of the first error, and return that error."""
         runner = self.runner
         while self._checkpoint and runner.failure and runner.failure.agent is not None:
             failure, runner.failure = runner.failure, None
             self._checkpoint.restore()
+            break_loops(False)  # if Ctrl-C has ended a loop, those before it must still run
             try:
                 self._advance(failure.time, failure.time)
             except Exception as earlier:
@@ -256,7 +264,7 @@ class Scheduler:
             self._keep_checkpoint()
         try:
             return self.actor.work_until(time)
-        except Exception as error:
+        except BaseException as error:
             raise self._earliest(error) from error.__cause__
         finally:
             if self.runner.failure:

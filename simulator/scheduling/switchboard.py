@@ -43,6 +43,8 @@ class Switchboard:
         new, self._unconnected = self._unconnected, []
         for scheduler in self._schedulers.values():
             scheduler.about_to_change()
+            if not scheduler.runner.busy:  # a graph's nodes are rows, so none may be vacant
+                scheduler.runner.compact()
         for scheduler, sources in zip(new, found, strict=True):
             scheduler.runner.wiring.connect(sources)
         for scheduler in self._schedulers.values():

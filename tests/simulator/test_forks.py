@@ -1,4 +1,5 @@
 import copy
+import itertools
 import threading
 
 import networkx as nx
@@ -213,3 +214,15 @@ def test_a_class_whose_method_would_change_the_original_is_refused():
     sim.add(Taxman())
     with pytest.raises(TypeError, match=r"Taxman\.step names `payers`"):
         sim.fork()
+
+
+def test_a_counter_is_copied_as_it_is_and_agents_may_hold_each_other_in_a_long_chain():
+    sim, counter = Simulation(None), itertools.count(0, 5)
+    group = sim.add(Saver(), 3000, name="g", schedule=At([]))
+    for agent, friend in itertools.pairwise(group):
+        agent.friend = friend
+    sim.on(Every(1), lambda: {"count": next(counter)})
+    sim.run(1)
+    twin = sim.fork()
+    assert list(twin.run(3).records["count"]) == list(sim.run(3).records["count"]) == [0, 5, 10]
+    assert twin.groups["g"][2998].friend is twin.groups["g"][2999]

@@ -92,11 +92,11 @@ for delay in (0.3, 0.6):
 try:
     sim.run(5)
 except KeyboardInterrupt:
-    print("stopped")
+    print(sim.results.summary.wakeups.item())
 """
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="os.kill cannot send Ctrl-C there")
 def test_a_second_ctrl_c_ends_an_endless_loop_in_machine_code():
     done = subprocess.run([sys.executable, "-c", ENDLESS], capture_output=True, timeout=120)
-    assert done.stdout == b"stopped\n"
+    assert done.stdout == b"100000\n"

@@ -348,3 +348,13 @@ def test_processes_that_start_together_all_read_first():
 def test_a_field_that_agents_plan_by_cannot_be_linked():
     with pytest.raises(ValueError, match=r"cost cannot be Mean.*plan by it"):
         added(ForwardLookingAgent(Mean("variance"), 0.9), 1, Environment(BrownianMotion()))
+
+
+@both
+def test_a_graph_leads_to_the_living_of_a_group_that_has_lost_an_agent(kind):
+    sim = Simulation(None)
+    source = sim.add(kind(opinion=[1, 2, 3, 4]), 4, name="g", schedule=At([]))
+    source.remove(source[0])
+    readers = sim.add(Follower(heard=Total("opinion", of="g", graph=sparse.eye_array(3))), 3)
+    sim.run(1)
+    assert list(readers["heard"]) == [2, 3, 4]

@@ -112,6 +112,17 @@ def test_a_constant_that_is_changed_and_changed_back_stops_the_run(monkeypatch):
     assert group["wealth"].item() == 0.125
 
 
+def test_a_changed_constant_reaches_an_extra_wakeup_and_is_not_hidden_by_a_new_group(monkeypatch):
+    sim = Simulation(None)
+    group = sim.add(Taxed())
+    monkeypatch.setattr(Taxed, "TAX", 0.5)
+    group.wake()
+    assert group["wealth"].item() == 0.5
+    sim.on(At([1]), lambda: monkeypatch.setattr(Taxed, "TAX", 0.0) or sim.add(Taxed()))
+    with pytest.raises(RuntimeError, match="TAX changed"):
+        sim.run(3)
+
+
 def test_a_constant_cannot_be_set_on_one_compiled_agent():
     group = Simulation(None).add(Taxed())
     with pytest.raises(ValueError, match="no field 'TAX'"):
