@@ -11,6 +11,13 @@ class MyopicAgent(Learner):
     """Minimises this wake-up's variance plus spending, so it buys its variance down to √cost.
 
     It spends at most `budget` at a wake-up. See Davies (2026), Lemma 1.
+
+    >>> from beliefsim.environments import BrownianMotion, Environment
+    >>> from beliefsim.simulator import Simulation
+    >>> sim = Simulation(Environment(BrownianMotion()), seed=1)
+    >>> reader = sim.add(MyopicAgent(cost=0.25), trace=True)
+    >>> sim.run(until=3).trace.precision.round(3).tolist()
+    [1.0, 1.333, 1.333]
     """
 
     compiled = True
@@ -25,7 +32,15 @@ class MyopicAgent(Learner):
 
 
 class BudgetAgent(Learner):
-    """Spends its whole allowance at every wake-up, whatever the signal is worth."""
+    """Spends its whole allowance at every wake-up, whatever the signal is worth.
+
+    >>> from beliefsim.environments import BrownianMotion, Environment
+    >>> from beliefsim.simulator import Simulation
+    >>> sim = Simulation(Environment(BrownianMotion()), seed=1)
+    >>> reader = sim.add(BudgetAgent(cost=0.25, budget=1))
+    >>> sim.run(until=3).summary.precision.item()
+    4.0
+    """
 
     compiled = True
     budget: NonNegative

@@ -23,6 +23,9 @@ class ChoiceTask(BaseEnvironment):
     Raises:
         ValueError: If both are given, if `sigma0` is not positive, or if the list is empty or holds
             anything but finite numbers.
+
+    >>> ChoiceTask(differences=[-1, 1])
+    ChoiceTask(differences=[-1.0, 1.0])
     """
 
     def __init__(self, sigma0: float | None = None, differences: Any = None) -> None:

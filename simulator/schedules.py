@@ -13,13 +13,21 @@ from .fields import Field, described
 
 
 class Schedule:
-    """The base of `Every`, `At` and `Poisson`."""
+    """The base of `Every`, `At` and `Poisson`.
+
+    >>> Every(1).endless, At([1]).endless
+    (True, False)
+    """
 
     endless = True
 
 
 class Timetable(Schedule, ABC):
-    """Times that all agents of a group share, numbered from 0."""
+    """Times that all agents of a group share, numbered from 0.
+
+    >>> Every(2, start=1).count_before(6)
+    3
+    """
 
     @abstractmethod
     def time(self, number: int) -> float:
@@ -39,6 +47,9 @@ class Every(Timetable):
 
     The arithmetic is done in fractions, so `Every(0.3)` wakes at exactly 0.9, and `Every(1/24)` at
     exactly 1.
+
+    >>> Every(0.3).time(3)
+    0.9
     """
 
     def __init__(self, interval: float, start: float = 0) -> None:
@@ -66,7 +77,11 @@ class Every(Timetable):
 
 
 class At(Timetable):
-    """Wake at each of these times, given in any order. A time given twice wakes twice."""
+    """Wake at each of these times, given in any order. A time given twice wakes twice.
+
+    >>> At([2, 0.5]).between(0, 2)
+    array([0.5, 2. ])
+    """
 
     endless = False
 
@@ -94,6 +109,9 @@ class Poisson(Schedule):
     """Each agent wakes at its own random times, on average `rate` times in a unit of time.
 
     The rate is a number, an array with one for each agent, or a SciPy distribution.
+
+    >>> Poisson([0.5, 2])
+    Poisson([0.5, 2.0])
     """
 
     RATE = Field("Poisson", "rate", float, checks=(POSITIVE,))

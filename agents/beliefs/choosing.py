@@ -20,7 +20,12 @@ from .vector import VectorFilter
 
 
 def beliefs_for(prior: Process, memory: int | None) -> Beliefs:
-    """The beliefs of a Bayesian with this prior, who remembers so many signals, or all."""
+    """The beliefs of a Bayesian with this prior, who remembers so many signals, or all.
+
+    >>> from beliefsim.environments import BrownianMotion
+    >>> type(beliefs_for(BrownianMotion(), None)).__name__
+    'ScalarFilter'
+    """
     if isinstance(prior, JumpProcess):
         return _beliefs_about_jumps(prior, memory)
     if not isinstance(prior, GaussianProcess):

@@ -24,6 +24,9 @@ class Decision(NamedTuple):
     """A choice (1 or 0), the time that it took, and the evidence as a signal of the difference.
 
     With no evidence, `precision` is 0 and `signal` is NaN, which `receive` takes as missing.
+
+    >>> Decision(choice=1, rt=2.0, signal=0.4, precision=1.0).choice
+    1
     """
 
     choice: int
@@ -37,6 +40,17 @@ class Deciding(simpy.Event):
 
     An interrupt reaches the process, not the decision: the evidence keeps coming. Yield the event
     again to go on, or `stop` it.
+
+    >>> from beliefsim.simulator import Simulation
+    >>> class Juror(Agent):
+    ...     def run(self):
+    ...         deciding = decide(self, 0.0, rule=100)
+    ...         yield deciding | self.sim.clock.timeout(1)
+    ...         print(deciding.stop().rt)
+    >>> sim = Simulation(None, seed=1)
+    >>> jury = sim.add(Juror())
+    >>> sim.clock.run()
+    1.0
     """
 
     def __init__(
@@ -95,6 +109,16 @@ def decide(agent: Agent, difference: float, rule: Rule, alpha: float | None = No
     Raises:
         ValueError: For a bad number, or a boundary that might never be reached.
         TypeError: For anything but a rule, or an agent that is not a plain one in a simulation.
+
+    >>> from beliefsim.simulator import Simulation
+    >>> class Juror(Agent):
+    ...     def run(self):
+    ...         verdict = yield decide(self, 50.0, rule=2)
+    ...         print(verdict.choice)
+    >>> sim = Simulation(None, seed=1)
+    >>> jury = sim.add(Juror())
+    >>> sim.clock.run()
+    1
     """
     if not isinstance(agent, Agent) or agent.group.compiled:
         raise TypeError(f"decide needs the agent whose `run` calls it, but got {brief(agent)}.")

@@ -138,7 +138,12 @@ class JumpTerm(JumpProcess):
 
 @dataclass(frozen=True, repr=False)
 class JumpSum(JumpProcess):
-    """What `a + b` returns if either jumps. Its terms are independent."""
+    """What `a + b` returns if either jumps. Its terms are independent.
+
+    >>> from beliefsim.environments import BrownianMotion, Jumps
+    >>> isinstance(BrownianMotion() + Jumps(0.1, 3), JumpSum)
+    True
+    """
 
     _base: GaussianProcess | None
     _jumps: tuple[JumpTerm, ...]

@@ -4,6 +4,29 @@ Agents are stored in blocks of `LANES`, one agent to a lane. Within a block each
 contiguous, so a stage's loop over lanes vectorises and stays in the processor's cache. A *cell*
 lasts as long as its agent. A *work* column matters only during one wake-up. A *constant* is one
 value for the whole group.
+
+>>> import numpy as np
+>>> from beliefsim.simulator.engine import Table, run_stages
+>>> SAVER = Layout(AGENT)
+>>> WEALTH, GIFTS, RATES = SAVER.cell("wealth"), SAVER.array("gifts"), SAVER.array("rates")
+>>> TARGET, FIRST, LATER = SAVER.constant("target"), SAVER.constant("first"), SAVER.array("later")
+>>> @kernel
+... def give(cells, work, size, constants):
+...     fill(column_at(cells, work, constants[TARGET]), size, vector_at(constants, GIFTS)[1])
+>>> @kernel
+... def give_and_grow(cells, work, size, constants):
+...     call_stage(constants[FIRST], cells, work, size, constants)
+...     for i in range(size):
+...         cells[WEALTH + i] *= matrix_at(constants, RATES)[1, 1]
+...     run_stages(constants, LATER, cells, work, size)  # there are none
+>>> table = Table(SAVER, keeps_work=False, threads=1)
+>>> table.set_constant(GIFTS, np.array([1.0, 5.0]))
+>>> table.set_constant(RATES, 3 * np.eye(2))
+>>> table.set_constant(TARGET, WEALTH)
+>>> table.set_constant(FIRST, give)
+>>> rows, _ = table.append(np.arange(2))
+>>> table.run([give_and_grow], rows, read=[WEALTH])
+[array([15., 15.])]
 """
 
 from typing import Self

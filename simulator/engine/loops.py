@@ -76,7 +76,14 @@ def address_of(array: np.ndarray) -> int:
 
 @kernel(inline=True)
 def run_stages(constants: Pointer, listed: int, cells: Pointer, work: Pointer, size: int) -> None:
-    """Call the stages that are listed in a constant."""
+    """Call the stages that are listed in a constant.
+
+    >>> from beliefsim.simulator.engine import AGENT, Layout
+    >>> AUDIT = Layout(AGENT).array("audit stages")
+    >>> @kernel
+    ... def audit(cells, work, size, constants):
+    ...     run_stages(constants, AUDIT, cells, work, size)
+    """
     stages = pointer(int(constants[listed]))
     for k in range(int(constants[listed + 1])):
         call(int(stages[k]), cells, work, size, constants)

@@ -21,7 +21,13 @@ Columns = dict[str, Any]
 
 @dataclass(frozen=True)
 class GroupSetup:
-    """What a group was added with, which is all that its routine needs to know of it."""
+    """What a group was added with, which is all that its routine needs to know of it.
+
+    >>> from beliefsim.simulator import Agent, Simulation
+    >>> group = Simulation(None).add(Agent(), n=3, name="idlers")
+    >>> group.routine.setup.name, group.routine.setup.compiled
+    ('idlers', False)
+    """
 
     #: The agents' class, with its fields and measures.
     kind: type
@@ -47,7 +53,11 @@ class GroupSetup:
 
 
 class Result(NamedTuple):
-    """Where a method's result goes. NaN, or a number outside the bounds, is an error."""
+    """Where a method's result goes. NaN, or a number outside the bounds, is an error.
+
+    >>> Result(Layout(AGENT).work("eaten"), "zero or more", least=0).rule("consume")
+    'consume must return zero or more'
+    """
 
     column: Column
     wording: str = "a number"
@@ -59,7 +69,10 @@ class Result(NamedTuple):
 
 
 class Shaped(NamedTuple):
-    """A wide column that methods see as a read-only vector or matrix, row by row."""
+    """A wide column that methods see as a read-only vector or matrix, row by row.
+
+    >>> covariance = Shaped(Layout(AGENT).work("covariance", width=4), shape=(2, 2))
+    """
 
     column: Column
     shape: tuple[int, ...]
@@ -87,6 +100,8 @@ class Subroutine:
 
     Call it with a batch. If all its stages are machine code, a kernel can run it too, with
     `run_stages(constants, index, ...)`, where `index` is that of an array constant.
+
+    >>> audit = Subroutine([Hook("on_audit")], Layout(AGENT).array("audit stages"))
     """
 
     def __init__(self, stages: Sequence[Stage | Hook], index: int) -> None:
@@ -103,7 +118,15 @@ class Subroutine:
 
 
 class Setter(NamedTuple):
-    """How to set an attribute: a field that checks its values, and a function that writes them."""
+    """How to set an attribute: a field that checks its values, and a function that writes them.
+
+    >>> from beliefsim.agents import MyopicAgent
+    >>> from beliefsim.environments import BrownianMotion, Environment
+    >>> from beliefsim.simulator import Simulation
+    >>> readers = Simulation(Environment(BrownianMotion())).add(MyopicAgent(cost=1))
+    >>> str(readers.routine.setters["variance"].field)
+    'MyopicAgent.variance'
+    """
 
     field: Field
     write: Callable[[np.ndarray, Any], None]
@@ -115,6 +138,9 @@ class Activity(NamedTuple):
     """Something that takes time, and ends in a wake-up. The schedule then only starts it.
 
     An agent does one at a time, `repeats` times for each start, and starts wait their turn.
+
+    >>> TRIP = Layout(AGENT)
+    >>> trips = Activity(begin=[], duration=TRIP.cell("length"), repeats=TRIP.cell("legs"))
     """
 
     #: Kernels that run as it begins, at the time `NOW`. They fill the cell `duration`.
@@ -129,6 +155,11 @@ class Routine:
     """The wake-up of an ordinary agent, which is its `step`. Subclass it for a new kind of agent.
 
     The engine reads the attributes once `allocate` has returned. docs/extending.md has an example.
+
+    >>> from beliefsim.simulator import Agent, Simulation
+    >>> group = Simulation(None).add(Agent(), n=3, name="idlers")
+    >>> [stage.method for stage in group.routine.stages]
+    ['step']
     """
 
     #: The columns and constants that its kernels name.

@@ -50,7 +50,13 @@ class Homeless:
 
 
 class Seat:
-    """One agent's place in a table, through which Python reads and writes its columns."""
+    """One agent's place in a table, through which Python reads and writes its columns.
+
+    >>> from beliefsim.simulator import Agent, Simulation
+    >>> group = Simulation(None).add(Agent(), n=3, name="idlers")
+    >>> seat_of(group[2]).row
+    2
+    """
 
     __slots__ = (
         "agent",
@@ -159,6 +165,10 @@ def pointers(agent: Seated) -> tuple[Pointer, Pointer, Pointer]:
     """An agent's `cells`, `work` and `constants`, for a method to pass to a kernel.
 
     It serves plain and compiled methods alike, if the kernel first passes each through `pointer`.
+
+    >>> from beliefsim.simulator import Agent, Simulation
+    >>> group = Simulation(None).add(Agent(), n=3, name="idlers")
+    >>> cells, work, constants = pointers(group[0])
     """
     return agent._cells_address, agent._work_address, agent._shared
 

@@ -24,6 +24,12 @@ class Batch:
     """Some agents in the middle of a wake-up: what a stage written in Python gets.
 
     `batch[COLUMN]` reads a column, with a row for each of `rows`, and assigning to it writes one.
+
+    >>> from beliefsim.simulator import Agent, Simulation
+    >>> group = Simulation(None).add(Agent(), n=3, name="idlers")
+    >>> table = group.routine.table
+    >>> Batch(table.cells, table.work, table.rows()[1:])[ID]
+    array([1., 2.])
     """
 
     cells: Blocks
@@ -54,7 +60,13 @@ Value = float | np.uint64 | np.ndarray | Column | Kernel
 
 
 class Table:
-    """A group's numbers. Rows are in the order of ids. A removal leaves one vacant a while."""
+    """A group's numbers. Rows are in the order of ids. A removal leaves one vacant a while.
+
+    >>> from beliefsim.simulator import Agent, Simulation
+    >>> group = Simulation(None).add(Agent(), n=3, name="idlers")
+    >>> group.routine.table.get(ID)
+    array([0., 1., 2.])
+    """
 
     def __init__(self, layout: Layout, keeps_work: bool, threads: int) -> None:
         """Machine code reuses one block of work columns, unless the table `keeps_work` for all."""

@@ -11,6 +11,17 @@
 >>> double_positives(values.ctypes.data, 3)
 >>> values
 array([2., 4., 0.])
+
+>>> @kernel
+... def corner(array):
+...     matrix = as_matrix(shifted(pointer(borrowed(array).ctypes.data), 1), 1, 2)
+...     return from_bits(bits(fma(matrix[0, 0], 10.0, 1.0)))
+>>> corner(values)
+41.0
+>>> @kernel
+... def twice(stage, cells, work, size, constants):
+...     for _ in range(2):
+...         call(stage, cells, work, size, constants)
 """
 
 from typing import Any
