@@ -21,6 +21,12 @@ _PLOTTED_SOURCES = 3  # each takes a panel, so more than this are left to their 
 _CHOOSE = Hook("choose_precision", (SOURCE,), (Result(CHOSEN, "zero or more", 0),))
 _PRICE = Hook("price", (SOURCE, CHOSEN), (Result(PRICE),))
 _ON_SIGNAL = Hook("on_signal", (SOURCE, SIGNAL), only_where=CHOSEN)
+_SHOW = show_means, show_covariances
+
+
+def _informed(given: list[Stage | Hook]) -> list[Stage | Hook]:
+    """If some of these stages are the agent's methods, they must see its belief as it now is."""
+    return [*_SHOW, *given] if any(isinstance(stage, Hook) for stage in given) else given
 
 
 class Buying(VectorLearning):
@@ -68,16 +74,15 @@ class Buying(VectorLearning):
 
     def signalling(self) -> list[Stage | Hook]:
         together = self.choosing()
-        shown: list[Stage | Hook] = [show_means, show_covariances]
         turn: list[Stage | Hook] = [stages.next_source]
         if not together:
-            turn += [*shown, _CHOOSE]
+            turn += [*_SHOW, _CHOOSE]
         elif "price" in self.overridden:
-            turn += shown
+            turn += _SHOW
         turn += [_PRICE, stages.buy]
         if "on_signal" in self.overridden:
-            turn += [*shown, _ON_SIGNAL]
-        return [*together, *turn * len(self.sources), stages.add_up_precisions]
+            turn += [*_SHOW, _ON_SIGNAL]
+        return [*_informed(together), *turn * len(self.sources), stages.add_up_precisions]
 
     def allocate(self, layout: Layout) -> None:
         super().allocate(layout)
@@ -151,7 +156,7 @@ class Designing(VectorLearning):
         return []
 
     def signalling(self) -> list[Stage | Hook]:
-        return [*self.choosing(), stages.take_designed, *self.paying()]
+        return [*_informed(self.choosing()), stages.take_designed, *_informed(self.paying())]
 
     def allocate(self, layout: Layout) -> None:
         count, d = self.signal_count, self.variables.space.dimension

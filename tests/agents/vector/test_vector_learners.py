@@ -19,6 +19,7 @@ from beliefsim.environments import (
     Own,
 )
 from beliefsim.simulator import At, Every, Mean, Poisson, Results, Simulation, StatePath
+from beliefsim.simulator.engine import Hook
 
 WORLD = Joint(demand=ARMA(ar=[0.9, -0.2]), own=Own(OrnsteinUhlenbeck(0.5, 1)))
 PAPERS = {"national": Source({"demand": 1}, cost=2), "trade": Source([0.5, 1], bias=0.2)}
@@ -257,6 +258,29 @@ def test_designed_signals_reach_lags(each):
     rows = sim.run(8).trace.query("agent == 1")
     x = rows.state_x.to_numpy() - 4
     np.testing.assert_allclose(rows.mean_x[2:] - 4, 0.9 * x[1:-1] - 0.2 * x[:-2], atol=1e-12)
+
+
+def test_methods_among_a_routines_stages_see_the_belief_as_it_is():
+    class Noting(LastCoordinate):
+        def choosing(self):
+            return [Hook("note"), self.look]
+
+        def paying(self):
+            return [Hook("note")]
+
+    class Noter(Historian):
+        compiled = False
+
+        def make_routine(self, setup):
+            return Noting(setup, self)
+
+        def note(self):
+            seen.append(self.covariance[0, 0])
+
+    seen, sim = [], Simulation(Environment(ARMA(ar=[0.5])))
+    sim.add(Noter(1))
+    sim.run(2)
+    np.testing.assert_allclose(seen, [4 / 3, 0, 1, 0])
 
 
 def test_designed_signals_see_a_shock_at_an_instant_that_was_already_read():
