@@ -3,6 +3,7 @@
 import math
 import tracemalloc
 
+import networkx as nx
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -13,12 +14,14 @@ from scipy.stats import lognorm
 from beliefsim.agents import BudgetAgent, Learner, MyopicAgent
 from beliefsim.environments import (
     BrownianMotion,
+    ChangePoints,
     Environment,
+    Jumps,
     Matern,
     OrnsteinUhlenbeck,
     SquaredExponential,
 )
-from beliefsim.simulator import At, Every, Poisson, Simulation
+from beliefsim.simulator import At, Every, Mean, Poisson, Simulation, Total
 
 COSTS = lognorm(0.5, scale=0.25)
 TABLES = ("summary", "timeline", "agents", "trace")
@@ -98,6 +101,52 @@ def test_driving_the_clock_directly_gives_the_same_results(kind):
         stepped.clock.step()
     assert_same(driven.results, usual)
     assert_same(stepped.results, usual, ("agents", "trace"))
+
+
+class Conformist(Moody):
+    compiled = True
+    crowd: float = 0.0
+
+    def update(self, signal, precision):
+        mean, variance = super().update(signal + 0.1 * self.normal(), precision)
+        return 0.8 * mean + 0.2 * self.crowd, variance
+
+
+class PlainConformist(Conformist):
+    compiled = False
+
+
+RING = nx.cycle_graph(12)
+LINKS = st.sampled_from(
+    [0.0, Mean("mean"), Total("variance", of=["a", "b"]), Mean("surprises", of="a", graph=RING)]
+)
+TRUTHS = st.sampled_from([OrnsteinUhlenbeck(), ChangePoints(0.5), BrownianMotion() + Jumps(1, 2)])
+GROUPS = st.tuples(st.sampled_from(SCHEDULES), LINKS)
+PAUSES = st.lists(st.tuples(st.floats(0, 6) | st.integers(0, 6), st.booleans()), max_size=3)
+
+
+@settings(max_examples=20)
+@given(TRUTHS, GROUPS, GROUPS, PAUSES.map(sorted), st.booleans())
+def test_agents_that_meet_keep_the_promises(truth, first, second, pauses, is_plain):
+    def society(kind, **options):
+        sim = Simulation(Environment(truth), seed=5, **options)
+        for name, (schedule, link) in {"a": first, "b": second}.items():
+            agent = kind(cost=COSTS, crowd=link, prior=OrnsteinUhlenbeck())
+            sim.add(agent, len(RING), schedule=schedule, name=name, trace=True)
+        sim.add(MyopicAgent(cost=COSTS), 5, name="aware", schedule=first[0])
+        sim.on(At([1.5]), lambda: sim.groups["a"].set("mean", 2))
+        sim.on(At([2]), lambda: sim.groups["b"].receive(1, 2))
+        sim.on(At([4]), lambda: sim.shock(3))
+        return sim
+
+    whole, sim = society(Conformist).run(7), society(PlainConformist if is_plain else Conformist)
+    for time, forks in pauses:
+        sim.run(time)
+        sim.groups["a"].ask("choose_precision", cost=3)
+        sim = sim.fork() if forks else sim
+    assert_same(sim.run(7), whole, (*TABLES, "weights"), exact=not is_plain)
+    other = society(Conformist, record_every=0.37, threads=3).run(7)
+    assert_same(other, whole, ("summary", "agents", "trace"))
 
 
 def test_a_drawn_seed_is_kept_and_seeds_differ():

@@ -119,6 +119,7 @@ class Reference:
 
 def followed(results, graph, rule, process):
     reference = Reference(graph, rule, process)
+    assert len(results.trace) >= 2 * len(graph)  # the first generation hears nothing
     for start in range(0, len(results.trace), len(graph)):
         reference.follow(results.trace[start : start + len(graph)])
     return reference
@@ -253,7 +254,9 @@ def test_extra_wakeups_and_public_signals_enter_later_pools(rule, kind):
     sim.on(At([3.5]), lambda: group.receive(math.nan, 3))
     sim.on(At([4.5]), group.wake)
     reference = Reference(graph, rule, FADING)
-    for time, trace in sim.run(until=7).trace.groupby("time"):
+    generations = sim.run(until=7).trace.groupby("time")
+    assert len(generations) > 2
+    for time, trace in generations:
         if time == 3:
             reference.forecast(2.25)
             reference.observe(3.0 * ~some, 1.7, public=True)

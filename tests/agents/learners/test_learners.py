@@ -210,7 +210,8 @@ def test_a_process_that_observes_on_a_grid_is_the_scheduled_learner():
     loopers = sim.add(Looper(cost=[1, 2]), n=2, stream="s", trace=True)
     sim.add(BudgetAgent(cost=[1, 2], budget=2), n=2, stream="s")
     results = sim.run(5)
-    np.testing.assert_allclose(*results.summary.to_numpy())
+    # The probes of the tracking error follow the schedule, which a process does not have.
+    np.testing.assert_allclose(*results.summary.drop(columns="tracking_error").to_numpy())
     assert loopers[1].last == results.trace.signal.iloc[-1]
 
 
