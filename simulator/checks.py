@@ -13,6 +13,8 @@ import numpy as np
 
 from .quotas import memory_quota
 
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+
 
 @dataclass(frozen=True)
 class Check:
@@ -42,12 +44,19 @@ class Check:
     def array(self, name: str, values: Any) -> np.ndarray:
         """`values` as a float array of the same shape, or an error that names the first bad one."""
         array = as_floats(name, values)
-        good = self.holds(array)
-        if not np.all(good):
-            at = int(np.argmin(good))
+        at = self.first_breach(array)
+        if at is not None:
             which = f"item {at} is" if array.ndim else "is"
             raise ValueError(f"{name} must be {self.wording}, but {which} {array.flat[at]}.")
         return array
+
+    def first_breach(self, array: np.ndarray) -> int | None:
+        """The flat index of the first number that breaks the rule, if any does."""
+        good = np.asarray(self.holds(array))
+        if not good.size:
+            return None
+        at = int(good.argmin())
+        return None if good.item(at) else at
 
 
 NUMBER = Check("a number", lambda x: x == x)
@@ -109,7 +118,8 @@ def count(name: str, value: Any, least: int = 0, most: float = math.inf) -> int:
     >>> count("n", 1e3, least=1)
     1000
     """
-    number = int(WHOLE.number(name, value))
+    is_plain = type(value) is int and abs(value) <= 2**53
+    number = value if is_plain else int(WHOLE.number(name, value))
     if number < least:
         raise ValueError(f"{name} must be at least {least}, but is {number}.")
     if number > most:
@@ -135,7 +145,7 @@ def brief(value: object, width: int = 60) -> str:
     >>> brief(object())
     '<object object>'
     """
-    text = " ".join(re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value)).split())
+    text = " ".join(_ADDRESS.sub("", repr(value)).split())
     return text if len(text) <= width else f"{text[: width - 3]}..."
 
 

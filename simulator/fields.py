@@ -109,9 +109,8 @@ class Field:
         self, values: np.ndarray, ids: np.ndarray | Sequence[int], hint: str
     ) -> np.ndarray:
         for check in self._checks():
-            good = check.holds(values)
-            if not np.all(good):
-                at = int(np.argmin(good))
+            at = check.first_breach(values)
+            if at is not None:
                 raise ValueError(
                     f"{self} must be {check.wording}, "
                     f"but agent {ids[at]:.0f} has {values[at]:.6g}.{hint}"

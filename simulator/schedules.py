@@ -64,6 +64,8 @@ class Every(Timetable):
         return (self._start + number * self._step) / self._scale
 
     def between(self, first: int, stop: int) -> np.ndarray:
+        if stop == first + 1:  # as in every step of a run with a hook
+            return np.array([self.time(first)])
         return (self._start + np.arange(first, stop, dtype=float) * self._step) / self._scale
 
     def count_before(self, time: float) -> int:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from .checks import NON_NEGATIVE
 from .clock import Clock
+from .kernels import one_layout
 
 _NO_TIMES = np.empty(0)
 
@@ -124,7 +125,9 @@ class SharedPath:
     def at(self, times: np.ndarray, threads: int = 1) -> np.ndarray:
         """The states at these times. The next group may get the same array: do not write to it."""
         with self._lock:
-            if not (len(times) and np.array_equal(times, self._times)):
+            last = self._times
+            may_be_same = len(times) == len(last) > 0 and times[0] == last[0]
+            if not (may_be_same and np.array_equal(times, last)):
                 self._times, self._states = times, self._checked(times, threads)
             return self._states
 
@@ -140,7 +143,7 @@ class SharedPath:
 
     def _checked(self, times: np.ndarray, threads: int) -> np.ndarray:
         """Kernels read these by address, so a user's path must give just what it should."""
-        states = np.require(self.path.at(times, threads), float, ["C", "W"])
+        states = one_layout(self.path.at(times, threads))
         shape = times.shape if self.width is None else (len(times), self.width)
         if states.shape != shape:
             raise ValueError(

@@ -44,7 +44,10 @@ class Neighbourhoods:
         alike = [first.setdefault(row.tobytes(), i) for i, row in enumerate(rows)]
         examples, self.of_agent = np.unique(alike, return_inverse=True)
         self.network, self.members = network, network[examples]
-        sizes = np.diff(self.members.indptr).astype(float)
+        #: The members as kernels take them: where each set starts, and who is in it.
+        self.starts, self.heard = unsigned(self.members.indptr), unsigned(self.members.indices)
+        self.sizes = np.diff(self.members.indptr)
+        sizes = self.sizes.astype(float)
         self.work = (sizes**3).sum()
         if self.work > WORK_LIMIT:
             raise ValueError(
@@ -86,12 +89,12 @@ class Bayes:
             neighbourhoods = Neighbourhoods(network)
         members, of_agent = neighbourhoods.members, neighbourhoods.of_agent
         covariance = self.covariance
-        starts, heard = unsigned(members.indptr), unsigned(members.indices)
-        count, weights = members.shape[0], np.empty(members.nnz)
+        starts, heard = neighbourhoods.starts, neighbourhoods.heard
+        count, weights = len(starts) - 1, np.empty(len(heard))
         if len(self._pooled) != count:
             self._pooled = np.empty((count, count))
         pooled = self._pooled
-        work = neighbourhoods.work + members.nnz * len(means)
+        work = neighbourhoods.work + len(heard) * len(means)
         threads = self.threads if work > _THREAD_WORTHY else 1
 
         # The threads take turns, since graphs often list their largest neighbourhoods together.
@@ -108,9 +111,10 @@ class Bayes:
         in_parts(spread, threads, threads)
         in_parts(hand_out, len(means), threads)
         # Weights may be large, so they are put on differences, which are then small.
-        anchors = means[heard[starts[:-1]]]
-        gaps = means[heard] - np.repeat(anchors, np.diff(members.indptr))
-        pools = anchors + np.add.reduceat(weights * gaps, members.indptr[:-1])
+        reported, firsts = means.take(heard), members.indptr[:-1]
+        anchors = reported.take(firsts)
+        gaps = reported - anchors.repeat(neighbourhoods.sizes)
+        pools = anchors + np.add.reduceat(weights * gaps, firsts)
         return pools[of_agent], np.maximum(covariance.diagonal(), 0)
 
 

@@ -101,7 +101,7 @@ class Custom:
     def pool(self, network: csr_array, means: np.ndarray, variances: np.ndarray) -> Pools:
         name = f"The advice rule {getattr(self.rule, '__name__', type(self.rule).__name__)}"
         if isinstance(self.rule, Rule):
-            answer = self.rule.pool(network, means, variances)
+            answer = self.rule.pool(network, means.copy(), variances.copy())  # it may keep them
             pools = _shaped(name, answer, (2, len(means)), "an array of means and one of variances")
         else:
             pools = np.array([means, variances])

@@ -20,6 +20,7 @@ from beliefsim.simulator.engine import (
     Columns,
     GroupSetup,
     Layout,
+    Table,
     matrix_at,
     vector_at,
 )
@@ -71,6 +72,14 @@ class Advised(Learning):
         self.layout, self.meet = ADVICE, self.pool
         self._advisers = np.diff(self.network.indptr) - 1.0
         self._last_wakeup: float | None = None
+        # Side by side in memory, an adviser's mean and variance cost one cache miss.
+        self._reports = np.zeros((len(self.nodes), 2))
+        self._latest = np.zeros((len(self.nodes) // LANES + 1, 2))
+
+    def attach(self, table: Table) -> None:
+        super().attach(table)
+        table.set_constant(REPORTS, self._reports)
+        table.set_constant(LATEST, self._latest)
 
     def check_resize(self, born: int, change: int) -> None:
         size = len(self.nodes)
@@ -105,15 +114,12 @@ class Advised(Learning):
 
     def _estimates(self, time: float) -> tuple[float, Pools]:
         """The time of the latest wake-up or signal, and everyone's belief about the state then."""
-        # Side by side in memory, an adviser's mean and variance cost one cache miss.
-        reports = np.empty((len(self.nodes), 2))
-        latest = np.zeros((len(self.nodes) // LANES + 1, 2))
-        self.table.set_constant(REPORTS, reports)
-        self.table.set_constant(LATEST, latest)
+        self._latest.fill(0.0)
         self.table.run([self.predict, _report], self.table.rows(), [(NOW, time)])
-        if latest.max() > time:
-            return self._estimates(float(latest.max()))
-        return time, (reports[:, 0], reports[:, 1])
+        latest = float(self._latest.max())
+        if latest > time:
+            return self._estimates(latest)
+        return time, (self._reports[:, 0], self._reports[:, 1])
 
 
 class BayesAdvised(Advised):

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from beliefsim.simulator.checks import FINITE, NON_NEGATIVE
-from beliefsim.simulator.kernels import Word, generator, kernel, normal_pair
+from beliefsim.simulator.kernels import Word, generator, kernel, normal_pair, one_layout
 from beliefsim.simulator.truth import StatePath
 
 from ..gaussian.process import shock_rate
@@ -15,7 +15,7 @@ from ..jumps.built_in import ChangePoints, Jumps, Regimes
 from ..jumps.process import JumpProcess, JumpTerm
 from ..linear.components import Component
 from .events import Chain, Events
-from .process_path import ProcessPath, one_layout
+from .process_path import ProcessPath
 from .tree import Tree
 
 _NEVER = np.iinfo(np.int64).max

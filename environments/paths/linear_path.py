@@ -33,8 +33,12 @@ class LinearPath:
             if not is_settled(part)
         }
         self._settled = Settled(space, parts, rng, 1)
+        # So few times are quicker one by one. A run that stops at every step asks for no more.
+        self._few = 3 if all(part.has_closed_form for part in parts) else 0
 
     def at(self, times: np.ndarray, threads: int = 1) -> np.ndarray:
+        if len(times) <= self._few:
+            return np.array([self.at_one(time) for time in times.tolist()], float)
         values = self._settled.at(times)[0]
         for tree in self._trees.values():
             values += tree.at(times, threads)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from beliefsim.simulator.checks import FINITE, NON_NEGATIVE
-from beliefsim.simulator.kernels import generator
+from beliefsim.simulator.kernels import generator, one_layout
 from beliefsim.simulator.truth import StatePath
 
 from ..gaussian.dense import DENSE_LIMIT, History, bands, check_size, evaluate
@@ -138,11 +138,6 @@ class ProcessPath(ShockablePath):
             for k, (factor, term) in enumerate(others)
         ]
         return LinearPath(space, generator(self._seed, *self._labels)), pieces
-
-
-def one_layout(times: np.ndarray) -> np.ndarray:
-    """The times as contiguous, writeable floats, so that kernels are compiled once."""
-    return np.require(times, float, ["C", "W"])
 
 
 class _DensePiece:

@@ -58,12 +58,10 @@ class Tree:
     def __init__(self, component: Component, rng: np.random.Generator) -> None:
         d = component.dimension
         self.axes = tuple(range(d))
-        self.key = rng.integers(2**64, dtype=Word)
+        self.key = Word(rng.bit_generator.random_raw())
         weights, A, noise = _bridges(component.kind, component.rate)
         size = math.sqrt(component.noise)
-        start = (
-            np.linalg.cholesky(component.initial) if component.initial.any() else np.zeros((d, d))
-        )
+        start = _root(component.initial)
 
         scale = 1 / component.rate if component.rate else math.inf
         level = math.floor(math.log2(min(scale, 1 if d == 1 else SPAN))) - SCALE_DEPTH
@@ -73,7 +71,8 @@ class Tree:
 
         origin = start @ rng.standard_normal(d)
         # A row for each level: the weights of its bridge, then the state at 0 and at its width.
-        self.levels = np.hstack([weights, np.empty((len(weights), 2 * d))])
+        self.levels = np.empty((len(weights), 3 * d * d + 2 * d))
+        self.levels[:, : 3 * d * d] = weights
         self.levels[:, 2 * d * d : 3 * d * d] *= size
         self.levels[:, -2 * d : -d] = origin
         self.levels[-1, -d:] = A @ origin + (size * noise) @ rng.standard_normal(d)
@@ -101,6 +100,13 @@ class Tree:
                 threads if len(times) > THREAD_WORTH else 1,
             )
         return values
+
+
+def _root(covariance: np.ndarray) -> np.ndarray:
+    """The Cholesky factor of a covariance that is positive definite, or zero."""
+    if len(covariance) == 1 or not covariance.any():
+        return np.sqrt(covariance)
+    return np.linalg.cholesky(covariance)
 
 
 @lru_cache(maxsize=256)

@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from beliefsim.simulator.checks import NON_NEGATIVE
-from beliefsim.simulator.kernels import generator
+from beliefsim.simulator.kernels import generator, one_layout
 from beliefsim.simulator.truth import StatePath
 
 from ..gaussian.process import GaussianProcess
 from ..linear.variables import Variables, Weights
 from ..vector.joint import Joint, Own
 from .linear_path import LinearPath, LinearShocks
-from .process_path import ProcessPath, one_layout
+from .process_path import ProcessPath
 
 
 class VariablesPath(StatePath):

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..kernels import kernel
+from ..kernels import kernel, one_layout
 from .layout import COLUMN, LANES
 
 
@@ -53,10 +53,7 @@ class Blocks:
 
     def set(self, offset: int, rows: np.ndarray, values: ArrayLike) -> None:
         """Write a number, or one for each row."""
-        array = np.ascontiguousarray(values, float)
-        if not array.flags.writeable:  # one type of array, so that the kernel is compiled once
-            array = array.copy()
-        _copy(self.flat, self.width, int(offset), rows, array, True)
+        _copy(self.flat, self.width, int(offset), rows, one_layout(values).ravel(), True)
 
     def totals(self, offsets: list[int], size: int) -> np.ndarray:
         """For each column, the sum of the first `size` rows, and how many are not zero."""

@@ -74,8 +74,8 @@ class Column(int):
     @property
     def codes(self) -> range:
         """The `code` of each of its numbers."""
-        step = COLUMN if self.is_cell else -COLUMN
-        return range(self.code, self.code + self.width * step, step)
+        first, step = self.code, COLUMN if self.is_cell else -COLUMN
+        return range(first, first + self.width * step, step)
 
 
 class Layout:

@@ -89,6 +89,6 @@ class Measures:
 
 def mean_of(total: np.ndarray, count: np.ndarray) -> np.ndarray:
     """A total over a count, and NaN where there is none."""
-    if np.ndim(total) == 0:
+    if total.ndim == 0:
         return total / count if count > 0 else np.array(math.nan)[()]
     return np.divide(total, count, out=np.full(len(total), math.nan), where=count > 0)

@@ -46,7 +46,7 @@ class Batch:
     def __setitem__(self, column: Column, values: ArrayLike) -> None:
         blocks = self.cells if column.is_cell else self.work
         if column.width == 1:
-            blocks.set(column, self.rows, np.ravel(values))
+            blocks.set(column, self.rows, values)
             return
         each = np.broadcast_to(values, (len(self.rows), column.width))
         for k in range(column.width):
@@ -174,11 +174,7 @@ class Table:
     ) -> list[np.ndarray]:
         """With no Python between them, each block goes through all while it is in the cache."""
         addresses = np.array([stage.stage_address for stage in stages], float)
-        columns = [column for column, _ in given]
-        length = len(rows) if any(np.ndim(values) for _, values in given) else 1
-        inputs, outputs = _stacked(columns, length), _stacked(read, len(rows))
-        for part, (_, values) in zip(_split(columns, inputs[1]), given, strict=True):
-            part[...] = values
+        inputs, outputs = _inputs(given, len(rows)), _stacked(read, len(rows))
 
         def run_part(first: int, stop: int) -> None:
             work = self.block_of_work(first)
@@ -248,6 +244,16 @@ class Table:
         rows = self.rows()
         self.cells.keep(rows, self.size)
         self.size, self.vacant, self._rows = len(rows), [], None
+
+
+def _inputs(given: Sequence[tuple[Column, ArrayLike]], size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Some columns, stacked and filled. If each is given a single number, it is not repeated."""
+    columns = [column for column, _ in given]
+    arrays = [np.asarray(values) for _, values in given]
+    codes, numbers = _stacked(columns, size if any(array.ndim for array in arrays) else 1)
+    for part, array in zip(_split(columns, numbers), arrays, strict=True):
+        part[...] = array
+    return codes, numbers
 
 
 def _stacked(columns: Sequence[Column], length: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,6 @@
 """Machine code: the `kernel` decorator, and what a kernel may call."""
 
-from .decorator import Kernel, Pointer, kernel
+from .decorator import Kernel, Pointer, kernel, one_layout
 from .elementary import cos_sin, expm1, log, whole
 from .interrupts import break_loops
 from .primitives import (
@@ -50,6 +50,7 @@ __all__ = [
     "limit_threads",
     "log",
     "normal_pair",
+    "one_layout",
     "philox",
     "pick",
     "pointer",

@@ -8,6 +8,7 @@ from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .fingerprints import code_digest, digest, file_digest, has_name, is_library, value_digest
 
@@ -118,6 +119,16 @@ def kernel(
     """
     mark = partial(Kernel, forceinline=inline, fastmath=fastmath)
     return mark if function is None else mark(function)
+
+
+def one_layout(values: ArrayLike) -> np.ndarray:
+    """The values as contiguous, writeable floats, so that a kernel is compiled for one type.
+
+    >>> one_layout(np.arange(6)[::2])
+    array([0., 2., 4.])
+    """
+    array = np.asarray(values, float, order="C")
+    return array if array.flags.writeable else array.copy()
 
 
 def jit(function: Callable[..., Any], cache_key: str | None, **options: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..checks import check_memory
+from ..clock import Clock
 from ..engine.loops import TRACE_LEAD, WOKEN
 from ..schedules import Every
 
@@ -28,9 +29,9 @@ class Ledger:
     An interval's record, the cross-section at its start, is taken once the clock has moved on.
     """
 
-    def __init__(self, grid: Every | None, now: float, width: int) -> None:
+    def __init__(self, grid: Every | None, clock: Clock, width: int) -> None:
         """`width` is the number of sums of wake-ups and measures."""
-        self.grid = grid
+        self.grid, self._clock, now = grid, clock, clock.now
         self.recorded = self.first = 0  # the numbers of the next record and the first interval
         if grid is not None:
             self.recorded = grid.count_before(now)
@@ -52,10 +53,19 @@ class Ledger:
         """The row of the last interval recorded, and those of so many more."""
         start = self.recorded - self.first
         if start + intervals >= len(self.sums):
-            larger = np.zeros((max(start + intervals + 2, 2 * len(self.sums)), self.sums.shape[1]))
+            size = max(start + intervals + 2, self._next_size())
+            larger = np.zeros((size, self.sums.shape[1]))
             larger[: len(self.sums)] = self.sums
             self.sums = larger
         return self.sums[start : start + intervals + 1]
+
+    def _next_size(self) -> int:
+        """Copying is much of a small group's long run, so it grows faster towards a horizon."""
+        size, horizon = len(self.sums), self._clock.horizon
+        if self.grid is None or horizon is None or horizon == math.inf:
+            return 2 * size
+        needed = math.ceil(horizon / self.grid.interval) - self.first + 4
+        return max(2 * size, min(needed, 32 * size))
 
     def interval_of(self, time: float) -> tuple[np.ndarray, float]:
         """The row that wake-ups at this time add to, and until when. Earlier records are taken."""

@@ -25,7 +25,7 @@ class Recorder:
         self._routine, self._table, self._measures = routine, table, measures
         #: The truth, if the group follows it.
         self.path = routine.path if routine.predict else None
-        self.ledger = Ledger(grid, setup.clock.now, measures.width)
+        self.ledger = Ledger(grid, setup.clock, measures.width)
         self.probes = Probes(setup.seed)
         self.trace: Trace | None = None
         if setup.trace or routine.activity:

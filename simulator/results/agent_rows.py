@@ -68,5 +68,6 @@ def stacked(parts: list[Columns]) -> Columns:
 def time_since(events: np.ndarray, counts: np.ndarray, times: np.ndarray) -> np.ndarray:
     """For each time: the time since each earlier one of some sorted events, summed by its count."""
     earlier = events.searchsorted(times)
-    number, moment = np.append(0, counts.cumsum()), np.append(0, (counts * events).cumsum())
+    number, moment = np.zeros(len(events) + 1), np.zeros(len(events) + 1)
+    number[1:], moment[1:] = counts.cumsum(), (counts * events).cumsum()
     return number[earlier] * times - moment[earlier]

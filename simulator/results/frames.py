@@ -1,7 +1,7 @@
 """Puts the groups' snapshots together as pandas tables."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,13 +36,11 @@ def table_makers(
 
 
 def _summary(snapshots: Sequence[Snapshot]) -> "pd.DataFrame":
-    import pandas as pd
-
     rows = [snapshot.summary() for snapshot in snapshots]
     names = dict.fromkeys(["n", "wakeups", *(name for row in rows for name in row)])
     columns = {name: np.array([row.get(name, np.nan) for row in rows]) for name in names}
-    index = pd.Index([snapshot.name for snapshot in snapshots], name="group")
-    return pd.DataFrame(columns, index=index, copy=False)
+    groups = _labels(tuple(snapshot.name for snapshot in snapshots))
+    return _frame(columns, groups.copy("group", deep=True), copy=False)
 
 
 def _table(snapshots: Sequence[Snapshot], name: str) -> "pd.DataFrame":
@@ -58,12 +56,28 @@ def _table(snapshots: Sequence[Snapshot], name: str) -> "pd.DataFrame":
     if name == "trace" and len(parts) > 1:
         order = np.argsort(columns["time"], kind="stable")
         columns = {key: values[order] for key, values in columns.items()}
-    columns["group"] = pd.Index([snapshot.name for snapshot in snapshots]).take(columns["group"])
+    columns["group"] = _labels(tuple(each.name for each in snapshots)).take(columns["group"])
     lead = _LEAST[name][:2]
     # With several parts, stacking has already copied the columns.
-    table = pd.DataFrame({key: columns[key] for key in lead} | columns, copy=len(parts) == 1)
+    table = _frame({key: columns[key] for key in lead} | columns, None, copy=len(parts) == 1)
     dtypes = {key: kind for each in snapshots for key, kind in each.dtypes.get(name, {}).items()}
     return table.astype(dtypes) if dtypes else table
+
+
+def _frame(columns: Columns, index: "pd.Index | None", copy: bool) -> "pd.DataFrame":
+    import pandas as pd
+
+    frame = pd.DataFrame(dict(enumerate(columns.values())), index, copy=copy)
+    frame.columns = _labels(tuple(columns)).copy(deep=True)
+    return frame
+
+
+@lru_cache(maxsize=32)
+def _labels(names: tuple[str, ...]) -> "pd.Index":
+    """Making an index of text takes much longer than copying one, and a sweep needs many alike."""
+    import pandas as pd
+
+    return pd.Index(list(names))
 
 
 def _records(rows: list[dict[str, Any]]) -> "pd.DataFrame":

@@ -5,7 +5,7 @@ is about to change while somebody still holds the results.
 """
 
 import math
-from functools import cache, cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -39,8 +39,7 @@ class Snapshot:
             begun = self._grid.count_before(math.nextafter(self._now, math.inf))
             self._end = self._grid.time(max(begun - 1, self._first))
             self._trace = self._trace[self._trace[:, 0] < self._end]
-        # The log's order depends on when the group happened to catch up, so each reader sorts it.
-        self._log = cache(partial(_sorted, self._trace, runner.trace.names if runner.trace else []))
+        self._log = _Log(self._trace, runner.trace.names if runner.trace else []).sorted_by
         self._own_tables = runner.routine.tables(self._log)
         self._own_summary = runner.routine.summary(len(self._trace))
 
@@ -202,11 +201,21 @@ class Snapshot:
         return _by_name(self._trace, self._runner.trace.names)
 
 
-def _sorted(trace: np.ndarray, names: list[str], column: str) -> Columns:
-    """A trace in the order of a column, and then of agents. One agent's rows keep their order."""
-    order = np.argsort(trace[:, 1], kind="stable")
-    order = order[np.argsort(trace[order, names.index(column)], kind="stable")]
-    return _by_name(trace.take(order, axis=0), names)
+class _Log:
+    """A trace's order depends on when the group happened to catch up, so each reader sorts it."""
+
+    def __init__(self, trace: np.ndarray, names: list[str]) -> None:
+        self._trace, self._names = trace, names
+        self._sorted: dict[str, Columns] = {}
+
+    def sorted_by(self, column: str) -> Columns:
+        """In the order of a column, and then of agents. One agent's rows keep their order."""
+        if column not in self._sorted:
+            trace, names = self._trace, self._names
+            order = np.argsort(trace[:, 1], kind="stable")
+            order = order[np.argsort(trace[order, names.index(column)], kind="stable")]
+            self._sorted[column] = _by_name(trace.take(order, axis=0), names)
+        return self._sorted[column]
 
 
 def _by_name(trace: np.ndarray, names: list[str]) -> Columns:

@@ -326,8 +326,11 @@ class Runner:
             except BaseException as error:
                 errors.append(explain(error, self.setup, work, self.clock.now))
 
-        with self.waking():
+        self.busy = True
+        try:
             in_parts(run, size, threads)
+        finally:
+            self.busy = False
         if errors:
             self.failure, error = min(errors, key=lambda each: (each[0].time, each[0].agent or 0))
             raise error

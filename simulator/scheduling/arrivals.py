@@ -118,10 +118,19 @@ def draw_arrivals(
 
 
 @kernel(inline=True)
-def _move(source: Pointer, target: Pointer, width: int) -> None:
-    """Copy one agent's columns."""
+def _gather(cells: Pointer, copy: Pointer, width: int, places: np.ndarray, count: int) -> None:
     for column in range(width // COLUMN):
-        target[column * COLUMN] = source[column * COLUMN]
+        source, target = shifted(cells, column * COLUMN), shifted(copy, column * COLUMN)
+        for i in range(count):
+            target[i] = source[places[i]]
+
+
+@kernel(inline=True)
+def _scatter(copy: Pointer, cells: Pointer, width: int, places: np.ndarray, count: int) -> None:
+    for column in range(width // COLUMN):
+        source, target = shifted(copy, column * COLUMN), shifted(cells, column * COLUMN)
+        for i in range(count):
+            target[places[i]] = source[i]
 
 
 @kernel
@@ -145,6 +154,7 @@ def run_arrivals(
     constants, work, copy = pointer(address), pointer(scratch), pointer(gathered)
     truth, every = column_at(work, work, constants[STATE_COLUMN]), spacing(size)
     (times, rows, rounds), stops = arrivals, borrow(stops)
+    places = np.empty(LANES, np.uint32)  # each gathered agent's lane in its block
     done = next_round = 0
     for chunk in range(chunks[0], chunks[1]):
         for base in range(chunk_start(chunk, size), chunk_start(chunk + 1, size), LANES):
@@ -157,15 +167,15 @@ def run_arrivals(
                     padded = (count + 3) // 4 * 4
                     for i in range(padded):
                         arrival = done + min(i, count - 1)
-                        work[NOW + i] = times[arrival]
-                        for k in range(int(constants[STATE_WIDTH])):
-                            truth[k * COLUMN + i] = states[arrival, k]
-                        _move(shifted(cells, rows[arrival] - base), shifted(copy, i), width)
+                        work[NOW + i], places[i] = times[arrival], rows[arrival] - base
+                    for k in range(int(constants[STATE_WIDTH])):
+                        for i in range(padded):
+                            truth[k * COLUMN + i] = states[done + min(i, count - 1), k]
+                    _gather(cells, copy, width, places, padded)
                     run_stages(constants, STAGES, copy, work, padded)
                     out = trace_row(constants, trace, done)
                     tally(constants, copy, work, count, np.int64(PENDING), out)
-                    for i in range(count):
-                        _move(shifted(copy, i), shifted(cells, rows[done + i] - base), width)
+                    _scatter(copy, cells, width, places, count)
                     done, next_round = done + count, next_round + 1
                 next_round += 1
                 if probe < stops.plan[stop, PROBES_BEFORE]:
