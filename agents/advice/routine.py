@@ -70,7 +70,7 @@ class Advised(Learning):
         super().__init__(setup, beliefs, overridden)
         (self.nodes, self.network), self.rule = graph, rule
         self.layout, self.meet = ADVICE, self.pool
-        self._advisers = np.diff(self.network.indptr) - 1.0
+        self._counted: csr_array | None = None  # the network that ADVISERS is of
         self._last_wakeup: float | None = None
         # Side by side in memory, an adviser's mean and variance cost one cache miss.
         self._reports = np.zeros((len(self.nodes), 2))
@@ -101,22 +101,23 @@ class Advised(Learning):
         last, self._last_wakeup = self._last_wakeup, time
         if last is None:
             return
-        network, advisers, table = self.network, self._advisers, self.table
+        network, table = self.network, self.table
         if len(rows) < len(self.nodes):
             network = only_listening(network, rows)
-            advisers = np.diff(network.indptr) - 1.0
         last, estimates = self._estimates(last)
         means, variances = self.rule.pool(network, *estimates)
         table.set_constant(POOLED_MEANS, means)
         table.set_constant(POOLED_VARIANCES, variances)
-        table.set_constant(ADVISERS, advisers)
+        if network is not self._counted:
+            self._counted = network
+            table.set_constant(ADVISERS, np.diff(network.indptr) - 1.0)
         table.run([_adopt], rows, [(NOW, last)])
 
     def _estimates(self, time: float) -> tuple[float, Pools]:
         """The time of the latest wake-up or signal, and everyone's belief about the state then."""
         self._latest.fill(0.0)
         self.table.run([self.predict, _report], self.table.rows(), [(NOW, time)])
-        latest = float(self._latest.max())
+        latest = self._latest.item(int(self._latest.argmax()))
         if latest > time:
             return self._estimates(latest)
         return time, (self._reports[:, 0], self._reports[:, 1])

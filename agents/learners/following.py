@@ -34,6 +34,7 @@ from ..beliefs.columns import (
     RECEIVING,
     VARIANCE,
 )
+from ..beliefs.kalman import new_if
 from .group import SIGNAL_OR_MISSING, LearnerGroup
 from .learner import Learner
 
@@ -134,7 +135,8 @@ def _with_a_policy(agent: Learner) -> Learner:
 
 @lru_cache(maxsize=64)
 def _buying_nothing(kind: type[Learner]) -> type[Learner]:
-    members = {"compiled": kind.is_compiled(), "choose_precision": _nothing}
+    compiled = kind.is_compiled() or kind is Learner  # which has no method that needs Python
+    members = {"compiled": compiled, "choose_precision": _nothing}
     return type(kind.__name__, (kind,), members | {"__module__": kind.__module__})
 
 
@@ -181,10 +183,18 @@ def _follow(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> Non
         fill(shifted(work, PRESENT), size, times[k])
         call_stage(constants[PREDICTING], cells, work, size, constants)
         for i in range(size):
-            signal, weight = signals[i, k], weights[(first + i) * by_row, k * by_time]
-            work[EVIDENCE + i] = signal
-            work[EVIDENCE_PRECISION + i] = 0.0 if math.isnan(signal) else weight
+            work[EVIDENCE + i] = signals[i, k]
+        if by_row:
+            for i in range(size):
+                work[EVIDENCE_PRECISION + i] = weights[first + i, k * by_time]
+        else:
+            fill(shifted(work, EVIDENCE_PRECISION), size, weights[0, k * by_time])
+        for i in range(size):
+            is_missing = math.isnan(work[EVIDENCE + i])
+            work[EVIDENCE_PRECISION + i] = new_if(is_missing, 0.0, work[EVIDENCE_PRECISION + i])
         run_stages(constants, RECEIVING, cells, work, size)
         means, variances = out[k, first:], out[len(times) + k, first:]
         for i in range(size):
-            means[i], variances[i] = work[ESTIMATE + i], work[VARIANCE + i]
+            means[i] = work[ESTIMATE + i]
+        for i in range(size):
+            variances[i] = work[VARIANCE + i]

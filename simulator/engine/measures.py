@@ -22,6 +22,7 @@ class Measures:
         self.names = setup.measures
         #: The work columns to which plain agents' attributes are copied.
         self.copied: dict[str, Column] = {}
+        _check_names(routine)
         self.columns = {name: self._find(name, members, routine, layout) for name in self.names}
         self.traced = self.columns | routine.traced
 
@@ -70,10 +71,6 @@ class Measures:
 
     def _find(self, name: str, members: Members, routine: Routine, layout: Layout) -> Column:
         kind, plain = routine.setup.kind, not routine.setup.compiled
-        taken = ["time", "n", "wakeups", *routine.traced, *routine.shares]
-        taken += [f"{measure}_rate" for measure in routine.rates]
-        if name in taken or (routine.predict and name in CROSS_SECTION):
-            raise TypeError(f"{kind.__name__} cannot measure {name!r}: the name is taken.")
         attribute = None if name in members.fields else routine.attributes.get(name)
         column = routine.outcomes.get(name, members.cells.get(name, attribute))
         if isinstance(column, Column):
@@ -85,6 +82,15 @@ class Measures:
             f"{kind.__name__}.measures names {name!r}, which is not one of its numeric fields: "
             f"{', '.join(members.numeric) or 'it has none'}."
         )
+
+
+def _check_names(routine: Routine) -> None:
+    taken = ["time", "n", "wakeups", *routine.traced, *routine.shares]
+    taken += [f"{measure}_rate" for measure in routine.rates]
+    for name in routine.setup.measures:
+        if name in taken or (routine.predict and name in CROSS_SECTION):
+            kind = routine.setup.kind.__name__
+            raise TypeError(f"{kind} cannot measure {name!r}: the name is taken.")
 
 
 def mean_of(total: np.ndarray, count: np.ndarray) -> np.ndarray:

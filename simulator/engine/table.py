@@ -247,18 +247,22 @@ class Table:
 
 
 def _inputs(given: Sequence[tuple[Column, ArrayLike]], size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Some columns, stacked and filled. If each is given a single number, it is not repeated."""
+    """Some columns, stacked and filled. If each is given one float, that is not repeated."""
+    if all(isinstance(value, float) and column.width == 1 for column, value in given):
+        codes = np.array([column.code for column, _ in given], float)
+        return codes, np.array([value for _, value in given], float).reshape(-1, 1)
     columns = [column for column, _ in given]
-    arrays = [np.asarray(values) for _, values in given]
-    codes, numbers = _stacked(columns, size if any(array.ndim for array in arrays) else 1)
-    for part, array in zip(_split(columns, numbers), arrays, strict=True):
-        part[...] = array
+    codes, numbers = _stacked(columns, size)
+    for part, (_, values) in zip(_split(columns, numbers), given, strict=True):
+        part[...] = values
     return codes, numbers
 
 
 def _stacked(columns: Sequence[Column], length: int) -> tuple[np.ndarray, np.ndarray]:
     """The code of each number of some columns, and room for a row of values of each."""
-    codes = [code for column in columns for code in column.codes]
+    codes: list[int] = []
+    for column in columns:
+        codes += column.codes
     return np.array(codes, float), np.empty((len(codes), length))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from ..engine.blocks import run_end
 from ..engine.layout import BOARDS, LANES, LINKS, column_at, fill, matrix_at
 from ..engine.loops import address_of, cells_of, total_of
-from ..kernels import Pointer, as_vector, kernel, pointer, shifted
+from ..kernels import Pointer, as_vector, kernel, one_layout, pointer, shifted
 
 # The header. The total is stale until it is next read, and is kept only if somebody needs it.
 _TOTAL, _IS_STALE, _NEEDS_TOTAL, _COUNT, _BLOCKS, _HEADER = range(6)
@@ -37,7 +37,7 @@ class Board:
 
     def keep_total(self) -> None:
         self.array[_NEEDS_TOTAL] = 1
-        self._rewrite(self.values.copy())
+        _add_up_blocks(self.address)
 
     def resize(self, rows: int, living: int) -> bool:
         """Make room for so many rows, of which some are living. Returns whether it moved."""
@@ -55,12 +55,12 @@ class Board:
         self._rewrite(self.values[rows])
 
     def write(self, rows: np.ndarray, values: np.ndarray) -> None:
-        _write_rows(self.address, rows, np.array(values, float))
+        _write_rows(self.address, rows, one_layout(values))
 
     def _rewrite(self, values: np.ndarray) -> None:
-        everything = np.zeros(len(self.values))
-        everything[: len(values)] = values
-        self.write(np.arange(len(everything)), everything)
+        self.values[: len(values)] = values
+        self.values[len(values) :] = 0
+        _add_up_blocks(self.address)
 
 
 @kernel(inline=True)
@@ -78,6 +78,14 @@ def _write(board: Pointer, row: int, size: int, values: Pointer) -> None:
         board[_HEADER + block] = total_of(shifted(_values(board), block * LANES), LANES)
         if not board[_IS_STALE]:  # threads would otherwise fight over this cache line
             board[_IS_STALE] = 1
+
+
+@kernel
+def _add_up_blocks(address: int) -> None:
+    """Publishing no lanes of a block sums it afresh."""
+    board = pointer(address)
+    for block in range(int(board[_BLOCKS])):
+        _write(board, block * LANES, np.int64(0), board)
 
 
 @kernel

@@ -1,8 +1,7 @@
 """`Runner`: the machinery of one group. Its scheduler tells it when to do what."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -144,7 +143,8 @@ class Runner:
         if self.wiring.is_used:
             self.wiring.read(rows)
         self._just_predicted = None
-        with self.waking():
+        self.busy = True
+        try:
             for batch, part in self.table.batches(rows) if len(rows) else ():
                 times: Any = time[part] if isinstance(time, np.ndarray) else time
                 try:
@@ -161,7 +161,22 @@ class Runner:
                     self.fail(error, batch.work, float(np.min(times)))
                 if self.trace:
                     self.trace.size += len(batch.rows)
+        finally:
+            self.busy = False
         self.finish()
+
+    def meet(self, rows: np.ndarray, time: float) -> None:
+        """These agents are about to wake together, and first meet as their routine says."""
+        self.record(time)  # the timeline must not see the meeting before it came
+        if self.routine.meet and len(rows):
+            self.busy = True
+            try:
+                self.routine.meet(rows, time)
+            except BaseException as error:
+                self.fail(error, self.work, time)
+            finally:
+                self.busy = False
+            self.members.forget_predictions()
 
     def wake_one(self, seat: Seat, time: float, state: Any = None) -> None:
         """`wake` for a single plain agent, without the cost of arrays."""
@@ -334,14 +349,6 @@ class Runner:
         if errors:
             self.failure, error = min(errors, key=lambda each: (each[0].time, each[0].agent or 0))
             raise error
-
-    @contextmanager
-    def waking(self) -> Iterator[None]:
-        self.busy = True
-        try:
-            yield
-        finally:
-            self.busy = False
 
     def fail(self, error: BaseException, work: Blocks, time: float) -> NoReturn:
         """Mark the group as stopped halfway, and raise the error with its agent and time."""

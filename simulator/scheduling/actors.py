@@ -91,12 +91,12 @@ class Meeting(Actor):
 
     def wake(self, rows: np.ndarray, time: float | np.ndarray) -> None:
         assert not isinstance(time, np.ndarray), "agents meet only on a timetable"
-        self._meet(rows, time)
+        self.runner.meet(rows, time)
         self._then.wake(rows, time)
 
     def wake_all(self, times: np.ndarray, stop: float, now: float) -> None:
         self.runner.compact()
-        self._meet(self.runner.table.rows(), times.item())
+        self.runner.meet(self.runner.table.rows(), times.item())
         self._then.wake_all(times, stop, now)
 
     def leaving(self, rows: np.ndarray) -> None:
@@ -104,14 +104,3 @@ class Meeting(Actor):
 
     def rewire(self) -> None:
         self._then.rewire()
-
-    def _meet(self, rows: np.ndarray, time: float) -> None:
-        runner = self.runner
-        runner.record(time)  # the timeline must not see the meeting before it came
-        if runner.routine.meet and len(rows):
-            with runner.waking():
-                try:
-                    runner.routine.meet(rows, time)
-                except BaseException as error:
-                    runner.fail(error, runner.work, time)
-            runner.members.forget_predictions()

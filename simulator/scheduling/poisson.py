@@ -144,7 +144,8 @@ class PoissonByBlock(PoissonTimes):
             parts[first] = self._draw(low, high, ends, self.position)
 
         in_parts(draw, chunk_count(size), threads)
-        times = np.concatenate([parts[first].times for first in sorted(parts)])
+        each = [parts[first].times for first in sorted(parts)]
+        times = np.concatenate(each) if len(each) > 1 else each[0]
         states = runner.path.at(times, threads) if runner.path else times
         states = states if states.ndim == 2 else states.reshape(-1, 1)
         trace = runner.trace

@@ -104,7 +104,7 @@ class Timetabled(WakeTimes):
             if self.actor.strides:
                 longest = math.nextafter(timetable.time(first + STRIDE), math.inf)
                 end = min(stop, longest, self.runner.recorder.stride_end())
-                self.position = max(timetable.count_before(end), first)
+                self.position = last if end == stop else max(timetable.count_before(end), first)
                 self.actor.wake_all(timetable.between(first, self.position), end, now)
             else:
                 time, self.position = timetable.time(first), first + 1
