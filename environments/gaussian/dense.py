@@ -104,11 +104,15 @@ def square_root(process: GaussianLaw, matrix: np.ndarray) -> tuple[np.ndarray, n
     correlation = matrix / sd / sd[:, None]
     if np.abs(correlation - correlation.T).max() > INDEFINITE:
         raise indefinite(process, "covariance(s, t) differs from covariance(t, s)")
-    packed, order, rank, _ = dpstrf(correlation.T, tol=1e-14, lower=True)
-    root, order = np.tril(packed[:, :rank]), order - 1
-    rest = order[rank:]
-    missed = np.abs(correlation[np.ix_(rest, rest)] - root[rank:] @ root[rank:].T).max(initial=0)
-    if not missed <= INDEFINITE:
+    # Dividing by a pivot that is only a formula's rounding error magnifies it. Then stop sooner.
+    for least_pivot in (1e-14, INDEFINITE / 10):
+        packed, order, rank, _ = dpstrf(correlation.T, tol=least_pivot, lower=True)
+        root, order = np.tril(packed[:, :rank]), order - 1
+        rest = order[rank:]
+        missed = correlation[np.ix_(rest, rest)] - root[rank:] @ root[rank:].T
+        if np.abs(missed).max(initial=0) <= INDEFINITE:
+            break
+    else:
         raise indefinite(process, "some combination of these times has a negative variance")
     root *= sd[order, None]
     return root, order

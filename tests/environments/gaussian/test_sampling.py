@@ -177,6 +177,12 @@ def test_an_impossible_covariance_is_refused(process):
         Environment(process).realise(1).at(np.arange(5.0))
 
 
+def test_rounding_errors_in_a_singular_covariance_are_not_taken_for_a_fault():
+    line = Formula(lambda s, t: 1 + s * t + 1e-13 * (s == t) + 1e-9 * (s * t == 2))
+    path = line.sample(range(4), seed=1)
+    assert np.abs(np.diff(path, 2)).max() < 1e-4 < np.abs(np.diff(path)).min()
+
+
 def test_a_covariance_that_does_not_broadcast_is_explained():
     with pytest.raises(ValueError, match="must broadcast"):
         Formula(min).sample(range(5))
