@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Unpack
+from typing import TYPE_CHECKING, Annotated, TypeVar, Unpack
 
 from beliefsim.agents.ddm import speed_accuracy
 from beliefsim.simulator import Pool
@@ -37,6 +37,8 @@ from .models.choice_search import search
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Result = TypeVar("Result")
 
 _WORTH_WORKERS = 3  # groups
 
@@ -146,7 +148,19 @@ def pool_trials(trials: Trials) -> tuple["pd.DataFrame", "pd.DataFrame"]:
     return _table([population for population, _ in found]), _table(modes)
 
 
-def _workers(function: Callable, groups: dict[str, Trials]) -> Pool:
+def _on_one_thread(function: Callable[[Trials], Result], group: Trials) -> Result:
+    """BLAS rounds differently on more threads, which would make a fit depend on the workers."""
+    import scipy.optimize  # noqa: F401 (only a BLAS that is loaded can be limited)
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, user_api="blas"):
+        return function(group)
+
+
+def _workers(
+    function: Callable[[Trials], Result], groups: dict[str, Trials]
+) -> Pool[Trials, Result]:
+    function = partial(_on_one_thread, function)
     if len(groups) < _WORTH_WORKERS:
         return Pool(function, workers=1)
     # Kernels that are loaded before the workers start need not be compiled by each.
