@@ -73,7 +73,9 @@ class Field:
             for check in self._checks():
                 value = check.number(str(self), value)
             return self.kind(value)
-        array = as_floats(str(self), value).copy()
+        array = as_floats(str(self), value)
+        if ids is None:  # it is to be kept, and not written to these agents at once
+            array = array.copy()
         if array.ndim != 1:
             raise ValueError(f"{self} must be a flat array, but has shape {array.shape}.")
         if ids is None or len(ids) != len(array):

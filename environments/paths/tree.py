@@ -69,13 +69,14 @@ class Tree:
         # A smooth path is as good as straight within its widest leaf, even near time 0.
         self.narrowest = 2.0**BOTTOM if d == 1 else self.widest
 
-        origin = start @ rng.standard_normal(d)
+        at_start, at_end = rng.standard_normal((2, d))
+        origin = start.dot(at_start)
         # A row for each level: the weights of its bridge, then the state at 0 and at its width.
         self.levels = np.empty((len(weights), 3 * d * d + 2 * d))
         self.levels[:, : 3 * d * d] = weights
         self.levels[:, 2 * d * d : 3 * d * d] *= size
         self.levels[:, -2 * d : -d] = origin
-        self.levels[-1, -d:] = A @ origin + (size * noise) @ rng.standard_normal(d)
+        self.levels[-1, -d:] = A.dot(origin) + (size * noise).dot(at_end)
         work = np.empty(_WORK)
         _walk(self.levels, self.axes, self.key, 0.0, TOP, BOTTOM, work)
         self.levels[::-1, -d:] = work[_RIGHT:].reshape(-1, LANES)[:d, : len(weights)].T

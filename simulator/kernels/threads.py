@@ -6,7 +6,7 @@ Numba's `prange` is not used: under GNU OpenMP it kills a forked child, and swee
 import math
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 from ..quotas import core_quota
@@ -60,9 +60,10 @@ def in_parts(job: Callable[[int, int], object], size: int, threads: int | None =
     try:
         job(0, edges[1])
     finally:
-        wait(others)
-    for other in others:
-        other.result()
+        errors = [other.exception() for other in others]  # this waits for each
+    for error in errors:
+        if error is not None:
+            raise error
 
 
 @cache
