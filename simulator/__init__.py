@@ -5,7 +5,7 @@ from .checks import Check
 from .compiler import CompileError
 from .estimation import Fit, FitWarning, Population, compare_fits, match_moments, maximum_likelihood
 from .fields import SETTING, DiscountFactor, Field, Limit, NonNegative, Positive
-from .group import Group
+from .groups.group import Group
 from .links import Mean, Total
 from .pool import Pool, progress_bar
 from .results import Results

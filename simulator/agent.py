@@ -11,7 +11,7 @@ from .engine.layout import DRAW_KEY, DRAWS, ID, WAKEUPS
 from .engine.routine import GroupSetup, Routine
 from .engine.seats import ColumnProperty, Seated, own_attributes, pointers, seat_of
 from .fields import REQUIRED, Field, annotations_of, described, fields_of
-from .group import Group, World
+from .groups.group import Group, World
 from .kernels import Pointer, bits, generator, kernel, normal_pair, pointer, uniform_pair, whole
 from .running.program import is_built_in
 

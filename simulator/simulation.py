@@ -13,7 +13,7 @@ from .engine.members import Shared
 from .engine.routine import GroupSetup
 from .engine.seats import seat_of
 from .fields import described
-from .group import Group
+from .groups.group import Group
 from .hooks import Hooks
 from .kernels import available_threads, checked_seed
 from .progress import Watch
@@ -85,7 +85,7 @@ class Simulation(Shared):
         return vars(self) | {"_results": None, "_watch": None}
 
     def __deepcopy__(self, memo: dict[int, object]) -> Self:
-        from .forking import check_classes, forked
+        from .groups.forking import check_classes, forked
 
         for group in self.groups.values():
             if group.is_waking:

@@ -6,7 +6,7 @@ from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
-from .engine.seats import Seat, Seated
+from ..engine.seats import Seat, Seated
 
 
 class ReadOnly(np.ndarray):

@@ -11,24 +11,24 @@ import numpy as np
 import simpy
 from numpy.typing import ArrayLike
 
+from ..checks import Check, brief, choices, count
+from ..clock import Clock
+from ..engine.layout import NOW
+from ..engine.members import Shared
+from ..engine.routine import Routine, Shaped
+from ..engine.seats import Seat, Seated, seat_of
+from ..fields import described
+from ..kernels import Kernel
+from ..results import Results
+from ..results.snapshot import Snapshot
+from ..running.asking import ask
+from ..running.runner import Runner
+from ..schedules import Every, Poisson, Schedule
+from ..scheduling.poisson import PoissonTimes
+from ..scheduling.scheduler import Scheduler
+from ..scheduling.times import Timetabled
+from ..truth import BaseEnvironment, read_state
 from .changes import Changes
-from .checks import Check, brief, choices, count
-from .clock import Clock
-from .engine.layout import NOW
-from .engine.members import Shared
-from .engine.routine import Routine, Shaped
-from .engine.seats import Seat, Seated, seat_of
-from .fields import described
-from .kernels import Kernel
-from .results import Results
-from .results.snapshot import Snapshot
-from .running.asking import ask
-from .running.runner import Runner
-from .schedules import Every, Poisson, Schedule
-from .scheduling.poisson import PoissonTimes
-from .scheduling.scheduler import Scheduler
-from .scheduling.times import Timetabled
-from .truth import BaseEnvironment, read_state
 from .views import ReadOnly, view_of
 
 _ANY_NUMBER = Check("a number", lambda x: True)

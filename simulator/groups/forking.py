@@ -14,16 +14,16 @@ from typing import Any, TypeVar
 import cloudpickle
 from simpy.events import PENDING
 
-from .engine.layout import Column, Layout
-from .engine.members import KEPT, Shared
-from .engine.seats import Seated, seat_of
-from .kernels import Kernel
-from .libraries import is_library
-from .linking.wiring import Wiring
-from .recording.recorder import Recorder
-from .running.runner import Runner
-from .scheduling.switchboard import Switchboard
-from .truth import BaseEnvironment, SharedPath, StatePath
+from ..engine.layout import Column, Layout
+from ..engine.members import KEPT, Shared
+from ..engine.seats import Seated, seat_of
+from ..kernels import Kernel
+from ..libraries import is_library
+from ..linking.wiring import Wiring
+from ..recording.recorder import Recorder
+from ..running.runner import Runner
+from ..scheduling.switchboard import Switchboard
+from ..truth import BaseEnvironment, SharedPath, StatePath
 from .views import View
 
 Copied = TypeVar("Copied")

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .clock import AT_ONCE
-from .fields import is_random
-from .results.agent_rows import Departures
-from .scheduling.scheduler import Scheduler
+from ..clock import AT_ONCE
+from ..fields import is_random
+from ..results.agent_rows import Departures
+from ..scheduling.scheduler import Scheduler
 
 # After so many single agents have been changed at one instant, `prepare` waits for the rest.
 _PROMPT_CHANGES = 3
