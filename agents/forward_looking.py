@@ -6,10 +6,12 @@ from typing import cast
 import numpy as np
 
 from beliefsim.simulator import DiscountFactor, Group
+from beliefsim.simulator.engine import GroupSetup
 
 from .learners.group import LearnerGroup
 from .learners.learner import Learner
-from .planning.groups import planner_for
+from .learners.routine import Learning
+from .planning.groups import has_constant_targets, planner_for
 
 
 class ForwardLookingAgent(Learner):
@@ -52,20 +54,31 @@ class ForwardLookingAgent(Learner):
 
     def choose_precision(self) -> float:
         if self.plan >= 0:
-            cluster = self.clusters[self.plan]
-            step = min(self.wakeups - self.plan_start, self.worths.shape[1] - 1)
-            worth = self.worths[cluster, step]
-            if self.offsets.shape[1]:
-                change = 0.0
-                for k in range(self.offsets.shape[1]):
-                    change += self.slopes[cluster, step, k] * self.offsets[self.plan, k]
-                worth *= math.exp(change)
-            self.target = math.sqrt(self.cost / worth)
+            self.target = math.sqrt(self.cost / self._planned_worth())
         elif self.cost != self.planned_cost:  # changed on the agent, with no new plan
             self.target *= math.sqrt(self.cost / self.planned_cost)
             self.planned_cost = self.cost
         target, variance = self.target, self.variance
         return (variance - target) / (variance * target) if variance > target else 0.0
+
+    def _planned_worth(self) -> float:
+        """Its cluster's worth at this wake-up, adjusted for its own features."""
+        cluster = self.clusters[self.plan]
+        step = min(self.wakeups - self.plan_start, self.worths.shape[1] - 1)
+        worth = self.worths[cluster, step]
+        if self.offsets.shape[1]:
+            change = 0.0
+            for k in range(self.offsets.shape[1]):
+                change += self.slopes[cluster, step, k] * self.offsets[self.plan, k]
+            worth *= math.exp(change)
+        return worth
+
+    def make_routine(self, setup: GroupSetup) -> Learning:
+        routine = super().make_routine(setup)
+        if has_constant_targets(routine.prior, setup.schedule):
+            # It is never called, but its loop would keep the policy from being vectorised.
+            routine.substitutes["_planned_worth"] = _no_plan
+        return routine
 
     @classmethod
     def prepare(cls, group: Group) -> None:
@@ -81,3 +94,7 @@ class ForwardLookingAgent(Learner):
             group.set("slopes", table.slopes)
             group.set("clusters", table.clusters)
             group.set("offsets", table.offsets)
+
+
+def _no_plan(self: ForwardLookingAgent) -> float:
+    return math.nan

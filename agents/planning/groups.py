@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beliefsim.environments import StateSpace
-from beliefsim.simulator import At, Every
+from beliefsim.environments import Process, StateSpace
+from beliefsim.simulator import At, Every, Schedule
 from beliefsim.simulator.schedules import Timetable
 
 from ..learners.group import LearnerGroup
@@ -15,7 +15,7 @@ from .changes import Changes, Expiry
 from .clusters import Clusters
 from .interpolation import Interpolation, interpolate
 from .optimum import EXACT, Planner
-from .outlooks import forgets, outlook_of, planning_prior
+from .outlooks import forgets, gaussian_twin, outlook_of, planning_prior
 from .steady import steady_worths
 from .targets import poisson_worths, regular_worths
 from .wakeups import rates, repeats, window_end
@@ -58,9 +58,17 @@ def planner_for(group: LearnerGroup) -> GroupPlanner:
     space, schedule = planning_prior(group).state_space, group.schedule
     if forgets(group) or schedule is None:
         return SteadyWorths(group)
-    if space is not None and space.dimension == 1 and repeats(space, schedule):
+    if space is not None and has_constant_targets(group.prior, schedule):
         return Targets(group, space)
     return Windows(group, schedule) if isinstance(schedule, Timetable) else SteadyWorths(group)
+
+
+def has_constant_targets(prior: Process, schedule: Schedule | None) -> bool:
+    """Whether the best plan is the same target at every wake-up."""
+    space = gaussian_twin(prior).state_space
+    if space is None or schedule is None:
+        return False
+    return space.dimension == 1 and repeats(space, schedule)
 
 
 class ConstantWorths(GroupPlanner):

@@ -1,8 +1,10 @@
 """What planning needs to know of a group of learners as it is now."""
 
+from typing import cast
+
 import numpy as np
 
-from beliefsim.environments import GaussianProcess, JumpProcess
+from beliefsim.environments import GaussianProcess, JumpProcess, Process
 from beliefsim.simulator import Group
 
 from ..beliefs.conditioned import Conditioned
@@ -25,8 +27,13 @@ def forgets(group: Group) -> bool:
 
 
 def planning_prior(group: Group) -> GaussianProcess:
-    """The process that a group plans for: its prior or, if that jumps, its Gaussian twin."""
-    return group.prior.gaussian if isinstance(group.prior, JumpProcess) else group.prior
+    """The process that a group plans for."""
+    return gaussian_twin(group.prior)
+
+
+def gaussian_twin(prior: Process) -> GaussianProcess:
+    """The prior itself or, if it jumps, the Gaussian process with its mean and covariance."""
+    return prior.gaussian if isinstance(prior, JumpProcess) else cast(GaussianProcess, prior)
 
 
 def outlook_of(group: Group, position: int) -> Outlook:
