@@ -10,6 +10,7 @@ from .framework.reading import (
     reader_options,
 )
 from .framework.scenario import Scenario
+from .framework.slider import Slider
 
 __all__ = [
     "DayFirst",
@@ -19,6 +20,7 @@ __all__ = [
     "Reading",
     "Scenario",
     "Sheet",
+    "Slider",
     "cached_by_contents",
     "reader_options",
 ]
