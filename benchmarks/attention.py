@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from harness import Row, timed
+from harness import Limit, Row, timed
 
 from beliefsim.agents import InattentiveAgent, optimal_attention
 from beliefsim.environments import Autoregression, Environment
@@ -82,7 +82,7 @@ def rows():
     job = "10⁵ myopic inattentive agents, 2 variables"
     yield Row(job, "batched NumPy", 10, myopic_agents)
     job = "10⁵ forward-looking inattentive agents, 1,000 steps"
-    yield Row(job, "myopic agents", 1 / 3, forward_looking_agents)
+    yield Limit(job, "myopic agents", 1 / 3, forward_looking_agents)
     for size, target in (2, 20), (40, 3):
         job = f"optimal_attention, {size} variables"
         yield Row(job, "the plain iteration in NumPy", target, partial(steady_state, size))

@@ -7,7 +7,7 @@ from pathlib import Path
 import networkx as nx
 import numpy as np
 import pandas as pd
-from harness import Row, timed
+from harness import Limit, Row, timed
 
 from beliefsim.environments import read_network, read_table
 from beliefsim.scenarios.drug_replay import analyse
@@ -58,4 +58,4 @@ def drift(n=100):
 def rows():
     yield Row("Read 10⁶ trials, quoted as R writes them", "pandas.read_csv", 1 / 3, quoted)
     yield Row("Read a matrix of 2,000 nodes", "pandas and networkx", 1 / 3, matrix)
-    yield Row("Replay 100 trials, and test for drift", "1 s", 1, drift)
+    yield Limit("Replay 100 trials, and test for drift", "1 s", 1, drift)

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 
 @dataclass
 class Row:
-    """One job. `measure()` returns (ours, theirs) in `unit`, lower being better.
+    """A race against a peer, on the same model and for the same output.
 
-    It asserts that the two sides' answers agree. The row is won if theirs / ours ≥ `target`.
+    `measure()` returns (ours, theirs) in `unit`, lower being better, and asserts that the two
+    sides' answers agree. The target is met if theirs / ours ≥ `target`. `note` says in a sentence
+    whatever differs between the sides, such as a time that is scaled up. It is printed too.
     """
 
     job: str
@@ -17,6 +19,11 @@ class Row:
     target: float
     measure: Callable[[], tuple[float, float]]
     unit: str = "s"
+    note: str = ""
+
+
+class Limit(Row):
+    """A row that is no race: `peer` names a fixed limit, or another job of our own."""
 
 
 def timed(function, repeats=3, budget=3.0):

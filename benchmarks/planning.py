@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from harness import Row, timed
+from harness import Limit, timed
 from scipy.stats import lognorm
 
 from beliefsim.agents import ForwardLookingAgent, MyopicAgent, optimal_plan
@@ -47,10 +47,10 @@ def rows():
     processes = {"Brownian": BrownianMotion(), "Matérn 3/2": Matern(1.5, 2), "trend": LinearTrend()}
     for name, process in processes.items():
         job = f"optimal_plan, {name}, 10⁵ times"
-        yield Row(job, "10 × its time for 10⁴", 1 / 1.5, partial(growth, process))
+        yield Limit(job, "10 × its time for 10⁴", 1 / 1.5, partial(growth, process))
     for name, process, schedule in [
         ("Brownian", BrownianMotion(), Every(1)),
         ("Ornstein–Uhlenbeck", OrnsteinUhlenbeck(), Poisson(1)),
     ]:
         job = f"10⁵ forward-looking agents, {name}, {schedule}"
-        yield Row(job, "myopic agents", 0.5, partial(population, process, schedule))
+        yield Limit(job, "myopic agents", 0.5, partial(population, process, schedule))

@@ -8,7 +8,7 @@ import tracemalloc
 from functools import partial
 
 import numpy as np
-from harness import Row, timed
+from harness import Limit, Row, timed
 
 from beliefsim.agents import MyopicAgent, Source, VectorLearner
 from beliefsim.environments import Autoregression, Environment, OrnsteinUhlenbeck, Own
@@ -195,7 +195,7 @@ def rows():
     job = "10⁴ vector learners; 3 variables, 2 sources"
     yield Row(job, "simdkalman", 10, against_simdkalman, "ns")
     for d in 3, 20:
-        yield Row(
+        yield Limit(
             f"Memory of a vector learner; {d} variables",
             "300 + 8d²",
             1,
