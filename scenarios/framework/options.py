@@ -5,6 +5,7 @@ import inspect
 import shlex
 import types
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Union, Unpack, get_args, get_origin, get_type_hints
 
@@ -67,30 +68,60 @@ def named_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
     return named
 
 
-def options_of(function: Callable[..., Any]) -> dict[str, click.Option]:
-    """An option for each named argument of `function`, apart from its seed."""
-    return {p.name: _option(p) for p in named_parameters(function) if p.name != "seed"}
+@dataclass(frozen=True)
+class Argument:
+    """What a function's signature says of one argument.
+
+    Attributes:
+        kind: Its type: the first, if there are several. `None` if nothing tells.
+        marks: What else its `Annotated[...]` holds.
+    """
+
+    name: str
+    kind: Any
+    default: Any
+    marks: tuple[object, ...]
+
+    @property
+    def help(self) -> str | None:
+        return next((mark for mark in self.marks if isinstance(mark, str)), None)
 
 
-def _option(parameter: inspect.Parameter) -> click.Option:
-    hint, text = parameter.annotation, None
+def arguments_of(function: Callable[..., Any]) -> list[Argument]:
+    """The named arguments of `function`, apart from its seed."""
+    return [_argument(each) for each in named_parameters(function) if each.name != "seed"]
+
+
+def _argument(parameter: inspect.Parameter) -> Argument:
+    hint, marks = parameter.annotation, []
     if get_origin(hint) is Annotated:
         hint, *marks = get_args(hint)
-        text = next((mark for mark in marks if isinstance(mark, str)), None)
     if get_origin(hint) in (Union, types.UnionType):
         hint = get_args(hint)[0]
     default = None if parameter.default is parameter.empty else parameter.default
-    if hint is parameter.empty and isinstance(default, str | bool):
-        hint = type(default)
-    flag = parameter.name.replace("_", "-")
+    if hint is parameter.empty:
+        hint = type(default) if isinstance(default, str | bool) else None
+    return Argument(parameter.name, hint, default, tuple(marks))
+
+
+def options_of(function: Callable[..., Any]) -> dict[str, click.Option]:
+    """An option for each named argument of `function`, apart from its seed."""
+    return {each.name: _option(each) for each in arguments_of(function)}
+
+
+def _option(argument: Argument) -> click.Option:
+    hint = argument.kind
+    flag = argument.name.replace("_", "-")
     kind: Any = hint if hint in (int, float, str, bool) else _Literal()
     if get_origin(hint) is Literal:
         kind = click.Choice(get_args(hint), case_sensitive=False)
     elif hint is Path:
         kind = click.Path(exists=True, dir_okay=False, path_type=Path)
     opposite = f"/--{_OPPOSITES.get(flag, f'no-{flag}')}" if hint is bool else ""
-    names = [f"--{flag}{opposite}", parameter.name]
-    return click.Option(names, type=kind, default=default, help=text, show_default=True)
+    names = [f"--{flag}{opposite}", argument.name]
+    return click.Option(
+        names, type=kind, default=argument.default, help=argument.help, show_default=True
+    )
 
 
 def parse_grid(
