@@ -143,6 +143,22 @@ class Group(Shared):
         """What the agents believe about the state before any evidence."""
         return self.routine.prior
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The names that `group[name]` takes."""
+        runner = self._runner
+        shown = [name for name in self.routine.attributes if name not in ("id", "now")]
+        rate = ["rate"] if isinstance(self.schedule, Poisson) else []
+        labels = runner.labels(np.empty(0, np.int64))
+        names = ["agent", *self._members.fields, *shown, *runner.measures.names, *rate, *labels]
+        return tuple(dict.fromkeys(names))
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The numeric fields that are for a user to set: not linked, nor filled by `prepare`."""
+        filled = {*self._members.links, *self._changes.prepared}
+        return tuple(name for name in self._members.numeric if name not in filled)
+
     @cached_property
     def description(self) -> dict[str, Any]:
         """How the group was set up, as saved results keep it."""
@@ -334,9 +350,7 @@ class Group(Shared):
             return times.rates(rows)
         if name in (labels := self._runner.labels(table.ids(rows))):
             return labels[name]
-        attributes = [each for each in routine.attributes if each not in ("id", "now")]
-        known = dict.fromkeys(["agent", *members.fields, *attributes, *measures.names])
-        raise KeyError(f"Group {self.name!r} has no column {name!r}. {choices(name, known)}")
+        raise KeyError(f"Group {self.name!r} has no column {name!r}. {choices(name, self.columns)}")
 
     def _attribute(self, name: str, rows: np.ndarray) -> np.ndarray:
         attribute, predict = self.routine.attributes[name], self.routine.predict

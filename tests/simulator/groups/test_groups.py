@@ -8,7 +8,7 @@ from scipy import stats
 
 from beliefsim.agents import BudgetAgent, MyopicAgent
 from beliefsim.environments import BrownianMotion, Constant, Environment
-from beliefsim.simulator import Agent, At, Every, Poisson, Simulation
+from beliefsim.simulator import Agent, At, Every, Mean, Poisson, Simulation
 
 
 class PlainBudget(BudgetAgent):
@@ -366,3 +366,20 @@ def test_normal_draws_are_standard_and_the_same_plain_or_compiled():
         draws.append(sim.run(2).agents.draw)
     assert draws[0].equals(draws[1])
     assert stats.kstest(draws[0], "norm").pvalue > 0.001
+
+
+def test_a_group_names_its_columns_and_the_fields_that_are_for_a_user_to_set():
+    class Trader(Agent):
+        cash: float = 1.0
+        limit: float = 0.0
+        crowd: float = 0.0
+        motto: str = "buy"
+
+        @classmethod
+        def prepare(cls, group):
+            group.set("limit", 2 * group["cash"])
+
+    traders = Simulation(None).add(Trader(crowd=Mean("cash")), n=2, schedule=Poisson(1))
+    assert traders.parameters == ("cash",)
+    assert traders.columns == ("agent", "cash", "limit", "crowd", "motto", "wakeups", "rate")
+    assert all(len(traders[name]) == 2 for name in traders.columns)
