@@ -88,8 +88,8 @@ class ForwardLookingAgent(Learner):
         group.set("target", np.sqrt(group["cost"] / worths))
         group.set("planned_cost", group["cost"])
         group.set("plan", -1 if table is None else np.arange(len(group)))
+        group.set("plan_start", group["wakeups"] - done)
         if table is not None:
-            group.set("plan_start", group["wakeups"] - done)
             group.set("worths", np.exp(table.values))
             group.set("slopes", table.slopes)
             group.set("clusters", table.clusters)

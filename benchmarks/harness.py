@@ -33,6 +33,7 @@ def timed(function, repeats=3, budget=3.0):
     """
     times = []
     while len(times) < 2 or (len(times) <= repeats and sum(times[1:]) < budget):
+        result = None  # or two large results would be alive at once
         start = time.perf_counter()
         result = function()
         times.append(time.perf_counter() - start)
