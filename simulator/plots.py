@@ -122,13 +122,25 @@ def plot_beliefs(axes: "Axes", timeline: "pd.DataFrame") -> None:
 def plot_measure(axes: "Axes", timeline: "pd.DataFrame", measure: str) -> None:
     """One column of the timeline, a line for each group. A long one is averaged in stretches."""
     for style, rows in _by_group(timeline):
-        rows = rows[np.isfinite(rows[measure])]
-        stretch = np.arange(len(rows)) // max(-(-len(rows) // _POINTS), 1)
-        weights = rows.wakeups if measure not in (*CROSS_SECTION, "wakeups") else np.ones(len(rows))
-        values = np.bincount(stretch, weights * rows[measure]) / np.bincount(stretch, weights)
-        times = rows.time.groupby(stretch).first()
-        axes.plot(times, values, marker="o" if len(rows) == 1 else None, **style)
+        times, values = _line(rows, measure)
+        axes.plot(times, values, marker="o" if len(times) == 1 else None, **style)
     axes.set_ylabel(plain(measure.replace("_", " ")))
+
+
+def measure_lines(
+    timeline: "pd.DataFrame", measure: str
+) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """For each group, the times and finite values of a column, pooled to at most 400 points."""
+    return {str(name): _line(rows, measure) for name, rows in timeline.groupby("group", sort=False)}
+
+
+def _line(rows: "pd.DataFrame", measure: str) -> tuple[np.ndarray, np.ndarray]:
+    rows = rows[np.isfinite(rows[measure])]
+    length = max(math.ceil(len(rows) / _POINTS), 1)
+    stretch = np.arange(len(rows)) // length
+    weights = rows.wakeups if measure not in (*CROSS_SECTION, "wakeups") else np.ones(len(rows))
+    values = np.bincount(stretch, weights * rows[measure]) / np.bincount(stretch, weights)
+    return rows.time.to_numpy()[::length], values
 
 
 def _by_group(timeline: "pd.DataFrame") -> list[tuple[dict[str, Any], "pd.DataFrame"]]:

@@ -18,8 +18,8 @@ from ..choice_trials import (
 )
 from ..figures import davies_figures, stopping_figures
 from ..framework.options import FOLDER, options_of
+from ..framework.pictures import FORMATS, as_file
 from ..framework.reading import Reading
-from ..framework.report import as_png
 from ..framework.terminal import plain_messages
 
 
@@ -52,13 +52,21 @@ def _trials(
     type=FOLDER,
     default="figures",
     show_default=True,
-    help="The folder for the PNG files.",
+    help="The folder for the files.",
 )
-def command(out: Path, **reading: Any) -> None:
+@click.option(
+    "--figure-format",
+    type=click.Choice(list(FORMATS), case_sensitive=False),
+    default="png",
+    show_default=True,
+    help="The kind of file.",
+)
+def command(out: Path, figure_format: str, **reading: Any) -> None:
     """Redraw the papers' figures."""
     with plain_messages():
         figures = {**davies_figures.FIGURES, **stopping_figures.figures(_trials(**reading))}
         folder = Folder(out)
-        folder.check(f"{name}.png" for name in figures)
-        for name, draw in figures.items():
-            click.echo(folder.write_bytes(f"{name}.png", as_png(draw())))
+        files = {f"{name}.{figure_format}": draw for name, draw in figures.items()}
+        folder.check(files)
+        for name, draw in files.items():
+            click.echo(folder.write_bytes(name, as_file(draw(), figure_format)))

@@ -11,8 +11,6 @@ from typing import Annotated, Any, Literal, Union, Unpack, get_args, get_origin,
 
 import click
 
-from .running import REPLICATIONS
-
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 _OPPOSITES = {"day-first": "month-first"}
@@ -28,29 +26,6 @@ class _Literal(click.ParamType):
             return ast.literal_eval(value) if isinstance(value, str) else value
         except (ValueError, SyntaxError):
             return value
-
-
-def common_options() -> list[click.Option]:
-    """The options that every scenario has."""
-    positive = click.IntRange(min=1)
-    return [
-        click.Option(["--seed"], type=click.IntRange(min=0), help="Fixes the result."),
-        click.Option(["--out"], type=FOLDER, help="A folder for the tables and report.html."),
-        click.Option(
-            ["--vary"],
-            multiple=True,
-            metavar="OPTION=V1,V2,...",
-            help="Run at each of these values. It may be given for several options.",
-        ),
-        click.Option(
-            ["--replications"],
-            type=positive,
-            help=f"Run on this many paths, for intervals.  [default: {REPLICATIONS} with --vary]",
-        ),
-        click.Option(
-            ["--workers"], type=positive, help="Processes for a study.  [default: all cores]"
-        ),
-    ]
 
 
 def named_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:

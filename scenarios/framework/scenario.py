@@ -10,17 +10,27 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
+from .answers import completed
 from .findings import Findings, Outcome
-from .options import as_typed, common_options, options_of, parse_grid
-from .report import render
-from .running import Request, simulate, with_summary
+from .options import FOLDER, as_typed, options_of, parse_grid
+from .pictures import FORMATS
+from .report import REPORT, report_files
+from .running import (
+    MOST_PATHS,
+    REPLICATIONS,
+    Measure,
+    Paths,
+    Request,
+    by_size,
+    run_plain,
+    run_study,
+)
 from .terminal import escape_unprintable, plain_messages, print_findings
 
 if TYPE_CHECKING:
     from beliefsim.simulator import Simulation
 
-_REPORT = "report.html"
-_STUDY = ("vary", "replications", "workers")
+_SIMULATING = ("answer_paths", "vary", "replications", "workers")
 
 
 @dataclass(frozen=True)
@@ -34,8 +44,12 @@ class Scenario:
         command: What a user types to run it, before the options.
         build: Returns a `Simulation` with its horizon, given a `seed`.
         explain: Says what an `Outcome` shows.
-        headline: The columns of the summary to print.
+        headline: The columns of the summary to print and to show.
         analyse: If given, it is called in place of a simulation whenever there is `data`.
+        leading: The measures to draw against a varied option. The first is also put in words.
+        measure: Gives more columns for the summary of each path, with a row for each group, from
+            its `Results` and `build`'s arguments.
+        paths: Says how many paths a plain run's answer rests on, given the first.
 
     >>> from beliefsim.scenarios.news import build, explain
     >>> command = Scenario("mine", "Who reads the news?", build, explain).as_command()
@@ -49,6 +63,9 @@ class Scenario:
     explain: Callable[[Outcome], Findings]
     headline: tuple[str, ...] = ()
     analyse: Callable[..., Findings] | None = None
+    leading: tuple[str, ...] = ()
+    measure: Measure | None = None
+    paths: Callable[[Outcome], Paths] = by_size
 
     def main(self) -> None:
         """Run it as a script."""
@@ -73,28 +90,38 @@ class Scenario:
         from beliefsim.simulator import Folder
 
         analyse = self.analyse if values.get("data") is not None else None
-        out = values["out"]
+        out, figure_format = values["out"], values["figure_format"]
+        if figure_format and not out:
+            raise click.UsageError("--figure-format needs --out, the folder for the figures.")
         with plain_messages() as notes:
             arguments = _arguments(analyse or self.build, values, analysing=analyse is not None)
+            request = self._request(arguments, values)
             if out:
-                is_study = values["vary"] or values["replications"]
-                Folder(out).check_save("study" if is_study else "results")
-                Folder(out).check([_REPORT])
+                Folder(out).check_save("study" if request.is_study else "results")
+                Folder(out).check([REPORT])
             if analyse:
                 findings = analyse(**arguments)
             else:
-                outcome = simulate(self.build, self._request(arguments, values))
-                values["seed"] = outcome.sim.seed
-                findings = with_summary(self.explain(outcome), outcome, self.headline)
+                findings, values["seed"] = self._simulated(request)
             options = click.get_current_context().command.params
             again = f"{self.command} {as_typed(options, values)}"
             if out:
-                page = render(self.question, findings, notes, again)
-                _write(out, findings, page, simulated=analyse is None)
+                files = report_files(
+                    self.question, findings, self.headline, notes, again, figure_format
+                )
+                _write(out, findings, files, simulated=analyse is None)
         print_findings(findings, self.headline)
         click.echo(f"\nTo make this again: {again}")
         if out:
-            click.echo(f"The tables and {_REPORT} are in {out}.")
+            click.echo(f"The tables{', figures' * bool(figure_format)} and {REPORT} are in {out}.")
+
+    def _simulated(self, request: Request) -> tuple[Findings, int]:
+        """What the runs show, and their seed."""
+        if request.is_study:
+            outcome, paths = run_study(self.build, self.measure, request), None
+        else:
+            outcome, paths = run_plain(self.build, self.measure, self.paths, request)
+        return completed(self.explain(outcome), outcome, self.leading, paths), outcome.sim.seed
 
     def _request(self, arguments: dict[str, Any], values: dict[str, Any]) -> Request:
         grid = parse_grid(values["vary"], options_of(self.build))
@@ -102,8 +129,45 @@ class Scenario:
             if _is_given(name):
                 raise ValueError(f"--{name.replace('_', '-')} is both set and varied.")
         fixed = {name: value for name, value in arguments.items() if name not in grid}
-        common = {name: values[name] for name in ("seed", "replications", "workers", "out")}
-        return Request(self.command, fixed, grid, **common)
+        common = {name: values[name] for name in ("seed", "out", *_SIMULATING) if name != "vary"}
+        request = Request(self.command, fixed, grid, **common)
+        if request.is_study and request.answer_paths:
+            raise click.UsageError("A study's paths are set by --replications, not --answer-paths.")
+        return request
+
+
+def common_options() -> list[click.Option]:
+    """The options that every scenario has."""
+    positive = click.IntRange(min=1)
+    return [
+        click.Option(["--seed"], type=click.IntRange(min=0), help="Fixes the result."),
+        click.Option(["--out"], type=FOLDER, help="A folder for the tables and report.html."),
+        click.Option(
+            ["--figure-format"],
+            type=click.Choice(list(FORMATS), case_sensitive=False),
+            help="Also save each figure in that folder, as such a file.",
+        ),
+        click.Option(
+            ["--answer-paths"],
+            type=positive,
+            help="How many paths the answer rests on. Only the first is saved.  "
+            f"[default: {MOST_PATHS}, or fewer for a large run]",
+        ),
+        click.Option(
+            ["--vary"],
+            multiple=True,
+            metavar="OPTION=V1,V2,...",
+            help="Run at each of these values. It may be given for several options.",
+        ),
+        click.Option(
+            ["--replications"],
+            type=positive,
+            help=f"Run and save a study of this many paths.  [default: {REPLICATIONS} with --vary]",
+        ),
+        click.Option(
+            ["--workers"], type=positive, help="Processes for the paths.  [default: all cores]"
+        ),
+    ]
 
 
 def _is_given(name: str) -> bool:
@@ -115,7 +179,7 @@ def _arguments(
 ) -> dict[str, Any]:
     """The values that `function` takes. An option given for the scenario's other use is refused."""
     arguments = {name: values[name] for name in options_of(function)}
-    usable = [*arguments, "seed", "out", *(() if analysing else _STUDY)]
+    usable = [*arguments, "seed", "out", "figure_format", *(() if analysing else _SIMULATING)]
     for name in values:
         if name not in usable and _is_given(name):
             way = "does not apply to" if analysing else "needs"
@@ -123,10 +187,10 @@ def _arguments(
     return arguments
 
 
-def _write(out: Path, findings: Findings, page: bytes, simulated: bool) -> None:
+def _write(out: Path, findings: Findings, files: dict[str, bytes], simulated: bool) -> None:
     from beliefsim.simulator import Folder
 
     tables = {f"{name}.csv": table for name, table in findings.tables.items()}
     if simulated:
-        del tables["summary.csv"]  # which is saved already
-    Folder(out).write_report({**tables, _REPORT: page}, alone=not simulated)
+        tables.pop("summary.csv", None)  # which is saved already
+    Folder(out).write_report({**tables, **files}, alone=not simulated)

@@ -6,20 +6,16 @@ import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import click
 
 from .findings import Findings
-from .report import readable
-
-if TYPE_CHECKING:
-    import pandas as pd
+from .tables import MEANS, in_blocks, readable
 
 #: The name under which `beliefsim run` loads a user's file.
 USER_MODULE = "beliefsim_model"
 
-_WIDTH = 85  # characters of measures in a printed table
+_WIDTH = 100  # characters across a printed table
 
 
 def escape_unprintable() -> None:
@@ -62,25 +58,12 @@ def plain_messages() -> Iterator[list[str]]:
 
 
 def print_findings(findings: Findings, headline: tuple[str, ...]) -> None:
-    """Print the answer and its tables; of the summary, only the `headline` columns."""
+    """Print the answer, its tables and the method; of the means, only the `headline` columns."""
     click.echo("\n".join(findings.answer))
     for name in findings.printed:
-        table = findings.tables[name]
-        click.echo(f"\n{_as_text(table, headline if name == 'summary' else ())}")
-
-
-def _as_text(table: "pd.DataFrame", headline: tuple[str, ...]) -> str:
-    text = readable(table)
-    if "group" not in text:
-        return text.to_string(index=False, max_rows=60)
-    keys = list(text.columns[: list(text.columns).index("group") + 1])
-    others = [name for name in headline or text.columns[len(keys) :] if name in text]
-    blocks: list[list[str]] = [[]]
-    width = 0
-    for name in others:  # a wide table is printed in several, each with its keys
-        size = max(len(name), text[name].str.len().max()) + 1
-        if blocks[-1] and width + size > _WIDTH:
-            blocks, width = [*blocks, []], 0
-        blocks[-1].append(name)
-        width += size
-    return "\n\n".join(text[keys + part].to_string(index=False, max_rows=60) for part in blocks)
+        text = readable(findings.tables[name])
+        widths = {column: 1 + max(map(len, [str(column), *text[column]])) for column in text}
+        for block in in_blocks(text, headline if name in MEANS else (), widths, _WIDTH):
+            click.echo(f"\n{block.to_string(index=False, max_rows=60)}")
+    if findings.method:
+        click.echo(f"\nHow this was measured: {' '.join(findings.method)}")

@@ -69,7 +69,7 @@ def test_a_second_run_beside_a_users_agents_file_compiles_nothing(folder):
 
 
 def test_the_report_is_self_contained_and_its_command_makes_it_again(folder):
-    assert "from one path" in run(f"{SMALL} --paywall 4 --out out")
+    assert "means over 20 simulated paths" in run(f"{SMALL} --paywall 4 --out out")
     page = (folder / "out/report.html").read_text("utf-8")
     summary = (folder / "out/summary.csv").read_bytes()
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', page))
@@ -94,7 +94,7 @@ def test_a_study_has_runs_and_intervals_and_the_folder_can_be_used_again(folder)
 def test_a_users_text_stays_text(folder, label):
     run(f"run model.py --label '{label}' --out out")
     page = (folder / "out/report.html").read_text("utf-8")
-    assert f"<td>{html.escape(label)}</td>" in page
+    assert f">{html.escape(label)}</td>" in page
     assert "<script>" not in page
     assert "<b>" not in page
     assert not re.search(r'^"?=', (folder / "out/summary.csv").read_text("utf-8"), re.MULTILINE)
@@ -147,7 +147,7 @@ def test_a_cached_reading_follows_the_file_and_repeats_its_notes(folder):
 def test_a_name_that_the_output_cannot_encode_is_escaped(encoding, shown):
     result = CliRunner(charset=encoding).invoke(cli.main, ["run", "model.py", "--label", "β"])
     assert result.exit_code == 0, result.exception
-    assert f"that of {shown} is" in result.output
+    assert f" {shown} " in result.output
 
 
 def test_a_users_file_in_the_folder_is_left_alone(folder):
