@@ -80,7 +80,7 @@ def test_the_command_reports_complementarity_for_optimal_deciders():
     patterns = pd.read_csv("out/speed_accuracy.csv", index_col="group")
     assert patterns.verdict["optimal"] == "complementarity"
     assert patterns.wrong_rt["optimal"] == pytest.approx(1.88101, abs=0.15)
-    summary = pd.read_csv("out/summary.csv", index_col="group")
+    summary = pd.read_csv("out/intervals.csv", index_col="group")
     assert f"earn {summary.payoff['optimal']:.3g} a choice" in output
 
 
