@@ -5,13 +5,11 @@ from importlib import import_module
 import click
 
 from ..framework.terminal import escape_unprintable
+from .built_in import SCENARIOS, scenario_named
 
 _SUMMARIES = {
-    "news": "How much attention should readers pay to the news?",
-    "choice": "When should a decider stop? Or fit a file of choices.",
-    "drug-testing": "How much should a lab spend on a trial?",
-    "advice": "How much can a generation learn from the last?",
-    "forecasts": "Do forecasters react too little or too much? Or fit a survey.",
+    **SCENARIOS,
+    "explore": "Move sliders in a browser, and watch the population respond.",
     "figures": "Redraw the papers' figures.",
     "run": "Run the build function of your own Python file.",
 }
@@ -28,10 +26,9 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _SUMMARIES:
             return None
-        if cmd_name in ("figures", "run"):
-            return import_module(f"beliefsim.scenarios.cli.{cmd_name}").command
-        module = import_module(f"beliefsim.scenarios.{cmd_name.replace('-', '_')}")
-        return module.SCENARIO.as_command()
+        if cmd_name in SCENARIOS:
+            return scenario_named(cmd_name).as_command()
+        return import_module(f"beliefsim.scenarios.cli.{cmd_name}").command
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

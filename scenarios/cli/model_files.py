@@ -10,12 +10,10 @@ from typing import Annotated, Any, NamedTuple
 
 from beliefsim.simulator import Simulation
 
-from ..framework.findings import Findings, Outcome
+from ..framework.answers import explain
 from ..framework.options import named_parameters
 from ..framework.scenario import Scenario
 from ..framework.terminal import USER_MODULE
-
-_LEADING = ("loss", "payoff")
 
 
 class ModelFile(NamedTuple):
@@ -54,22 +52,3 @@ def _with_horizon(build: Callable[..., Simulation]) -> Callable[..., Simulation]
     )
     wrapped.__signature__ = inspect.Signature([*named_parameters(build), until])  # type: ignore[attr-defined]
     return wrapped
-
-
-def explain(outcome: Outcome) -> Findings:
-    """What can be said of any simulation: how its groups compare with the first."""
-    results, summary = outcome.results, outcome.results.summary
-    groups = list(summary.index)
-    answer = [
-        f"{summary.n.sum():,} agents in {len(groups)} group{'s' * (len(groups) != 1)} had "
-        f"{summary.wakeups.sum():,} wake-ups by time {results.time:g}."
-    ]
-    measure = next((name for name in (*_LEADING, *summary.columns[2:]) if name in summary), None)
-    if measure is not None and summary[measure].notna().any():
-        first, *others = summary[measure].dropna().index
-        answer.append(f"The {measure} of {first} is {outcome.mean(measure, first):.4g}.")
-        answer += [
-            f"Against it, that of {group} is {outcome.difference(measure, group, first)}."
-            for group in others[:7]
-        ]
-    return Findings(answer, {"The timeline.": results.plot} if len(results.timeline) else {})

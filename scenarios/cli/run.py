@@ -16,8 +16,8 @@ from .model_files import load
 def command(file: Path, options: tuple[str, ...]) -> None:
     """Run FILE's build(seed=None, ...), which returns a Simulation with its horizon.
 
-    Each of build's other arguments is an option, and so are --seed, --out, --vary, --replications
-    and --workers. To list them: beliefsim run FILE --help
+    Each of build's other arguments is an option, beside those that every scenario has, such as
+    --seed, --out and --vary. To list them: beliefsim run FILE --help
     """
     outer = click.get_current_context()
     with plain_messages():

@@ -1,0 +1,124 @@
+"""The charts: beliefs against the truth, two measures over time, and how agents differ."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from bokeh.models import ColumnDataSource, HoverTool, NumeralTickFormatter, Range1d, Select
+from bokeh.plotting import figure
+
+from beliefsim.simulator.plots import COLOURS
+
+from .curves import Curve
+from .frames import Menu, Picture, Selection
+
+_TRUTH, _UNNAMED = "#1c2430", "#b4bbc4"
+
+
+def colours_of(groups: Sequence[str]) -> dict[str, str]:
+    """The groups that have a colour. Any more are grey."""
+    return dict(zip(groups, COLOURS, strict=False))
+
+
+class Chart:
+    """Lines, with a menu that picks what they show.
+
+    Users' names appear only in menus and tooltips, which show text as it is. A title or an axis
+    label would read `$$` as the start of a formula.
+    """
+
+    def __init__(self, name: str, height: int, over_time: bool, picked: Callable[[], None]) -> None:
+        self.menu = Select(name=f"{name}_menu", sizing_mode="stretch_width", margin=0)
+        self.menu.on_change("value", lambda attr, old, new: picked())
+        self.figure = figure(
+            name=name, height=height, sizing_mode="stretch_width", tools=[], toolbar_location=None
+        )
+        self.figure.xgrid.visible, self.figure.outline_line_color = False, None
+        self.figure.axis.minor_tick_line_color = None
+        self.figure.axis.axis_label_text_font_style = "normal"
+        self.figure.axis.major_label_text_font_size = "12px"
+        self.figure.min_border_right = 14
+
+        self._band = ColumnDataSource({"x": [], "low": [], "high": []})
+        self._area = self.figure.varea("x", "low", "high", source=self._band, fill_alpha=0.15)
+        self._marks = ColumnDataSource({"x": []})
+        self.figure.vspan("x", source=self._marks, line_color=_UNNAMED, line_width=2)
+        self._lines = ColumnDataSource(_columns([], {}), name=f"{name}_lines")
+        style = {key: key for key in ("line_color", "line_dash", "line_width", "line_alpha")}
+        lines = self.figure.multi_line("xs", "ys", source=self._lines, **style)
+        tips = [("", "@name"), ("x", "$snap_x"), ("y", "$snap_y")]
+        self.figure.add_tools(HoverTool(renderers=[lines], tooltips=tips, line_policy="nearest"))
+
+        if over_time:
+            self.figure.x_range = Range1d(0, 1)
+            self.figure.xaxis.axis_label = "time"
+        else:
+            self.figure.yaxis.formatter = NumeralTickFormatter(format="0%")
+            self.figure.y_range.start = 0
+            self.figure.xaxis.axis_label = "value"
+
+    def draw(self, menu: Menu, curves: list[Curve], colours: dict[str, str]) -> None:
+        self.menu.update(options=list(menu.options.items()), value=menu.chosen)
+        self._lines.data = _columns(curves, colours)
+
+    def span(self, picture: Picture) -> None:
+        """Cover the run's times, and mark those of the changes by hand."""
+        self.figure.x_range.update(start=0, end=picture.last or picture.step)
+        times = [change.time for change in picture.changes]
+        if times != list(self._marks.data["x"]):
+            self._marks.data = {"x": times}
+
+    def shade(self, picture: Picture, colours: dict[str, str]) -> None:
+        band = picture.band
+        if band is None:
+            self._band.data = {"x": [], "low": [], "high": []}
+        else:
+            self._band.data = {"x": band.x, "low": band.low, "high": band.high}
+            self._area.glyph.fill_color = colours.get(band.group, _UNNAMED)
+
+
+class Charts:
+    """All four. `picked` is called when a menu changes."""
+
+    def __init__(self, picked: Callable[[], None]) -> None:
+        self._beliefs = Chart("beliefs", 270, True, picked)
+        self._measures = [Chart(f"measure_{k}", 220, True, picked) for k in (1, 2)]
+        self._spread = Chart("spread", 220, False, picked)
+
+    @property
+    def roots(self) -> list[Any]:
+        charts = [self._beliefs, *self._measures, self._spread]
+        return [part for chart in charts for part in (chart.menu, chart.figure)]
+
+    @property
+    def selection(self) -> Selection:
+        measures = tuple(str(chart.menu.value) for chart in self._measures)
+        return Selection(str(self._beliefs.menu.value), measures, str(self._spread.menu.value))
+
+    def show(self, picture: Picture) -> None:
+        colours = colours_of(list(picture.parameters))
+        self._beliefs.draw(picture.banded, picture.beliefs, colours)
+        self._beliefs.shade(picture, colours)
+        # The page's style leaves out the section of a chart that is marked absent.
+        self._beliefs.menu.css_classes = [] if picture.banded.options else ["absent"]
+        for chart, (menu, curves) in zip(self._measures, picture.measures, strict=True):
+            chart.draw(menu, curves, colours)
+        for chart in (self._beliefs, *self._measures):
+            chart.span(picture)
+        self._spread.draw(picture.column, picture.histograms, colours)
+
+
+def _columns(curves: list[Curve], colours: dict[str, str]) -> dict[str, Any]:
+    """Bokeh's table of lines. Grey and pinned ones come first, so that they lie beneath."""
+    curves = sorted(curves, key=lambda c: (c.group is None or c.group in colours, not c.is_pinned))
+    return {
+        "xs": [np.asarray(curve.x, float) for curve in curves],
+        "ys": [np.asarray(curve.y, float) for curve in curves],
+        "name": [(c.group or "all") + (", pinned" if c.is_pinned else "") for c in curves],
+        "line_color": [
+            _TRUTH if c.group is None else colours.get(c.group, _UNNAMED) for c in curves
+        ],
+        "line_dash": ["dashed" if curve.is_pinned else "solid" for curve in curves],
+        "line_width": [1.5 if curve.is_pinned else 2 for curve in curves],
+        "line_alpha": [0.7 if curve.is_pinned else 1 for curve in curves],
+    }

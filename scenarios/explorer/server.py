@@ -1,0 +1,134 @@
+"""Serves the explorer to a browser on this computer, and to nothing else."""
+
+import asyncio
+import secrets
+import shutil
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+
+from bokeh.document import Document
+from bokeh.server.server import BaseServer
+from bokeh.server.tornado import BokehTornado
+from bokeh.settings import settings
+from tornado import httpserver, httputil, ioloop, netutil, web
+
+from .page import TEXTS, Page, text_block
+from .recipes import Model, Recipe, script
+from .runs import MODEL_ERRORS, described
+from .session import Session
+
+_LOOPBACK = "127.0.0.1"
+
+
+class Explorer:
+    """Each tab has a session of its own. `load` gives what a newly opened tab starts from."""
+
+    def __init__(self, load: Callable[[], tuple[Model, Recipe]]) -> None:
+        self._load = load
+        #: One thread does all the simulating, so that the server is always free to answer.
+        self.worker = ThreadPoolExecutor(1, "explorer")
+        #: By the secret in the address of their downloads.
+        self.sessions: dict[str, Session] = {}
+
+    def open(self, document: Document) -> None:
+        try:
+            session = Session(*self._load())
+        except MODEL_ERRORS as error:
+            message = text_block("messages")
+            message.text = TEXTS.problem(f"{described(error)}\nMend it, and reload this page.")
+            document.title = "beliefsim"
+            document.add_root(message)
+            return
+        key = secrets.token_hex(16)
+        self.sessions[key] = session
+        page = Page(document, session, self.worker, f"/download/{key}")
+
+        def close(context: object) -> None:
+            page.close()
+            del self.sessions[key]
+
+        document.on_session_destroyed(close)
+
+
+class _Download(web.RequestHandler):
+    def initialize(self, explorer: Explorer) -> None:
+        self._explorer = explorer
+
+    async def get(self, key: str, name: str) -> None:
+        session = self._explorer.sessions.get(key)
+        if session is None or session.run is None:
+            raise web.HTTPError(HTTPStatus.NOT_FOUND)
+        job = self._explorer.worker.submit(_tables if name == "tables.zip" else _script, session)
+        self.set_header("Content-Type", "application/octet-stream")
+        self.set_header("Content-Disposition", f"attachment; filename={name}")
+        self.write(await asyncio.wrap_future(job))
+
+
+def _script(session: Session) -> bytes:
+    assert session.run
+    return script(session.model, session.run.recipe, session.run.now).encode()
+
+
+def _tables(session: Session) -> bytes:
+    """The folder that `Results.save` writes, with the script that makes it again."""
+    assert session.run
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = session.run.sim.results.save(Path(scratch, "tables"))
+        (folder / "run.py").write_bytes(_script(session))
+        return Path(shutil.make_archive(str(folder), "zip", folder)).read_bytes()
+
+
+class _OwnOrigin(BokehTornado):
+    """Bokeh checks the origin of its WebSocket alone. This checks that of every request."""
+
+    def find_handler(self, request: httputil.HTTPServerRequest, **options: Any) -> Any:
+        if is_own(request.headers, self.websocket_origins):
+            return super().find_handler(request, **options)
+        refusal = {"status_code": HTTPStatus.FORBIDDEN}
+        return self.get_handler_delegate(request, web.ErrorHandler, refusal)
+
+
+def is_own(headers: httputil.HTTPHeaders, hosts: set[str]) -> bool:
+    """Whether a request is the page's own, or a person's who is opening the page."""
+    # Another site can point its name at this computer, and so be of the same origin in a browser.
+    if headers.get("Host") not in hosts:
+        return False
+    if "Origin" in headers:
+        return headers["Origin"] == f"http://{headers['Host']}"
+    # Scripts, images and frames are fetched with no Origin. A link may open the page in a tab.
+    is_foreign = headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
+    return not is_foreign or headers.get("Sec-Fetch-Dest") == "document"
+
+
+def serve(explorer: Explorer, port: int, ready: Callable[[str], None]) -> None:
+    """Serve until Ctrl-C. Port 0 is any free one, and `ready` is given the address."""
+    try:
+        sockets = netutil.bind_sockets(port, _LOOPBACK)
+    except OSError as error:
+        raise OSError(
+            f"Port {port} cannot be used: {error.strerror}. Leave out --port to take a free one."
+        ) from error
+    try:
+        asyncio.run(_serve(explorer, sockets, ready))
+    finally:
+        explorer.worker.shutdown(wait=False, cancel_futures=True)
+
+
+async def _serve(explorer: Explorer, sockets: list[Any], ready: Callable[[str], None]) -> None:
+    port = sockets[0].getsockname()[1]
+    settings.resources.set_value("server")  # Bokeh's scripts come from here, not from the internet
+    route = (r"/download/(\w+)/(run\.py|tables\.zip)", _Download, {"explorer": explorer})
+    application = _OwnOrigin(
+        explorer.open,
+        extra_websocket_origins=[f"{host}:{port}" for host in (_LOOPBACK, "localhost")],
+        extra_patterns=[route],
+    )
+    http = httpserver.HTTPServer(application)
+    http.add_sockets(sockets)
+    BaseServer(ioloop.IOLoop.current(), application, http).start()
+    ready(f"http://{_LOOPBACK}:{port}/")
+    await asyncio.Event().wait()
