@@ -168,6 +168,15 @@ class DDM(Parameters):
         chances = np.exp(np.minimum(self._responses.log_omitted(np.arange(self.trials)), 0))
         return chances if self.varying else float(chances[0])
 
+    def window_probability(self) -> Floats:
+        """The chance that a trial falls within `window`, on which all else is conditional.
+
+        >>> round(DDM(1, window=(0, 1)).window_probability(), 4)
+        0.6292
+        """
+        chances = np.exp(np.minimum(self._responses.log_kept, 0))
+        return chances if self.varying else float(chances[0])
+
     def mean_rt(self, choice: ArrayLike | None = None) -> Floats:
         """The mean time of responses, or of those with `choice`: one a trial, if there are arrays.
 

@@ -108,9 +108,15 @@ def _flux(
     sides: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     flux, moved, ratio = np.zeros(len(times)), np.empty(len(times)), np.ones(len(times))
-    cell = panel = 0
+    cell = panel = period = 0
     last, last_slope = curve_at(cells, origin + (panels[-1, HIGH] if len(panels) else 0.0))
     for i in range(len(times)):
+        # An integral asks about the same times again for each drift.
+        if times[i] == times[0] and sides[i] == sides[0]:
+            period = i
+        if period and times[i] == times[i - period] and sides[i] == sides[i - period]:
+            flux[i], moved[i], ratio[i] = flux[i - period], moved[i - period], ratio[i - period]
+            continue
         t, sign = min(times[i], 1e100), 2 * sides[i] - 1
         if not 1e-100 < t < closing:
             flux[i], moved[i] = -math.inf, 0.0
