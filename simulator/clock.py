@@ -42,7 +42,9 @@ class Follower(Protocol):
 class Clock(simpy.Environment):
     """A `simpy.Environment` that also carries a simulation's groups along."""
 
-    def __init__(self, on_start: Callable[[float], None], threads: int) -> None:
+    def __init__(
+        self, on_start: Callable[[float], None], on_change: Callable[[], None], threads: int
+    ) -> None:
         """`on_start(horizon)` is called before the clock is moved, and may refuse."""
         #: `now`, as an attribute, which is quicker to read.
         self.time = 0.0
@@ -52,8 +54,8 @@ class Clock(simpy.Environment):
         self.horizon: float | None = None  # None unless running
         self.awaits_event = False  # whether an event, and not the horizon, is to end the run
         self.catching_up = False  # between events, at the end of a slice
-        #: How often a group has been changed from outside.
-        self.changes = 0
+        #: Called before a group is changed from outside.
+        self.on_change = on_change
         #: Called after each event of a run.
         self.after_event: Callable[[], None] | None = None
         #: Whether it had gone past the time of an error, and has been turned back to it.

@@ -1,6 +1,7 @@
 """`Simulation`: an environment, groups of agents and a clock."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from .agent import Agent, declarations, planner_of
 from .checks import FINITE, NON_NEGATIVE, POSITIVE, brief, count
 from .clock import AT_ONCE, FIRST_GROUP, Clock
+from .engine.blocks import free_dropped_blocks
 from .engine.members import Shared
 from .engine.routine import GroupSetup
 from .engine.seats import seat_of
@@ -54,6 +56,7 @@ class Simulation(Shared):
         record_every: float | None = 1.0,
         threads: int | None = None,
     ) -> None:
+        free_dropped_blocks()
         self.environment = _checked_environment(environment)
         self.seed = checked_seed(seed)
         self.until = None if until is None else NON_NEGATIVE.number("until", until)
@@ -61,7 +64,7 @@ class Simulation(Shared):
         if record_every is not None:
             self._record_every = POSITIVE.number("record_every", record_every)
         self.threads = available_threads() if threads is None else count("threads", threads, 1, 256)
-        self.clock = Clock(self._before_running, self.threads)
+        self.clock = Clock(self._before_running, self._forget_results, self.threads)
         #: The groups by name, in the order added.
         self.groups: dict[str, Group] = {}
         self._paths: list[tuple[BaseEnvironment, SharedPath]] = []
@@ -70,7 +73,7 @@ class Simulation(Shared):
         self._watched: dict[object, Scheduler] = {}  # a group for each machine code of the user's
         self._watch: Watch | None = None
         self._switchboard = Switchboard()
-        self._results: tuple[int, Results] | None = None  # with the clock's count of changes
+        self._results: Results | None = None
 
     def __repr__(self) -> str:
         return f"<Simulation at time {self.now:g}, seed {self.seed}, groups {list(self.groups)}>"
@@ -95,6 +98,7 @@ class Simulation(Shared):
                 )
         kinds = {type(group.template) for group in self.groups.values()}
         check_classes(kinds, [self, self.clock, *self.groups.values()])
+        free_dropped_blocks()
         return forked(self, memo)
 
     @property
@@ -108,24 +112,19 @@ class Simulation(Shared):
     @property
     def results(self) -> Results:
         """The results so far."""
-        if self._results:
-            changes, results = self._results
-            if changes == self.clock.changes and results.time == self.now:
-                return results
+        if self._results and self._results.time == self.now:
+            return self._results
         self.clock.sync()
         for _, path in self._paths:
             path.forget()
         snapshots = [group.snapshot() for group in self.groups.values()]
-        parameters = {
-            "environment": described(self.environment),
-            "record_every": self.record_every,
-            "groups": {name: group.description for name, group in self.groups.items()},
-        }
         records = self._hooks.records.copy()
         if self.clock.turned_back:
             records = [row for row in records if row["time"] <= self.now]
-        results = Results(table_makers(snapshots, records), self.seed, self.now, parameters)
-        self._results = (self.clock.changes, results) if self.clock.horizon is None else None
+        setting = self.environment, self.record_every, self.groups.copy()
+        makers = {**table_makers(snapshots, records), "parameters": partial(_parameters, *setting)}
+        results = Results(makers, self.seed, self.now)
+        self._results = results if self.clock.horizon is None else None
         return results
 
     def add(
@@ -190,7 +189,7 @@ class Simulation(Shared):
             self.clock.alarm(self.now, AT_ONCE, self._switchboard.connect)
         group.scheduler.start()
         self._watch_over(group.scheduler)
-        self._results = None
+        self._forget_results()
         return group
 
     def run(self, until: float | None = None) -> Results:
@@ -294,12 +293,16 @@ class Simulation(Shared):
         return name
 
     def _before_running(self, horizon: float) -> None:
+        self._forget_results()
         self._watched.clear()
         for group in self.groups.values():
             group.scheduler.check_can_run()
             self._watch_over(group.scheduler)
         self._switchboard.connect()
         self._check_horizon(list(self.groups.values()), horizon)
+
+    def _forget_results(self) -> None:
+        """Before a change, so that no group copies its table for results that nobody holds."""
         self._results = None
 
     def _check_horizon(self, groups: list[Group], horizon: float) -> None:
@@ -320,6 +323,16 @@ class Simulation(Shared):
     def _check_constants(self) -> None:
         for scheduler in self._watched.values():
             scheduler.check_constants()
+
+
+def _parameters(
+    environment: BaseEnvironment | None, record_every: float | None, groups: dict[str, Group]
+) -> dict[str, Any]:
+    return {
+        "environment": described(environment),
+        "record_every": record_every,
+        "groups": {name: group.description for name, group in groups.items()},
+    }
 
 
 def _check_template(agent: object) -> None:

@@ -7,7 +7,7 @@ last value, and count the variance about it as error.
 
 import numpy as np
 
-from beliefsim.environments import Process, StateSpace, Variables
+from beliefsim.environments import GaussianProcess, Process, StateSpace, Variables
 from beliefsim.environments.linear.kalman import covariance_root
 from beliefsim.simulator.engine import (
     COLUMN,
@@ -75,6 +75,8 @@ def truth_of(setup: GroupSetup) -> Variables | None:
 
 def own_paths(setup: GroupSetup) -> "OwnPaths | None":
     """The part of a group's truth that is each agent's own, if any is."""
+    if setup.environment and isinstance(setup.environment.process, GaussianProcess):
+        return None
     truth = truth_of(setup)
     return OwnPaths(setup, truth) if truth and truth.own.any() else None
 

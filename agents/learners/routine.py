@@ -56,6 +56,8 @@ from .signals import (
 )
 
 _LARGEST = sys.float_info.max
+_CHOOSE = Hook("choose_precision", results=(Result(PRECISION, "zero or more", 0),))
+_PRICE = Hook("price", (PRECISION,), (Result(SPENDING),))
 _OWN_UPDATE = Hook(
     "update",
     arguments=(EVIDENCE, EVIDENCE_PRECISION),
@@ -125,9 +127,8 @@ class Learning(Routine):
     def _choosing(self) -> list[Stage | Hook]:
         stages: list[Stage | Hook] = [*self.beliefs.before_choosing, self.beliefs.predict]
         if not self.setup.has_process:
-            stages.append(Hook("choose_precision", results=(Result(PRECISION, "zero or more", 0),)))
-        stages.append(Hook("price", (PRECISION,), (Result(SPENDING),)))
-        return [*stages, *self.beliefs.after_choosing]
+            stages.append(_CHOOSE)
+        return [*stages, _PRICE, *self.beliefs.after_choosing]
 
     def _acting(self, overridden: Collection[str]) -> list[Stage | Hook]:
         stages: list[Stage | Hook] = []

@@ -1,10 +1,33 @@
 """The memory of a table: blocks of lanes, with a fixed number of columns in each."""
 
+import gc
+from weakref import WeakSet
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..kernels import kernel, one_layout
 from .layout import COLUMN, LANES
+
+_LARGE, _TOO_MUCH = 2**22, 2**30  # bytes
+#: The large blocks that have been allocated since the last full collection of garbage.
+_recent: WeakSet["Blocks"] = WeakSet()
+
+
+def free_dropped_blocks() -> None:
+    """Give back the memory of large groups that are no longer in use.
+
+    A simulation and its groups refer to each other, and Python's collector counts objects and not
+    bytes, so a loop would pile up many dead tables, and take fresh pages for each new one.
+    Collecting the young objects is quick, and frees a simulation that has just been dropped.
+    Collecting all takes about 0.1 s.
+    """
+    if not _recent or not gc.isenabled():
+        return
+    gc.collect(1)
+    if sum(blocks.flat.nbytes for blocks in _recent) > _TOO_MUCH:
+        gc.collect()
+        _recent.clear()
 
 
 class Blocks:
@@ -32,6 +55,8 @@ class Blocks:
         self.address = start + 8 * skip
         #: The same floats. Python indexes a memoryview faster than an array.
         self.view: memoryview[float] = self.flat.data.cast("B").cast("d")
+        if raw.nbytes > _LARGE:
+            _recent.add(self)
 
     def reserve(self, rows: int) -> bool:
         """Make room for this many rows, keeping what is there. Returns whether it moved."""

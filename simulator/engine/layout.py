@@ -29,6 +29,7 @@ value for the whole group.
 [array([15., 15.])]
 """
 
+from functools import lru_cache
 from typing import Self
 
 from ..kernels import Pointer, as_matrix, as_vector, call, kernel, pointer, shifted
@@ -54,28 +55,29 @@ class Column(int):
     is_cell: bool
     width: int
     kind: type
+    #: The offset, made negative for a work column. `column_at` reads it.
+    code: int
 
     def __new__(
         cls, offset: int, name: str = "", is_cell: bool = True, width: int = 1, kind: type = float
     ) -> Self:
         column = super().__new__(cls, offset)
         column.name, column.is_cell, column.width, column.kind = name, is_cell, width, kind
+        column.code = offset if is_cell else -1 - offset
         return column
 
     def part(self, number: int, width: int = 1) -> "Column":
         """Some of a wide column's numbers, from this one on, as a column of their own."""
-        return Column(self + number * COLUMN, self.name, self.is_cell, width, self.kind)
-
-    @property
-    def code(self) -> int:
-        """The offset, made negative for a work column. `column_at` reads it."""
-        return int(self) if self.is_cell else -1 - self
+        return _column(self + number * COLUMN, self.name, self.is_cell, width, self.kind)
 
     @property
     def codes(self) -> range:
         """The `code` of each of its numbers."""
         first, step = self.code, COLUMN if self.is_cell else -COLUMN
         return range(first, first + self.width * step, step)
+
+
+_column = lru_cache(maxsize=4096)(Column)  # every group of a class asks for the same ones
 
 
 class Layout:
@@ -101,14 +103,14 @@ class Layout:
     def cell(self, name: str, width: int = 1, kind: type = float) -> Column:
         """A column that each agent keeps. It starts at 0, and is read as a `kind`."""
         self._claim(name)
-        column = Column(self.cell_size, name, True, width, kind)
+        column = _column(self.cell_size, name, True, width, kind)
         self.cell_size += width * COLUMN
         return column
 
     def work(self, name: str, width: int = 1, kind: type = float) -> Column:
         """A column that passes from one stage of a wake-up to the next."""
         self._claim(name)
-        column = Column(self.work_size, name, False, width, kind)
+        column = _column(self.work_size, name, False, width, kind)
         self.work_size += width * COLUMN
         return column
 

@@ -19,7 +19,7 @@ _LEAST = {
     "agents": ("group", "agent", "joined", "left", "wakeups"),
     "trace": ("time", "group", "agent"),
     "weights": ("time", "group", "lifetime"),
-    "decisions": ("group", "agent", "time", "rt", "choice", "difference", "correct", "payoff"),
+    "decisions": ("group", "agent", "time"),
 }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from ..saving import archives
 from ..saving.folder import PathLike
@@ -16,18 +16,24 @@ if TYPE_CHECKING:
 TABLES = ("summary", "timeline", "agents", "trace", "decisions", "records", "weights")
 
 
-class _Table:
-    """A table that is built when it is first read."""
+Part = TypeVar("Part")
+
+
+class _Lazy(Generic[Part]):
+    """A part of the results that is built when it is first read."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
 
-    def __get__(self, results: "Results | None", owner: type) -> "pd.DataFrame":
+    def __get__(self, results: "Results | None", owner: type) -> Part:
         if results is None:
-            return self
-        table = vars(results)[self.name] = results._makers[self.name]()
+            return cast(Part, self)
+        part = vars(results)[self.name] = results._makers[self.name]()
         del results._makers[self.name]
-        return table
+        return part
+
+
+_Table = _Lazy["pd.DataFrame"]
 
 
 class Results:
@@ -56,16 +62,16 @@ class Results:
     summary, timeline, agents = _Table(), _Table(), _Table()
     trace, decisions, records = _Table(), _Table(), _Table()
     weights = _Table()
+    parameters = _Lazy[Mapping[str, Any]]()
 
     def __init__(
         self,
-        makers: Mapping[str, Callable[[], "pd.DataFrame"]],
+        makers: Mapping[str, Callable[[], Any]],
         seed: int,
         time: float,
-        parameters: Mapping[str, Any] | None = None,
     ) -> None:
+        """`makers` has a function that builds each table, and one for `parameters`."""
         self._makers, self.seed, self.time = dict(makers), seed, time
-        self.parameters = parameters or {}
 
     def __repr__(self) -> str:
         return f"{self._heading()}\n{self.summary}"
@@ -79,7 +85,7 @@ class Results:
         return archives.package_version()
 
     def __getstate__(self) -> dict[str, Any]:
-        for name in TABLES:
+        for name in list(self._makers):
             getattr(self, name)
         return vars(self)
 
@@ -124,8 +130,8 @@ class Results:
             from .stretches import weights_of_format_1
 
             tables["weights"] = weights_of_format_1(tables, facts)
-        results = cls({}, facts["seed"], facts["time"], facts["parameters"])
-        vars(results).update(tables, version=facts["version"])
+        results = cls({}, facts["seed"], facts["time"])
+        vars(results).update(tables, version=facts["version"], parameters=facts["parameters"])
         return results
 
     def _heading(self) -> str:

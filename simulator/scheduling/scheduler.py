@@ -106,12 +106,12 @@ class Scheduler:
 
     def about_to_change(self) -> None:
         """Catch up, and let go of all that would outlast a change from outside."""
+        self.clock.on_change()
         self.sync()
         if self.partners_catch_up:
             self.partners_catch_up()
         self.release_readers()
         self._checkpoint = None
-        self.clock.changes += 1
 
     def make_eager(self) -> None:
         """Others now read its agents, or they read others, so each wake-up must be an event."""
