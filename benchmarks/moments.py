@@ -18,10 +18,11 @@ TRUTH = {"precision": 0.5, "sigma": 1.0}
 BOUNDS = {"precision": (0.05, 5), "sigma": (0.2, 5)}
 START = {"precision": 1.0, "sigma": 2.0}
 REVERSION = 0.2
-REPLICATIONS = 20
+FORECASTERS, PERIODS = 1000, 200
+REPLICATIONS = 20  # the default of match_moments
 
 
-def build(seed, precision, sigma, n=1000, periods=200):
+def build(seed, precision, sigma, n=FORECASTERS, periods=PERIODS):
     state = OrnsteinUhlenbeck(sigma, sigma0=sigma / math.sqrt(2 * REVERSION))
     sim = Simulation(Environment(state), seed, until=periods)
     sim.add(BudgetAgent(cost=1, budget=precision), n=n)
@@ -42,21 +43,16 @@ def summarised(state, consensus, dispersion):
     }
 
 
-def in_numpy(precision, sigma, n=1000, periods=200):
-    """The mean of the same moments, with every replication and forecaster in one array.
-
-    It draws its shocks from a fixed seed in each call, which is three quarters of its time.
-    """
-    rng, keep = np.random.default_rng(1), math.exp(-REVERSION)
-    variance = sigma**2 / (2 * REVERSION)
+def in_numpy(shocks, noise, precision, sigma):
+    """The mean of the same moments, with every replication and forecaster in one array."""
+    keep, variance = math.exp(-REVERSION), sigma**2 / (2 * REVERSION)
     step = variance * (1 - keep**2)
-    state = math.sqrt(variance) * rng.standard_normal((REPLICATIONS, 1))
-    means, rows = np.zeros((REPLICATIONS, n)), []
-    for _ in range(periods):
+    state, means, rows = math.sqrt(variance) * shocks[0], np.zeros(noise.shape[1:]), []
+    for shock, errors in zip(shocks[1:], noise, strict=True):
         gain = variance / (variance + 1 / precision)
-        means += gain * (state + rng.standard_normal(means.shape) / math.sqrt(precision) - means)
+        means += gain * (state + errors / math.sqrt(precision) - means)
         rows.append((state[:, 0], means.mean(axis=1), means.std(axis=1)))
-        state = keep * state + math.sqrt(step) * rng.standard_normal(state.shape)
+        state = keep * state + math.sqrt(step) * shock
         means *= keep
         variance = keep**2 * variance * (1 - gain) + step
     return summarised(*np.swapaxes(rows, 0, 1))
@@ -75,9 +71,12 @@ def against_estimagic():
         )
 
     def theirs():
+        rng = np.random.default_rng(1)  # the same draws serve every trial value
+        shocks = rng.standard_normal((PERIODS + 1, REPLICATIONS, 1))
+        noise = rng.standard_normal((PERIODS, REPLICATIONS, FORECASTERS))
         low, high = ({name: ends[k] for name, ends in BOUNDS.items()} for k in (0, 1))
         found = estimagic.estimate_msm(
-            lambda parameters: pd.Series(in_numpy(**parameters)),
+            lambda parameters: pd.Series(in_numpy(shocks, noise, **parameters)),
             target,
             covariance,
             START,
@@ -116,7 +115,8 @@ def coverage(data_sets=200):
 
 def rows():
     job = "Match 3 moments of 1,000 forecasters over 200 periods"
-    yield Row(job, "estimagic, with the model in NumPy", 3, against_estimagic)
+    note = "The peer keeps one variance for all, and no results but those that the moments need."
+    yield Row(job, "estimagic, with the model in NumPy", 3, against_estimagic, note=note)
 
 
 if __name__ == "__main__":
