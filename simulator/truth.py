@@ -3,6 +3,7 @@
 import math
 import threading
 from abc import ABC, abstractmethod
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from .checks import NON_NEGATIVE
 from .clock import Clock
 from .kernels import one_layout
 
-_NO_TIMES = np.empty(0)
+_REMEMBERED = 4  # look-ups: about as many as a group makes before the next takes its turn
 
 
 class BaseEnvironment(ABC):
@@ -101,23 +102,30 @@ class SharedPath:
         self.shocks = 0
         self._views: list[SharedPath] = []
         self._lock = threading.Lock()
+        self._streams: set[object] = set()
+        self._recent: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=1)
         self.forget()
 
-    def __getstate__(self) -> tuple[StatePath, int, list["SharedPath"]]:
-        return self.path, self.shocks, self._views
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_lock": None, "_recent": deque(maxlen=self._recent.maxlen)}
 
-    def __setstate__(self, state: tuple[StatePath, int, list["SharedPath"]]) -> None:
-        SharedPath.__init__(self, state[0])
-        self.shocks, self._views = state[1:]
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
 
     def view(self, path: StatePath) -> "SharedPath":
         """A wider reading of the same truth, such as its coordinates, which shocks outdate too."""
         self._views.append(SharedPath(path))
         return self._views[-1]
 
+    def expect(self, stream: object) -> None:
+        """A group will ask at a stream's random times. If another does too, keep the answers."""
+        if stream in self._streams:
+            self._recent = deque(self._recent, _REMEMBERED)
+        self._streams.add(stream)
+
     def forget(self) -> None:
         """Drop the states that were last looked up."""
-        self._times = self._states = _NO_TIMES
+        self._recent.clear()
         self._time, self._state = math.nan, math.nan
         for view in self._views:
             view.forget()
@@ -125,11 +133,13 @@ class SharedPath:
     def at(self, times: np.ndarray, threads: int = 1) -> np.ndarray:
         """The states at these times. The next group may get the same array: do not write to it."""
         with self._lock:
-            last = self._times
-            may_be_same = len(times) == len(last) > 0 and times[0] == last[0]
-            if not (may_be_same and np.array_equal(times, last)):
-                self._times, self._states = times, self._checked(times, threads)
-            return self._states
+            for known, states in self._recent:
+                may_be_same = len(times) == len(known) > 0 and times[0] == known[0]
+                if may_be_same and np.array_equal(times, known):
+                    return states
+            states = self._checked(times, threads)
+            self._recent.append((times, states))
+            return states
 
     def at_one(self, time: float) -> Any:
         if time != self._time:

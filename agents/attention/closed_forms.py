@@ -2,10 +2,10 @@
 
 import math
 
+from beliefsim.environments.linear.lanes import add_multiple, copy_items
 from beliefsim.simulator.engine import COLUMN, Layout, column_at, fill, matrix_at
 from beliefsim.simulator.kernels import Pointer, as_matrix, kernel, pick, shifted
 
-from ..beliefs.lanes import add_multiple, copy_items
 from ..vector import COVARIANCES, DESIGNED_LOADINGS, DESIGNED_PRECISIONS, entry, item
 from .signals import NOISE
 from .stages import (

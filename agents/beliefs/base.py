@@ -6,6 +6,7 @@ import numpy as np
 
 from beliefsim.environments import Process
 from beliefsim.simulator.engine import GroupSetup, Layout, Stage, Table
+from beliefsim.simulator.kernels import Kernel
 
 from .columns import LEARNER
 
@@ -19,6 +20,7 @@ class Beliefs:
         layout: The columns and constants that its kernels name. It extends `LEARNER`.
         predict: The stage that fills `ESTIMATE` and `VARIANCE` for the time `NOW`. It must leave
             the belief as it was, so that recording cannot change a run.
+        estimate: If there is a quicker way to `ESTIMATE` alone, which is all that records need.
         update: The stages that then take in `EVIDENCE` wherever `EVIDENCE_PRECISION` is positive.
             They fill those two work columns again, and set `SINCE`.
         before_choosing, after_choosing: Stages that enclose the choice of a precision.
@@ -29,6 +31,7 @@ class Beliefs:
 
     layout: Layout = LEARNER
     predict: Stage
+    estimate: Kernel | None = None
     update: list[Stage]
     before_choosing: tuple[Stage, ...] = ()
     after_choosing: tuple[Stage, ...] = ()

@@ -6,6 +6,7 @@ import numpy as np
 
 from beliefsim.environments import Regimes
 from beliefsim.environments.jumps.chain import DOUBLINGS
+from beliefsim.environments.linear.lanes import add_multiple, item
 from beliefsim.simulator.engine import (
     ESTIMATE,
     NOW,
@@ -21,7 +22,6 @@ from beliefsim.simulator.kernels import Pointer, kernel, pick, shifted
 from .base import Beliefs
 from .columns import EVIDENCE, EVIDENCE_PRECISION, LEARNER, SINCE, VARIANCE
 from .kalman import new_if
-from .lanes import add_multiple, item
 from .normals import exp
 
 _STRIDE = 1 / 8  # the events expected in the unit of time that gaps are counted in

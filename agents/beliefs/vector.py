@@ -1,13 +1,22 @@
 """The Kalman filter for a prior of several dimensions.
 
 Its vectors and matrices are columns, as in lanes.py. A and Q are block diagonal. Only their blocks
-are kept: for each coordinate, its row within its own component.
+are kept: for each component, its A and then its Q.
 """
 
 import numpy as np
 
 from beliefsim.environments import Process, StateSpace
 from beliefsim.environments.gaussian.dense import ROUNDING
+from beliefsim.environments.linear.lane_transitions import (
+    blocks_width,
+    fill_blocks,
+    lanes_differ,
+    room_width,
+    separate_dynamics,
+    share_first_lane,
+)
+from beliefsim.environments.linear.lanes import WHOLE, add_multiple, entry, item, weighted_sum
 from beliefsim.simulator.engine import (
     ESTIMATE,
     NOW,
@@ -19,27 +28,17 @@ from beliefsim.simulator.engine import (
     matrix_at,
     vector_at,
 )
-from beliefsim.simulator.kernels import Pointer, kernel, pick, shifted
+from beliefsim.simulator.kernels import Pointer, kernel, pick, pointer, shifted
 
 from .columns import EVIDENCE, EVIDENCE_PRECISION, SINCE, VARIANCE
 from .kalman import DRIFT, INITIAL, KALMAN, LEVEL, KalmanFilter, new_if, share_kept
-from .lane_transitions import (
-    component_at,
-    component_count,
-    fill_by_lane,
-    fill_shared,
-    lanes_differ,
-    room_width,
-    separate_dynamics,
-)
-from .lanes import WHOLE, add_multiple, entry, item, weighted_sum
 
 VECTOR = Layout(KALMAN)
 KEPT, GAIN, SURPRISE = VECTOR.work("kept"), VECTOR.work("gain"), VECTOR.work("surprise")
 LOADING, LEAST_NOISE = VECTOR.array("loading"), VECTOR.constant("least noise")
 #: The coordinate that is the state itself, or −1 if none is.
 STATE_COORDINATE = VECTOR.constant("state coordinate")
-#: For each coordinate: its component's first and stop, and where its row of A and of Q starts.
+#: For each coordinate: its component's first and stop, and where its row of A starts.
 ROWS = VECTOR.array("rows of the transition")
 
 # The columns whose width depends on the dimension. Cells hold the belief as of SINCE.
@@ -47,12 +46,13 @@ MEANS, COVARIANCES = VECTOR.constant("means column"), VECTOR.constant("covarianc
 PREDICTED_MEANS = VECTOR.constant("predicted means column")
 PREDICTED_COVARIANCES = VECTOR.constant("predicted covariances column")
 WITH_STATE = VECTOR.constant("with state column")  # each coordinate's covariance with the state
-SLOPES, SHOCKS = VECTOR.constant("A column"), VECTOR.constant("Q column")
+BLOCKS = VECTOR.constant("transitions column")
 PRODUCT = VECTOR.constant("product column")  # one row of A P
 ROOM = VECTOR.constant("room column")  # for working out A and Q
 COMPONENTS = VECTOR.array("components")
-#: Called by address, since a large kernel is otherwise compiled again within each of its callers.
-TRANSITIONS = VECTOR.constant("transitions stage")
+#: The stage that fills the predicted means A m, and covariances A P Aᵀ + Q; and one for the means
+#: alone. They are called by address, since a kernel is otherwise compiled again in each caller.
+CARRY, CARRY_MEANS = VECTOR.constant("carrying stage"), VECTOR.constant("carrying means stage")
 
 
 class VectorFilter(KalmanFilter):
@@ -61,18 +61,18 @@ class VectorFilter(KalmanFilter):
     def __init__(self, prior: Process, space: StateSpace) -> None:
         super().__init__(prior, space)
         self.predict, self.update, self.reset = _predict, [_update], _reset
+        self.estimate = _estimate
 
     def allocate(self, layout: Layout) -> None:
-        d, sizes = self.space.dimension, np.diff(self.space.edges)
-        triangle, blocks = d * (d + 1) // 2, int((sizes**2).sum())
+        d = self.space.dimension
+        triangle = d * (d + 1) // 2
         self.columns = {
             MEANS: layout.cell("means", d),
             COVARIANCES: layout.cell("covariances", triangle),
             PREDICTED_MEANS: layout.work("predicted means", d),
             PREDICTED_COVARIANCES: layout.work("predicted covariances", triangle),
             WITH_STATE: layout.work("with state", d),
-            SLOPES: layout.work("A", blocks),
-            SHOCKS: layout.work("Q", blocks),
+            BLOCKS: layout.work("transitions", blocks_width(self.space)),
             PRODUCT: layout.work("product", d),
             ROOM: layout.work("room", room_width(self.space)),
         }
@@ -83,7 +83,8 @@ class VectorFilter(KalmanFilter):
         for index, column in self.columns.items():
             table.set_constant(index, column)
         table.set_constant(COMPONENTS, separate_dynamics(space))
-        table.set_constant(TRANSITIONS, _fill_transitions)
+        table.set_constant(CARRY, _carry)
+        table.set_constant(CARRY_MEANS, _carry_means)
         table.set_constant(LOADING, space.loading)
         loaded = np.flatnonzero(space.loading)
         is_coordinate = len(loaded) == 1 and space.loading[loaded[0]] == 1
@@ -92,7 +93,8 @@ class VectorFilter(KalmanFilter):
         table.set_constant(LEAST_NOISE, ROUNDING * space.cyclic_variance)
         sizes = np.diff(space.edges)
         firsts, widths = np.repeat(space.edges[:-1], sizes), np.repeat(sizes, sizes)
-        rows = [firsts, firsts + widths, np.cumsum(widths) - widths]
+        blocks = np.repeat(2 * (np.cumsum(sizes**2) - sizes**2), sizes)
+        rows = [firsts, firsts + widths, blocks + widths * (np.arange(space.dimension) - firsts)]
         table.set_constant(ROWS, np.column_stack(rows).astype(float))
 
     def covariances(self, rows: np.ndarray) -> np.ndarray:
@@ -105,7 +107,7 @@ class VectorFilter(KalmanFilter):
 
 @kernel(inline=True)
 def _row(constants: Pointer, a: int) -> tuple[int, int, int]:
-    """A coordinate's component, and the item of A or Q at which its whole row would start."""
+    """A coordinate's component, and the item at which its whole row of A would start."""
     rows = matrix_at(constants, ROWS)
     return int(rows[a, 0]), int(rows[a, 1]), int(rows[a, 2] - rows[a, 0])
 
@@ -123,37 +125,40 @@ def _reset(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None
 
 
 @kernel
-def _fill_transitions(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
-    """Fill the blocks of A and Q: as columns if lanes differ in them, and otherwise once."""
-    A, Q = column_at(cells, work, constants[SLOPES]), column_at(cells, work, constants[SHOCKS])
-    since, now, at = shifted(cells, SINCE), shifted(work, NOW), 0
-    by_lane = lanes_differ(since, now, size)
-    room = column_at(cells, work, constants[ROOM])
-    for number in range(component_count(constants, COMPONENTS)):
-        dynamics, d = component_at(constants, COMPONENTS, number)
-        if by_lane:
-            fill_by_lane(
-                dynamics, since, now, size, item(A, at), item(Q, at), room, np.bool_(False)
-            )
-        else:
-            fill_shared(dynamics, since[0], now[0], shifted(A, at), shifted(Q, at))
-        at += d * d
+def _move_means(
+    cells: Pointer, work: Pointer, size: int, constants: Pointer, with_shocks: bool
+) -> bool:
+    """Fill the blocks and the predicted means. It says if the blocks are columns, or are shared."""
+    A, room = column_at(cells, work, constants[BLOCKS]), column_at(cells, work, constants[ROOM])
+    since, now = shifted(cells, SINCE), shifted(work, NOW)
+    by_lane, records = lanes_differ(since, now, size), pointer(int(constants[COMPONENTS]))
+    width = fill_blocks(records, since, now, size if by_lane else 1, A, room, with_shocks)
+    if not by_lane:
+        share_first_lane(A, width)
+    m = column_at(cells, work, constants[MEANS])
+    means = column_at(cells, work, constants[PREDICTED_MEANS])
+    for a in range(int(constants[ROWS + 1])):
+        first, stop, row = _row(constants, a)
+        slopes = item(A, row) if by_lane else shifted(A, row)
+        weighted_sum(item(means, a), slopes, by_lane, m, WHOLE, (first, stop), size)
+    return by_lane
 
 
 @kernel
-def predict_coordinates(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
-    """The stage that fills the predicted means A m, and covariances A P Aᵀ + Q."""
-    A, Q = column_at(cells, work, constants[SLOPES]), column_at(cells, work, constants[SHOCKS])
-    call_stage(constants[TRANSITIONS], cells, work, size, constants)
-    by_lane = lanes_differ(shifted(cells, SINCE), shifted(work, NOW), size)
-    m, P = column_at(cells, work, constants[MEANS]), column_at(cells, work, constants[COVARIANCES])
-    means = column_at(cells, work, constants[PREDICTED_MEANS])
+def _carry_means(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
+    _move_means(cells, work, size, constants, np.bool_(False))
+
+
+@kernel
+def _carry(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
+    by_lane = _move_means(cells, work, size, constants, np.bool_(True))
+    A, P = column_at(cells, work, constants[BLOCKS]), column_at(cells, work, constants[COVARIANCES])
     covariances = column_at(cells, work, constants[PREDICTED_COVARIANCES])
     product = column_at(cells, work, constants[PRODUCT])
     for a in range(int(constants[ROWS + 1])):
         first, stop, row = _row(constants, a)
         slopes = item(A, row) if by_lane else shifted(A, row)
-        weighted_sum(item(means, a), slopes, by_lane, m, WHOLE, (first, stop), size)
+        shocks = row + (stop - first) ** 2
         for k in range(stop):
             weighted_sum(item(product, k), slopes, by_lane, P, k, (first, stop), size)
         for b in range(a + 1):
@@ -162,9 +167,9 @@ def predict_coordinates(cells: Pointer, work: Pointer, size: int, constants: Poi
             new = entry(covariances, a, b)
             weighted_sum(new, slopes, by_lane, product, WHOLE, (low, high), size)
             if b >= first and by_lane:
-                add_multiple(new, 1.0, item(Q, row + b), size)
+                add_multiple(new, 1.0, item(A, shocks + b), size)
             elif b >= first:
-                shock = Q[row + b]
+                shock = A[shocks + b]
                 for i in range(size):
                     new[i] += shock
 
@@ -180,8 +185,14 @@ def _fill_estimate(cells: Pointer, work: Pointer, size: int, constants: Pointer)
 
 
 @kernel
+def _estimate(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
+    call_stage(constants[CARRY_MEANS], cells, work, size, constants)
+    _fill_estimate(cells, work, size, constants)
+
+
+@kernel
 def _predict(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
-    predict_coordinates(cells, work, size, constants)
+    call_stage(constants[CARRY], cells, work, size, constants)
     _fill_estimate(cells, work, size, constants)
     loading, variance = vector_at(constants, LOADING), shifted(work, VARIANCE)
     covariances = column_at(cells, work, constants[PREDICTED_COVARIANCES])

@@ -9,6 +9,24 @@ import numpy as np
 
 from beliefsim.environments import GaussianProcess, Process, StateSpace, Variables
 from beliefsim.environments.linear.kalman import covariance_root
+from beliefsim.environments.linear.lane_transitions import (
+    component_at,
+    component_count,
+    fill_transitions,
+    lanes_differ,
+    room_width,
+    separate_dynamics,
+    share_first_lane,
+    take_roots,
+)
+from beliefsim.environments.linear.lanes import (
+    WHOLE,
+    add_multiple,
+    all_equal,
+    copy_items,
+    item,
+    weighted_sum,
+)
 from beliefsim.simulator.engine import (
     COLUMN,
     ESTIMATE,
@@ -30,6 +48,7 @@ from beliefsim.simulator.kernels import (
     Word,
     kernel,
     normal_pair,
+    pointer,
     shifted,
     whole,
 )
@@ -43,25 +62,14 @@ from ..beliefs.columns import (
     OWN_VARIABLES,
     OWN_WEIGHTS,
 )
-from ..beliefs.lane_transitions import (
-    component_at,
-    component_count,
-    fill_by_lane,
-    fill_shared,
-    lanes_differ,
-    room_width,
-    separate_dynamics,
-    take_root,
-)
-from ..beliefs.lanes import WHOLE, add_multiple, all_equal, copy_items, item, weighted_sum
 from .noise import draw_normals
 
 # The places in OWN_COLUMNS. Two are cells: the coordinates, and their time. The rest are work:
 # the coordinates at NOW, all the variables, what the engine assesses, and the streams of noise.
 _LAST, _LAST_TIME, _PRESENT, _STATE, _ASSESSED, _STREAMS = range(6)
-# For one component at a time: its draws, one coordinate's shock, A, Q, and room to work those out.
-_DRAWS, _SHOCK, _A, _Q, _ROOM = range(6, 11)
-_DRAWING = 11  # its first lane tells `_move` whether to draw
+# For one component at a time: its draws, one coordinate's shock, A and Q, and room for working.
+_DRAWS, _SHOCK, _TRANSITION, _ROOM = range(6, 10)
+_DRAWING = 10  # its first lane tells `_move` whether to draw
 # A row of OWN_VARIABLES: its place among all the variables, its mean, and then its loadings.
 _PLACE, _LEVEL, _DRIFT, _LOADINGS = range(4)
 _BEFORE_WAKEUPS = Word(2**63)  # the counter of the draws for time 0
@@ -112,8 +120,7 @@ class OwnPaths:
             layout.work("own streams", NOISE_WIDTH * d),
             layout.work("own draws", widest),
             layout.work("own shock"),
-            layout.work("own A", widest**2),
-            layout.work("own Q", widest**2),
+            layout.work("own transition", 2 * widest**2),
             layout.work("own room", room_width(self.space)),
             layout.work("own drawing"),
         ]
@@ -157,21 +164,27 @@ def _own(cells: Pointer, work: Pointer, constants: Pointer, place: int) -> Point
     return column_at(cells, work, vector_at(constants, OWN_COLUMNS)[place])
 
 
+@kernel(inline=True)
+def _shocks(cells: Pointer, work: Pointer, constants: Pointer, d: int, by_lane: bool) -> Pointer:
+    """Where the Q of a component of d coordinates starts."""
+    A = _own(cells, work, constants, _TRANSITION)
+    return item(A, d * d) if by_lane else shifted(A, d * d)
+
+
 @kernel
 def _move(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
     """Fill the present coordinates and variables: with draws, or else with expectations."""
     since, now = _own(cells, work, constants, _LAST_TIME), shifted(work, NOW)
     last, present = _own(cells, work, constants, _LAST), _own(cells, work, constants, _PRESENT)
-    A, Q = _own(cells, work, constants, _A), _own(cells, work, constants, _Q)
-    room, first = _own(cells, work, constants, _ROOM), np.int64(0)
+    A, room = _own(cells, work, constants, _TRANSITION), _own(cells, work, constants, _ROOM)
     by_lane, drawing = lanes_differ(since, now, size), _own(cells, work, constants, _DRAWING)[0] > 0
-    for number in range(component_count(constants, OWN_COMPONENTS)):
-        dynamics, d = component_at(constants, OWN_COMPONENTS, number)
-        if by_lane:
-            rank = fill_by_lane(dynamics, since, now, size, A, Q, room, drawing)
-        else:
-            fill_shared(dynamics, since[0], now[0], A, Q)
-            rank = take_root(Q, d, room) if drawing else 0
+    records, first = pointer(int(constants[OWN_COMPONENTS])), np.int64(0)
+    for number in range(component_count(records)):
+        (record, d), lanes = component_at(records, number), size if by_lane else 1
+        fill_transitions(record, since, now, lanes, A, room, np.bool_(True))
+        rank = take_roots(record, lanes, item(A, d * d), room) if drawing else 0
+        if not by_lane:
+            share_first_lane(A, 2 * d * d)
         for a in range(d):
             slopes, new = item(A, a * d) if by_lane else shifted(A, a * d), item(present, first + a)
             weighted_sum(new, slopes, by_lane, item(last, first), WHOLE, (0, d), size)
@@ -196,7 +209,7 @@ def _add_shocks(
 ) -> None:
     """Add draws to the d coordinates from `first` on. The column for Q holds its root."""
     streams, draws = _own(cells, work, constants, _STREAMS), _own(cells, work, constants, _DRAWS)
-    root, shock = _own(cells, work, constants, _Q), _own(cells, work, constants, _SHOCK)
+    root, shock = _shocks(cells, work, constants, d, by_lane), _own(cells, work, constants, _SHOCK)
     present, keys = _own(cells, work, constants, _PRESENT), vector_at(constants, OWN_KEYS)
     for b in range(rank):
         stream = item(streams, NOISE_WIDTH * (first + b))
@@ -212,8 +225,8 @@ def _add_unseen(
     cells: Pointer, work: Pointer, size: int, constants: Pointer, first: int, d: int, by_lane: bool
 ) -> None:
     """Count as error the variance that those draws would have added to the targets."""
-    unseen, Q = item(_own(cells, work, constants, _ASSESSED), 1), _own(cells, work, constants, _Q)
-    weights = matrix_at(constants, OWN_WEIGHTS)
+    unseen = item(_own(cells, work, constants, _ASSESSED), 1)
+    Q, weights = _shocks(cells, work, constants, d, by_lane), matrix_at(constants, OWN_WEIGHTS)
     for a in range(d):
         for b in range(d):
             weight, k = weights[first + a, first + b], a * d + b

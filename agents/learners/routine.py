@@ -82,7 +82,7 @@ class Learning(Routine):
         """`overridden` names the methods of `Learner` that the agents' class has its own of."""
         super().__init__(setup)
         self.beliefs, self.layout, self.prior = beliefs, beliefs.layout, beliefs.prior
-        self.predict = beliefs.predict
+        self.predict, self.estimate = beliefs.predict, beliefs.estimate
         self.outcomes = {"squared_error": SQUARED_ERROR, "spending": SPENDING, "loss": LOSS}
         self.traced = {"state": STATE, "signal": SIGNAL, "mean": ESTIMATE}
         self.rates, self.shares = ("spending",), {"never_bought": "precision"}

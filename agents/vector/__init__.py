@@ -3,8 +3,9 @@
 docs/several-variables.md shows how. The names here are public.
 """
 
+from beliefsim.environments.linear.lanes import entry, item
+
 from ..beliefs.columns import SPENDING
-from ..beliefs.lanes import entry, item
 from ..beliefs.vector import COVARIANCES, MEANS
 from .columns import (
     DESIGNED_LOADINGS,

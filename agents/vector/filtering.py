@@ -8,12 +8,29 @@ import math
 
 import numpy as np
 
-from beliefsim.simulator.engine import ESTIMATE, NOW, column_at, fill, matrix_at, vector_at
+from beliefsim.environments.linear.lanes import (
+    WHOLE,
+    add_multiple,
+    copy_items,
+    entry,
+    item,
+    weighted_sum,
+)
+from beliefsim.simulator.engine import (
+    ESTIMATE,
+    NOW,
+    call_stage,
+    column_at,
+    fill,
+    matrix_at,
+    vector_at,
+)
 from beliefsim.simulator.kernels import Pointer, fma, kernel, log, pick, pointer, shifted
 
 from ..beliefs.columns import EVIDENCE, EVIDENCE_PRECISION, SINCE, VARIANCE
-from ..beliefs.lanes import WHOLE, add_multiple, copy_items, entry, item, weighted_sum
 from ..beliefs.vector import (
+    CARRY,
+    CARRY_MEANS,
     COVARIANCES,
     MEANS,
     PREDICTED_COVARIANCES,
@@ -21,7 +38,6 @@ from ..beliefs.vector import (
     PRODUCT,
     SURPRISE,
     WITH_STATE,
-    predict_coordinates,
 )
 from .columns import (
     BEFORE,
@@ -60,7 +76,7 @@ def sizes(constants: Pointer) -> tuple[int, int]:
 
 
 @kernel
-def _show_means(work: Pointer, size: int, constants: Pointer, m: Pointer, P: Pointer) -> None:
+def _show_means(work: Pointer, size: int, constants: Pointer, m: Pointer) -> None:
     (k, d), means = sizes(constants), column_at(work, work, constants[VARIABLE_MEANS])
     levels, drifts = vector_at(constants, VARIABLE_LEVELS), vector_at(constants, VARIABLE_DRIFTS)
     for v in range(k):
@@ -69,11 +85,13 @@ def _show_means(work: Pointer, size: int, constants: Pointer, m: Pointer, P: Poi
         if level or drift:
             for i in range(size):
                 mean[i] += level + drift * work[NOW + i]
-    first_target, weights = (
-        row_at(constants, TARGET_WEIGHTS, 0),
-        row_at(constants, VARIANCE_WEIGHTS, 0),
-    )
+    first_target = row_at(constants, TARGET_WEIGHTS, 0)
     weighted_sum(shifted(work, ESTIMATE), first_target, False, means, WHOLE, (0, k), size)
+
+
+@kernel(inline=True)
+def _show_variance(work: Pointer, size: int, constants: Pointer, P: Pointer) -> None:
+    weights, d = row_at(constants, VARIANCE_WEIGHTS, 0), sizes(constants)[1]
     weighted_sum(shifted(work, VARIANCE), weights, False, P, WHOLE, (0, d * (d + 1) // 2), size)
     for i in range(size):
         work[VARIANCE + i] = max(work[VARIANCE + i], 0.0)  # rounding may leave −1e-17
@@ -98,17 +116,26 @@ def _show_covariances(work: Pointer, size: int, constants: Pointer, P: Pointer) 
 @kernel
 def predict(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
     """The stage that shows the belief about the time NOW, and leaves the cells as they are."""
-    predict_coordinates(cells, work, size, constants)
+    call_stage(constants[CARRY], cells, work, size, constants)
     P = column_at(cells, work, constants[PREDICTED_COVARIANCES])
-    _show_means(work, size, constants, column_at(cells, work, constants[PREDICTED_MEANS]), P)
+    _show_means(work, size, constants, column_at(cells, work, constants[PREDICTED_MEANS]))
+    _show_variance(work, size, constants, P)
     _show_covariances(work, size, constants, P)
+
+
+@kernel
+def estimate(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
+    """The same for the means alone."""
+    call_stage(constants[CARRY_MEANS], cells, work, size, constants)
+    _show_means(work, size, constants, column_at(cells, work, constants[PREDICTED_MEANS]))
 
 
 @kernel
 def show_means(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
     """The stage that fills the variables' means, `ESTIMATE` and `VARIANCE` from the cells."""
     m, P = column_at(cells, work, constants[MEANS]), column_at(cells, work, constants[COVARIANCES])
-    _show_means(work, size, constants, m, P)
+    _show_means(work, size, constants, m)
+    _show_variance(work, size, constants, P)
 
 
 @kernel
@@ -120,7 +147,7 @@ def show_covariances(cells: Pointer, work: Pointer, size: int, constants: Pointe
 @kernel
 def catch_up(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
     """The stage that makes the cells hold the belief about the time NOW."""
-    predict_coordinates(cells, work, size, constants)
+    call_stage(constants[CARRY], cells, work, size, constants)
     m, P = column_at(cells, work, constants[MEANS]), column_at(cells, work, constants[COVARIANCES])
     d, scales = sizes(constants)[1], column_at(cells, work, constants[SCALES])
     copy_items(m, column_at(cells, work, constants[PREDICTED_MEANS]), d, size)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from beliefsim.environments.linear.lanes import WHOLE, add_multiple, copy_items, item, weighted_sum
 from beliefsim.simulator.engine import (
     COLUMN,
     NOW,
@@ -26,7 +27,6 @@ from ..beliefs.columns import (
     SPENT,
     SQUARED_ERROR,
 )
-from ..beliefs.lanes import WHOLE, add_multiple, copy_items, item, weighted_sum
 from ..beliefs.vector import MEANS, SURPRISE
 from ..learners.noise import draw_normals
 from .columns import (

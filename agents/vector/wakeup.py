@@ -82,7 +82,7 @@ class VectorLearning(Routine):
         self.columns: dict[int, Column] = {}
         self.overridden, self._own = template.overridden(), own_paths(setup)
 
-        self.predict = filtering.predict
+        self.predict, self.estimate = filtering.predict, filtering.estimate
         self.outcomes = {"squared_error": SQUARED_ERROR, "spending": SPENDING, "loss": LOSS}
         self.outcomes["information"] = columns.INFORMATION
         self.traced = {"state": STATE, "mean": ESTIMATE}

@@ -5,9 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beliefsim.simulator.kernels import in_parts, kernel
+from beliefsim.simulator.engine import COLUMN, LANES, fill
+from beliefsim.simulator.kernels import Pointer, in_parts, kernel, pointer, shifted
 
 from .kalman import predict, predict_mean, project, sandwich, update
+from .lane_transitions import (
+    blocks_width,
+    component_at,
+    component_count,
+    fill_blocks,
+    room_width,
+    separate_dynamics,
+)
+from .lanes import WHOLE, add_multiple, item, weighted_sum
 from .statespace import StateSpace
 from .transitions import same_transition, transition
 
@@ -16,6 +26,10 @@ CONTRADICTION = 1e-4
 _IMPLIED = 1e-14  # a forecast variance below this share of the largest so far is rounding
 _MOST_ENTRIES = 2 * 10**8
 _THREAD_WORTH = 20_000
+
+# The first columns of `_read`'s work: the times of the signal before each query, of the query and
+# of the signal after; and the variance as forecast from the one before.
+_BEFORE, _QUERY, _AFTER, _VARIANCE, _VECTORS = (k * COLUMN for k in range(5))
 
 
 class Passes(NamedTuple):
@@ -48,22 +62,31 @@ class Smoother:
         passes = Passes(knots, vectors[0], matrices[0], vectors[1], matrices[1])
         passes.covariances[0] = space.initial
         self.contradicted = np.zeros(n, bool)
-        self._system = space.dynamics, space.loading, space.stationary, passes
-        _smooth(*self._system, signals, noise, self.contradicted)
+        self._space, self._passes = space, passes
+        system = space.dynamics, space.loading, space.stationary, passes
+        _smooth(*system, signals, noise, self.contradicted)
 
     def means(self, at: np.ndarray, threads: int = 1) -> np.ndarray:
         """The mean at each time."""
-        return self.moments(at, threads)[0]
+        return self._look_up(at, np.empty(0), threads)
 
     def moments(self, at: np.ndarray, threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the variance at each time."""
-        mean, variance = np.empty((2, len(at)))
+        variances = np.empty(len(at))
+        return self._look_up(at, variances, threads), variances
+
+    def _look_up(self, at: np.ndarray, variances: np.ndarray, threads: int) -> np.ndarray:
+        """The means. It also fills `variances`, unless that is empty."""
+        space, means = self._space, np.empty(len(at))
+        system = separate_dynamics(space), space.loading, space.stationary, self._passes
+        width = _VECTORS // COLUMN + 3 * space.dimension + blocks_width(space) + room_width(space)
 
         def job(lo: int, hi: int) -> None:
-            _read(*self._system, at[lo:hi], mean[lo:hi], variance[lo:hi])
+            work = np.empty(width * COLUMN)
+            _read(*system, at[lo:hi], means[lo:hi], variances[lo:hi], work, blocks_width(space))
 
         in_parts(job, len(at), threads if len(at) > _THREAD_WORTH else 1)
-        return mean, variance
+        return means
 
 
 @kernel
@@ -136,47 +159,94 @@ def _smooth(
 
 @kernel
 def _read(
-    dynamics: np.ndarray,
+    records: np.ndarray,
     loading: np.ndarray,
     stationary: bool,
     passes: Passes,
     at: np.ndarray,
     out_means: np.ndarray,
     out_variances: np.ndarray,
+    columns: np.ndarray,
+    blocks_width: int,
 ) -> None:
+    """Answer the queries a block at a time, each in a lane of the `columns`."""
     knots, means, covariances, mean_adjoints, covariance_adjoints = passes
-    n, d = len(knots) - 1, len(loading)
-    A, Q, scratch = np.empty((d, d)), np.empty((d, d)), np.empty((1, d))
-    reach, cross = np.empty(d), np.empty(d)
-    for q in range(len(at)):
-        k, span = 0, n + 1  # k becomes the number of signals up to this time
+    n, d, parts = len(knots) - 1, len(loading), pointer(np.int64(records.ctypes.data))
+    work, places = pointer(np.int64(columns.ctypes.data)), np.empty(LANES, np.int64)
+    before, query, after = shifted(work, _BEFORE), shifted(work, _QUERY), shifted(work, _AFTER)
+    reach, variance = shifted(work, _VECTORS), shifted(work, _VARIANCE)
+    cross, carried, blocks = item(reach, d), item(reach, 2 * d), item(reach, 3 * d)
+    room = item(blocks, blocks_width)
+    for start in range(0, len(at), LANES):
+        size = min(LANES, len(at) - start)
+        for i in range(size):
+            places[i], query[i] = 0, at[start + i]
+        span = n + 1  # each place becomes the number of signals up to its query
         while span > 1:
-            k += span // 2 if knots[k + span // 2] <= at[q] else 0
+            for i in range(size):
+                places[i] += span // 2 * (knots[places[i] + span // 2] <= query[i])
             span -= span // 2
-        transition(dynamics, at[q] if stationary and k == 0 else knots[k], at[q], A, Q)
+        for i in range(size):
+            k = places[i]
+            before[i] = query[i] if stationary and k == 0 else knots[k]
+            after[i] = knots[k + 1] if k < n else query[i]
+
         # Only the state's own row of the forecast is needed: cross = (A P Aᵀ + Q) @ loading.
-        mean = variance = 0.0
-        for j in range(d):
-            total = 0.0
-            for i in range(d):
-                total += loading[i] * A[i, j]
-            reach[j] = total
-            mean += total * means[k, j]
-        for i in range(d):
-            total = 0.0
-            for j in range(d):
-                total += covariances[k, i, j] * reach[j]
-            cross[i] = total
-        predict_mean(A, cross, scratch)
-        for i in range(d):
-            for j in range(d):
-                cross[i] += Q[i, j] * loading[j]
-            variance += loading[i] * cross[i]
-        if k < n:
-            transition(dynamics, at[q], knots[k + 1], A, Q)
-            predict_mean(A, cross, scratch)
-            for i in range(d):
-                mean += cross[i] * mean_adjoints[k, i]
-                for j in range(d):
-                    variance -= cross[i] * covariance_adjoints[k, i, j] * cross[j]
-        out_means[q], out_variances[q] = mean, max(variance, 0.0)
+        fill_blocks(parts, before, query, size, blocks, room, np.bool_(True))
+        _load(parts, blocks, loading, reach, cross, size)
+        for i in range(size):
+            k, mean = places[i], 0.0
+            for a in range(d):
+                mean += item(reach, a)[i] * means[k, a]
+                total = 0.0
+                for b in range(d):
+                    total += covariances[k, a, b] * item(reach, b)[i]
+                item(carried, a)[i] = total
+            out_means[start + i] = mean
+        _move(parts, blocks, carried, reach, size)
+        fill(variance, size, 0.0)
+        for a in range(d):
+            add_multiple(item(cross, a), 1.0, item(reach, a), size)
+            add_multiple(variance, loading[a], item(cross, a), size)
+
+        fill_blocks(parts, query, after, size, blocks, room, np.bool_(False))
+        _move(parts, blocks, cross, carried, size)
+        for i in range(size):
+            k, mean = places[i], out_means[start + i]
+            for a in range(d):
+                mean += item(carried, a)[i] * mean_adjoints[k, a]
+            out_means[start + i] = mean
+        for i in range(size if len(out_variances) else 0):
+            k, left = places[i], variance[i]
+            for a in range(d):
+                for b in range(d):
+                    left -= item(carried, a)[i] * covariance_adjoints[k, a, b] * item(carried, b)[i]
+            out_variances[start + i] = max(left, 0.0)
+
+
+@kernel(inline=True)
+def _load(
+    parts: Pointer, blocks: Pointer, loading: np.ndarray, reach: Pointer, fresh: Pointer, size: int
+) -> None:
+    """`reach` becomes loading @ A, and `fresh` becomes loading @ Q."""
+    first = 0
+    for number in range(component_count(parts)):
+        d = component_at(parts, number)[1]
+        for b in range(d):
+            of_A, of_Q = item(reach, first + b), item(fresh, first + b)
+            fill(of_A, size, 0.0)
+            fill(of_Q, size, 0.0)
+            for a in range(d):
+                add_multiple(of_A, loading[first + a], item(blocks, a * d + b), size)
+                add_multiple(of_Q, loading[first + a], item(blocks, (d + a) * d + b), size)
+        first, blocks = first + d, item(blocks, 2 * d * d)
+
+
+@kernel
+def _move(parts: Pointer, blocks: Pointer, vector: Pointer, out: Pointer, size: int) -> None:
+    """`out` becomes A @ vector."""
+    for number in range(component_count(parts)):
+        d = component_at(parts, number)[1]
+        for a in range(d):
+            weighted_sum(item(out, a), item(blocks, a * d), True, vector, WHOLE, (0, d), size)
+        vector, out, blocks = item(vector, d), item(out, d), item(blocks, 2 * d * d)

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from beliefsim.simulator.kernels import borrowed, expm1, fma, kernel
+from beliefsim.simulator.kernels import borrowed, exp, expm1, fma, kernel, pick
 
 from .kalman import large_sandwich
 
@@ -28,6 +28,9 @@ SERIES_TERMS, SERIES_REACH = 14, 0.25
 _FORGOTTEN = 800.0  # exp(−800) is zero in floating point
 _GAMMA_SERIES = tuple(120 / math.factorial(5 + k) for k in reversed(range(16)))
 
+Numbers = tuple[float, ...]
+Blocks = tuple[Numbers, Numbers]
+
 
 @kernel(inline=True)
 def transition(
@@ -43,23 +46,19 @@ def transition(
     for component in range(count):
         row = 1 + component * ROW
         kind, i = dynamics[row + KIND], int(dynamics[row + FIRST])
-        rate, noise, j = dynamics[row + RATE], dynamics[row + NOISE], i + 1
+        numbers = dynamics[row + RATE], dynamics[row + NOISE], dynamics[row + SPAN]
         if kind == MARKOV:
-            A[i, i], Q[i, i] = markov_step(rate, noise, gap)
+            _place(markov_blocks(numbers, gap), i, A, Q)
         elif kind == TREND:
-            A[i, i], A[i, j], A[j, i], A[j, j] = 1.0, gap, 0.0, 1.0
-            Q[i, i], Q[i, j], Q[j, i], Q[j, j] = noise * gap, 0.0, 0.0, 0.0
+            _place(trend_blocks(numbers, gap), i, A, Q)
         elif kind == ROTATION:
-            angle = rate * phase(gap, dynamics[row + SPAN])
-            cosine, sine = math.cos(angle), math.sin(angle)
-            A[i, i], A[i, j], A[j, i], A[j, j] = cosine, sine, -sine, cosine
-            Q[i, i] = Q[i, j] = Q[j, i] = Q[j, j] = 0.0
+            _place(rotation_blocks(numbers, gap), i, A, Q)
         elif kind == MATERN_32:
-            _matern_32(min(rate * gap, _FORGOTTEN), noise, i, A, Q)
+            _place(matern_32_blocks(numbers, gap), i, A, Q)
         elif kind == MATERN_52:
-            _matern_52(min(rate * gap, _FORGOTTEN), noise, i, A, Q)
+            _place(matern_52_blocks(numbers, gap), i, A, Q)
         else:
-            _general(dynamics, row, start, stop, A, Q)
+            fill_general(dynamics, row, start, stop, A, Q)
 
 
 @kernel(inline=True)
@@ -113,7 +112,7 @@ def _steps(start: float, stop: float, step: float) -> float:
 
 
 @kernel
-def _general(
+def fill_general(
     dynamics: np.ndarray, row: int, start: float, stop: float, A: np.ndarray, Q: np.ndarray
 ) -> None:
     """Fill a general component's blocks: for a short stretch, which is then doubled as needed."""
@@ -227,38 +226,67 @@ def _poisson(x: float, none: float) -> tuple[float, float, float, float, float]:
     two = one * x * (1 / 2)
     three = two * x * (1 / 3)
     four = three * x * (1 / 4)
-    if x >= 1:
-        return one, two, three, four, 1 - (none + one + two + three + four)
     series = 0.0
     for coefficient in _GAMMA_SERIES:
         series = fma(series, x, coefficient)
-    return one, two, three, four, four * x * (1 / 5) * series
+    more = pick(x >= 1, 1 - (none + one + two + three + four), four * x * (1 / 5) * series)
+    return one, two, three, four, more
+
+
+# Each closed form gives a component's blocks of A and Q for a gap, row by row. It has no branches,
+# so that a loop over agents vectorises. `numbers` are the component's RATE, NOISE and SPAN.
 
 
 @kernel(inline=True)
-def _matern_32(u: float, variance: float, i: int, A: np.ndarray, Q: np.ndarray) -> None:
+def markov_blocks(numbers: Numbers, gap: float) -> Blocks:
+    slope, gained = markov_step(numbers[0], numbers[1], gap)
+    return (slope,), (gained,)
+
+
+@kernel(inline=True)
+def trend_blocks(numbers: Numbers, gap: float) -> Blocks:
+    return (1.0, gap, 0.0, 1.0), (numbers[1] * gap, 0.0, 0.0, 0.0)
+
+
+@kernel(inline=True)
+def rotation_blocks(numbers: Numbers, gap: float) -> Blocks:
+    angle = numbers[0] * phase(gap, numbers[2])
+    cosine, sine = math.cos(angle), math.sin(angle)
+    return (cosine, sine, -sine, cosine), (0.0, 0.0, 0.0, 0.0)
+
+
+@kernel(inline=True)
+def matern_32_blocks(numbers: Numbers, gap: float) -> Blocks:
     """The state is the value and its derivative with respect to u = rate·t."""
-    e, j = math.exp(-u), i + 1
-    A[i, i], A[i, j] = e * (1 + u), e * u
-    A[j, i], A[j, j] = -e * u, e * (1 - u)
+    u, variance = min(numbers[0] * gap, _FORGOTTEN), numbers[1]
+    e = exp(-u)
+    A = e * (1 + u), e * u, -e * u, e * (1 - u)
     one, two, three, four, more = _poisson(2 * u, e * e)
-    Q[i, i] = variance * (three + four + more)
-    Q[i, j] = Q[j, i] = variance * two
-    Q[j, j] = variance * (2 * one + three + four + more)
+    q00, q01 = variance * (three + four + more), variance * two
+    q11 = variance * (2 * one + three + four + more)
+    return A, (q00, q01, q01, q11)
 
 
 @kernel(inline=True)
-def _matern_52(u: float, variance: float, i: int, A: np.ndarray, Q: np.ndarray) -> None:
+def matern_52_blocks(numbers: Numbers, gap: float) -> Blocks:
     """The state is the value and its first two derivatives with respect to u = rate·t."""
-    e, h, j, k = math.exp(-u), u * u / 2, i + 1, i + 2
-    A[i, i], A[i, j], A[i, k] = e * (1 + u + h), e * (u + 2 * h), e * h
-    A[j, i], A[j, j], A[j, k] = -e * h, e * (1 + u - 2 * h), e * (u - h)
-    A[k, i], A[k, j], A[k, k] = e * (h - u), e * (2 * h - 3 * u), e * (1 - 2 * u + h)
+    u, variance = min(numbers[0] * gap, _FORGOTTEN), numbers[1]
+    e, h, third = exp(-u), u * u / 2, variance / 3
+    top = e * (1 + u + h), e * (u + 2 * h), e * h
+    middle = -e * h, e * (1 + u - 2 * h), e * (u - h)
+    bottom = e * (h - u), e * (2 * h - 3 * u), e * (1 - 2 * u + h)
     one, two, three, four, more = _poisson(2 * u, e * e)
-    third = variance / 3
-    Q[i, i] = variance * more
-    Q[i, j] = Q[j, i] = variance * four
-    Q[i, k] = Q[k, i] = third * (2 * three - 4 * four - more)
-    Q[j, j] = third * (4 * three - 2 * four + more)
-    Q[j, k] = Q[k, j] = third * 8 * A[j, k] * A[j, k]
-    Q[k, k] = third * (8 * one - 8 * two + 12 * three + 3 * more)
+    q00, q01, q02 = variance * more, variance * four, third * (2 * three - 4 * four - more)
+    q11, q12 = third * (4 * three - 2 * four + more), third * 8 * middle[2] * middle[2]
+    q22 = third * (8 * one - 8 * two + 12 * three + 3 * more)
+    return top + middle + bottom, (q00, q01, q02, q01, q11, q12, q02, q12, q22)
+
+
+@kernel(inline=True)
+def _place(blocks: Blocks, first: int, A: np.ndarray, Q: np.ndarray) -> None:
+    """Put a component's blocks on the diagonals of A and Q, from its first coordinate."""
+    d = int(math.sqrt(len(blocks[0])))
+    for k, slope in enumerate(blocks[0]):
+        A[first + k // d, first + k % d] = slope
+    for k, shock in enumerate(blocks[1]):
+        Q[first + k // d, first + k % d] = shock

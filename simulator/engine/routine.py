@@ -203,6 +203,9 @@ class Routine:
         #: that fills `ESTIMATE` and the other work attributes for the time `NOW`.
         self.prior: Any = None
         self.predict: Stage | None = None
+        #: A quicker kernel, if there is one, for only what records need: `ESTIMATE`, and whatever
+        #: `assess` reads.
+        self.estimate: Kernel | None = None
         #: The truth that the engine reads, which may be a `view` of the group's.
         self.path = setup.path
         #: The work column in which the engine puts the truth, as wide as the path.

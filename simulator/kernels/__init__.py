@@ -1,7 +1,7 @@
 """Machine code: the `kernel` decorator, and what a kernel may call."""
 
 from .decorator import Kernel, Pointer, kernel, one_layout
-from .elementary import cos_sin, expm1, log, whole
+from .elementary import cos_sin, exp, expm1, log, whole
 from .interrupts import break_loops
 from .primitives import (
     as_matrix,
@@ -41,6 +41,7 @@ __all__ = [
     "call",
     "checked_seed",
     "cos_sin",
+    "exp",
     "expm1",
     "fma",
     "from_bits",

@@ -1,7 +1,7 @@
 """Elementary functions without branches or library calls, so that loops over them vectorise.
 
-Each reduces its argument and sums a Taylor series. `log` and `expm1` are good to a few units
-in the last place.
+Each reduces its argument and sums a Taylor series. `log`, `exp` and `expm1` are good to a few
+units in the last place.
 """
 
 import math
@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from .decorator import kernel
-from .primitives import bits, fma, from_bits
+from .primitives import bits, fma, from_bits, pick
 
 _SHIFT = np.uint64(52)
 _MANTISSA = np.uint64(2**52 - 1)
@@ -67,12 +67,29 @@ def expm1(x: float) -> float:
     >>> round(expm1(-1.0), 6)
     -0.632121
     """
+    scale, rest = _exponential(x)
+    return fma(scale, rest, scale - 1)
+
+
+@kernel(inline=True)
+def exp(x: float) -> float:
+    """exp(x), for x ≤ 0. It is 0 below −700.
+
+    >>> round(exp(-1.0), 6)
+    0.367879
+    """
+    scale, rest = _exponential(x)
+    return pick(x < -700, 0.0, fma(scale, rest, scale))
+
+
+@kernel(inline=True)
+def _exponential(x: float) -> tuple[float, float]:
+    """A power of two and a small rest, so that exp(x) is the power times 1 + rest."""
     x = max(x, -700.0)
     rounded = fma(x, 1 / _LN2, _ROUNDER)
     k = rounded - _ROUNDER
     r = fma(k, -_LN2_LOW, fma(k, -_LN2_HIGH, x))
-    scale = from_bits((bits(rounded) << _SHIFT) + _ONE)
-    return fma(scale, r * _polynomial(_EXPM1, r), scale - 1)
+    return from_bits((bits(rounded) << _SHIFT) + _ONE), r * _polynomial(_EXPM1, r)
 
 
 @kernel(inline=True)

@@ -85,7 +85,9 @@ class Runner:
         table.set_constant(names.QUEUE_COLUMN, self.queue)
         table.set_constant(names.ARRIVAL_COLUMN, self.arrival)
         if isinstance(routine.predict, Kernel):
-            table.set_constant(names.PREDICT, routine.predict)
+            # A plain agent may go on to read whatever was predicted for it.
+            quicker = None if table.keeps_work else routine.estimate
+            table.set_constant(names.PREDICT, quicker or routine.predict)
         if routine.assess:
             table.set_constant(names.ASSESS, routine.assess[0])
             table.set_constant(names.ERROR_COLUMN, routine.assess[1])

@@ -31,6 +31,8 @@ class PoissonTimes(WakeTimes):
         self._next, self._gaps, self._rate = (part(c // COLUMN) for c in (NEXT_ARRIVAL, GAPS, RATE))
         self.rate = 0.0  # of the whole group
         self.position = self.clock.now
+        if self.runner.path:
+            self.runner.path.expect(self._key)
 
     def draw(self, ids: np.ndarray, rate: Any) -> np.ndarray:
         if rate is None and ids[0] and isinstance(self.schedule.rate, np.ndarray):

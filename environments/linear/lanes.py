@@ -78,10 +78,20 @@ def weighted_sum(
 def _sum_by_lane(
     total: Pointer, weights: Pointer, values: Pointer, row: int, first: int, stop: int, size: int
 ) -> None:
-    for j in range(first, stop):
-        w, x = item(weights, j), _term(values, row, j)
+    """Terms are taken three at a time, since memory is what limits the speed."""
+    j = first
+    while j + 3 <= stop:
+        p, q, r = item(weights, j), item(weights, j + 1), item(weights, j + 2)
+        x, y, z = _term(values, row, j), _term(values, row, j + 1), _term(values, row, j + 2)
         for i in range(size):
-            total[i] = fma(w[i], x[i], pick(j == first, 0.0, total[i]))
+            one = fma(p[i], x[i], pick(j == first, 0.0, total[i]))
+            total[i] = fma(r[i], z[i], fma(q[i], y[i], one))
+        j += 3
+    while j < stop:
+        p, x = item(weights, j), _term(values, row, j)
+        for i in range(size):
+            total[i] = fma(p[i], x[i], pick(j == first, 0.0, total[i]))
+        j += 1
 
 
 @kernel(inline=True)
