@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from beliefsim.simulator import Agent, At, Every, Poisson, Simulation
+from beliefsim.agents import MyopicAgent
+from beliefsim.environments import BrownianMotion
+from beliefsim.simulator import Agent, At, Every, Poisson, Simulation, StatePath
 
 
 class Idle(Agent):
@@ -105,3 +107,20 @@ def test_a_bad_schedule_is_refused_by_name(make, name):
 def test_a_schedule_too_fine_for_its_horizon_is_refused_at_once(kind, schedule):
     with pytest.raises(ValueError, match="told apart"):
         trace(kind, schedule, 3)
+
+
+def test_groups_on_one_stream_look_up_the_truth_at_their_poisson_times_once():
+    class Counting(StatePath):
+        asked = 0
+
+        def at(self, times, threads=1):
+            self.asked += len(times)
+            return np.sin(times)
+
+    path = Counting()
+    sim, agent = Simulation(path, seed=1), MyopicAgent(cost=1, prior=BrownianMotion())
+    for name in "abc":
+        sim.add(agent, 500, schedule=Poisson(1), name=name, stream="all", trace=True)
+    trace = sim.run(until=10).trace
+    assert (trace.state == np.sin(trace.time)).all()
+    assert path.asked < 0.4 * len(trace)
