@@ -54,13 +54,13 @@ class Settled:
                 origin[:, -1] = math.sqrt(part.initial[-1, -1]) * rng.standard_normal(n)
                 line = self.slopes if part.kind == TREND else self.heights
                 line += origin[:, -1]
-        waves = [part for part in parts if part.kind == ROTATION]
-        self.waves = np.array([(w.rate, w.span, w.initial[0, 0]) for w in waves]).reshape(-1, 3)
-        self.amplitudes = np.sqrt(self.waves[:, 2:]) * rng.standard_normal((n, len(waves), 2))
-        turning = [k for k, part in enumerate(settled) if part.kind == ROTATION]
-        for wave, k in enumerate(turning):
-            self.origins[k] = self.amplitudes[:, wave]
-        self._line = None if waves else (self.heights.item(0), self.slopes.item(0))
+        turning = {k: part for k, part in enumerate(settled) if part.kind == ROTATION}
+        self.waves = np.array([(w.rate, w.span, w.initial[0, 0]) for w in turning.values()])
+        self._line = None if turning else (self.heights.item(0), self.slopes.item(0))
+        if turning:
+            self.amplitudes = np.sqrt(self.waves[:, 2:]) * rng.standard_normal((n, len(turning), 2))
+            for wave, k in enumerate(turning):
+                self.origins[k] = self.amplitudes[:, wave]
 
     def at(self, times: np.ndarray) -> np.ndarray:
         """An array with a row for each path."""

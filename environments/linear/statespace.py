@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -45,7 +46,7 @@ class StateSpace:
     @cached_property
     def edges(self) -> np.ndarray:
         """Component k has the coordinates from edges[k] up to edges[k + 1]."""
-        return np.cumsum([0] + [part.dimension for part in self.components])
+        return np.array([0, *accumulate(part.dimension for part in self.components)])
 
     @cached_property
     def dimension(self) -> int:

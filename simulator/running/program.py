@@ -1,8 +1,7 @@
 """A routine's stages, ready to run: machine code by address, and Python in between."""
 
 from collections.abc import Callable
-from functools import cache
-from itertools import groupby
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from .. import compiler
@@ -21,7 +20,6 @@ _PLAIN_ONLY = {
     name: f"self.{name} is for plain agents"
     for name in ("sim", "group", "rng", "record", "process")
 }
-_cached_slot = cache(compiler.Slot)  # every group of a class asks for the same ones
 _REPORTING = compiler.Reporting(int(ID), int(RUNNING), int(REFUSED), Refused)
 
 
@@ -33,10 +31,10 @@ class CompiledHook(NamedTuple):
     has_loops: bool
 
 
-# Reading a method takes longer than adding a small group. The oldest make way, since a user's
-# classes may be short-lived.
-_COMPILED: dict[object, CompiledHook] = {}
-_MOST_KEPT = 256
+@lru_cache(maxsize=64)  # a user's classes may be short-lived
+def _compiled_for(kind: type, *known: object) -> dict[object, CompiledHook]:
+    """The hooks of all groups with the same `self`. Reading a method takes longer than `add`."""
+    return {}
 
 
 class Program:
@@ -46,7 +44,7 @@ class Program:
         self._routine, self._members = routine, members
         self._array_slots = self._arrays()
         self._known = self._what_self_has()
-        self._key = routine.setup.kind, *self._known, *self._known.values()
+        self._compiled = _compiled_for(routine.setup.kind, *self._known, *self._known.values())
         self.hooks: list[CompiledHook] = []
 
         stages = [self._bound(stage) for stage in routine.stages]
@@ -113,26 +111,17 @@ class Program:
         return None
 
     def compile(self, hook: Hook) -> CompiledHook:
-        kind, known = self._routine.setup.kind, self._known
-        call = compiler.Call(
-            tuple(_slot(a) if isinstance(a, Column | Shaped) else a for a in hook.arguments),
-            tuple(
-                compiler.Result(_slot(r.column), r.rule(hook.method), r.least, r.most)
-                for r in hook.results
-            ),
-            None if hook.only_where is None else _slot(hook.only_where),
-        )
-        key = self._key, hook.method, call
-        compiled = _COMPILED.get(key)
+        # Columns compare as their offsets, which a cell and a work column may share.
+        parts = [*hook.arguments, hook.only_where, *[result.column for result in hook.results]]
+        key = hook, *[_slot(part) for part in parts if isinstance(part, (Column, Shaped))]
+        compiled = self._compiled.get(key)
         if compiled is None or any(constant.changed() for constant in compiled.constants):
             from ..compiler.stages import compile_call
 
-            reading = compiler.Reading(kind, hook.method, known)
-            address = compile_call(reading, call, _REPORTING)
+            reading = compiler.Reading(self._routine.setup.kind, hook.method, self._known)
+            address = compile_call(reading, _call_of(hook), _REPORTING)
             compiled = CompiledHook(address, reading.constants, reading.has_loops)
-            _COMPILED[key] = compiled
-            if len(_COMPILED) > _MOST_KEPT:
-                del _COMPILED[next(iter(_COMPILED))]
+            self._compiled[key] = compiled
         return compiled
 
     def _bound(self, stage: Stage | Hook) -> int | Step:
@@ -147,14 +136,15 @@ class Program:
 
     def _joined(self, stages: list[int | Step]) -> list[Step]:
         """Neighbouring addresses become one step."""
-        steps: list[Step] = []
-        for is_native, run in groupby(stages, lambda stage: isinstance(stage, int)):
-            parts = list(run)
-            if is_native:
-                steps.append(Native(self._members.table, [p for p in parts if isinstance(p, int)]))
+        runs: list[Step | list[int]] = []
+        for stage in stages:
+            if isinstance(stage, Step):
+                runs.append(stage)
+            elif runs and isinstance(runs[-1], list):
+                runs[-1].append(stage)
             else:
-                steps += [part for part in parts if isinstance(part, Step)]
-        return steps
+                runs.append([stage])
+        return [Native(self._members.table, run) if isinstance(run, list) else run for run in runs]
 
     def _arrays(self) -> dict[str, compiler.ArraySlot]:
         members = self._members
@@ -166,24 +156,39 @@ class Program:
     def _what_self_has(self) -> dict[str, compiler.Member]:
         """What `self` has in a compiled method, beside what its class has."""
         members, routine = self._members, self._routine
-        known: dict[str, compiler.Member] = {}
-        known |= {name: _slot(column) for name, column in routine.attributes.items()}
+        known: dict[str, compiler.Member] = {n: _slot(c) for n, c in routine.attributes.items()}
         known |= _PLAIN_ONLY
         known |= routine.substitutes
         for name, setter in routine.setters.items():
             known[name] = compiler.Settable(_slot(routine.attributes[name]), setter.compiled)
-        for name in (*members.fields, *vars(members.template)):
+        for name in members.fields | vars(members.template):
             known[name] = f"{name} is not a numeric field, or an array that has been set"
         for name, cell in members.cells.items():
-            known[name] = _cached_slot(int(cell), False, members.fields[name].kind, True)
+            known[name] = _column_slot(cell.code, members.fields[name].kind, True)
         return known | self._array_slots
+
+
+def _call_of(hook: Hook) -> compiler.Call:
+    return compiler.Call(
+        tuple(_slot(a) if isinstance(a, Column | Shaped) else a for a in hook.arguments),
+        tuple(
+            compiler.Result(_slot(r.column), r.rule(hook.method), r.least, r.most)
+            for r in hook.results
+        ),
+        None if hook.only_where is None else _slot(hook.only_where),
+    )
 
 
 def _slot(attribute: Column | Shaped) -> compiler.Slot:
     if isinstance(attribute, Shaped):
         column = attribute.column
         return compiler.Slot(int(column), not column.is_cell, shape=attribute.shape, stride=COLUMN)
-    return _cached_slot(int(attribute), not attribute.is_cell, attribute.kind)
+    return _column_slot(attribute.code, attribute.kind, False)
+
+
+@cache  # every group of a class asks for the same ones
+def _column_slot(code: int, kind: type, writable: bool) -> compiler.Slot:
+    return compiler.Slot(code if code >= 0 else -1 - code, code < 0, kind, writable)
 
 
 def is_built_in(kind: type) -> bool:
