@@ -66,6 +66,15 @@ class Column(int):
         column.code = offset if is_cell else -1 - offset
         return column
 
+    def __eq__(self, other: object) -> bool:
+        """A cell and a work column may share an offset, and are still not the same."""
+        return isinstance(other, Column) and vars(self) == vars(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = int.__hash__
+
     def part(self, number: int, width: int = 1) -> "Column":
         """Some of a wide column's numbers, from this one on, as a column of their own."""
         return _column(self + number * COLUMN, self.name, self.is_cell, width, self.kind)

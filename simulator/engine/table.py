@@ -17,6 +17,7 @@ from .loops import UNCOUNTED, pass_through, run_rows
 _BATCH = 2**18  # floats of work columns, which should stay in the cache
 #: Fewer wake-ups than this are not worth handing to another thread.
 THREAD_WORTHY = 100_000
+_THREAD_WORTHY_CELLS = 4_000_000  # the same for a stage or two, whose time goes by the cells
 
 
 @dataclass
@@ -180,7 +181,8 @@ class Table:
             work = self.block_of_work(first)
             pass_through(self.address, work.address, rows, first, stop, addresses, inputs, outputs)
 
-        in_parts(run_part, len(rows), self.threads if len(rows) >= THREAD_WORTHY else 1)
+        is_large = len(rows) * self.cells.width >= _THREAD_WORTHY_CELLS * LANES
+        in_parts(run_part, len(rows), self.threads if is_large else 1)
         return _split(read, outputs[1])
 
     def apply(self, stage: Stage, batch: Batch) -> None:

@@ -34,7 +34,8 @@ def means_between(
     timeline, weights = timeline[within], weights[within]
 
     def total(values: pd.Series) -> pd.Series:
-        return values.groupby(timeline.group).sum(skipna=False).reindex(summary.index, fill_value=0)
+        sums, missing = values.groupby(timeline.group).sum(), values.isna().groupby(timeline.group)
+        return sums.mask(missing.any()).reindex(summary.index, fill_value=0)
 
     def weighted_total(values: pd.Series, weight: pd.Series) -> pd.Series:
         return total((values * weight).where(weight > 0, 0.0))

@@ -82,7 +82,7 @@ def _compile_one_of(runner: Runner, hooks: list[Hook]) -> tuple[Hook, int]:
     method, errors = hooks[0].method, []
     for hook in sorted(hooks, key=lambda each: len(each.results) != runner.returns.get(method, 1)):
         try:
-            address = runner.program.compile(hook).address
+            address = runner.program.methods.compile(hook).address
         except CompileError as error:
             if f"{method} must return" not in str(error):
                 raise

@@ -1,40 +1,18 @@
 """A routine's stages, ready to run: machine code by address, and Python in between."""
 
 from collections.abc import Callable
-from functools import cache, lru_cache
-from typing import NamedTuple
 
-from .. import compiler
-from ..engine.layout import COLUMN, ID, REFUSED, RUNNING, STAGES, Column
+from ..engine.layout import STAGES
 from ..engine.loops import split_missing
 from ..engine.measures import Measures
 from ..engine.members import Members
-from ..engine.routine import Hook, Routine, Shaped, Subroutine
+from ..engine.routine import Hook, Routine, Subroutine
 from ..engine.seats import Seat
 from ..engine.table import Batch, Stage
 from ..kernels import Kernel
-from .failures import Refused, explain
+from .failures import explain
+from .methods import CompiledHook, array_slots, methods_of
 from .steps import Copying, Native, PlainHook, Step
-
-_PLAIN_ONLY = {
-    name: f"self.{name} is for plain agents"
-    for name in ("sim", "group", "rng", "record", "process")
-}
-_REPORTING = compiler.Reporting(int(ID), int(RUNNING), int(REFUSED), Refused)
-
-
-class CompiledHook(NamedTuple):
-    """A hook's machine code, and what it holds that a user could change."""
-
-    address: int
-    constants: list[compiler.Constant]
-    has_loops: bool
-
-
-@lru_cache(maxsize=64)  # a user's classes may be short-lived
-def _compiled_for(kind: type, *known: object) -> dict[object, CompiledHook]:
-    """The hooks of all groups with the same `self`. Reading a method takes longer than `add`."""
-    return {}
 
 
 class Program:
@@ -42,9 +20,7 @@ class Program:
 
     def __init__(self, routine: Routine, members: Members, measures: Measures) -> None:
         self._routine, self._members = routine, members
-        self._array_slots = self._arrays()
-        self._known = self._what_self_has()
-        self._compiled = _compiled_for(routine.setup.kind, *self._known, *self._known.values())
+        self.methods, self._array_slots = methods_of(routine, members), array_slots(members)
         self.hooks: list[CompiledHook] = []
 
         stages = [self._bound(stage) for stage in routine.stages]
@@ -61,13 +37,14 @@ class Program:
 
         #: Whether a block can go through many wake-ups without returning to Python.
         self.native = routine.setup.compiled and not self.steps
-        self._subroutines = [self._bind_subroutine(each) for each in routine.subroutines]
+        for subroutine in routine.subroutines:
+            self._bind_subroutine(subroutine)
         self.constants = [constant for hook in self.hooks for constant in hook.constants]
         self.has_loops = any(hook.has_loops for hook in self.hooks)
         if not routine.setup.compiled:
             self._prepare_for_one()
 
-    def _bind_subroutine(self, subroutine: Subroutine) -> list[Step]:
+    def _bind_subroutine(self, subroutine: Subroutine) -> None:
         steps = self._joined([self._bound(stage) for stage in subroutine.stages])
         if len(steps) == 1 and isinstance(steps[0], Native):
             self._members.table.set_constant(subroutine.index, steps[0].addresses)
@@ -82,7 +59,6 @@ class Program:
                 raise explained from error.__cause__
 
         subroutine.bound = run
-        return steps
 
     def _prepare_for_one(self) -> None:
         """Make the functions that wake a single plain agent."""
@@ -101,7 +77,7 @@ class Program:
 
     def is_outdated(self) -> bool:
         """Whether an array has changed its type, or been set, since the methods were compiled."""
-        return self._array_slots != self._arrays()
+        return self._array_slots != array_slots(self._members)
 
     def changed_constant(self) -> str | None:
         """The name of something that the machine code holds, and that has changed since."""
@@ -110,20 +86,6 @@ class Program:
                 return constant.label
         return None
 
-    def compile(self, hook: Hook) -> CompiledHook:
-        # Columns compare as their offsets, which a cell and a work column may share.
-        parts = [*hook.arguments, hook.only_where, *[result.column for result in hook.results]]
-        key = hook, *[_slot(part) for part in parts if isinstance(part, (Column, Shaped))]
-        compiled = self._compiled.get(key)
-        if compiled is None or any(constant.changed() for constant in compiled.constants):
-            from ..compiler.stages import compile_call
-
-            reading = compiler.Reading(self._routine.setup.kind, hook.method, self._known)
-            address = compile_call(reading, _call_of(hook), _REPORTING)
-            compiled = CompiledHook(address, reading.constants, reading.has_loops)
-            self._compiled[key] = compiled
-        return compiled
-
     def _bound(self, stage: Stage | Hook) -> int | Step:
         if isinstance(stage, Kernel):
             return stage.stage_address
@@ -131,7 +93,7 @@ class Program:
             return Step(self._members.table, stage)
         if not (self._routine.setup.compiled or stage.always_compiled):
             return PlainHook(self._members, stage)
-        self.hooks.append(self.compile(stage))
+        self.hooks.append(self.methods.compile(stage))
         return self.hooks[-1].address
 
     def _joined(self, stages: list[int | Step]) -> list[Step]:
@@ -145,50 +107,6 @@ class Program:
             else:
                 runs.append([stage])
         return [Native(self._members.table, run) if isinstance(run, list) else run for run in runs]
-
-    def _arrays(self) -> dict[str, compiler.ArraySlot]:
-        members = self._members
-        return {
-            name: compiler.ArraySlot(members.array_constants[name], array.ndim, array.dtype.name)
-            for name, array in members.arrays.items()
-        }
-
-    def _what_self_has(self) -> dict[str, compiler.Member]:
-        """What `self` has in a compiled method, beside what its class has."""
-        members, routine = self._members, self._routine
-        known: dict[str, compiler.Member] = {n: _slot(c) for n, c in routine.attributes.items()}
-        known |= _PLAIN_ONLY
-        known |= routine.substitutes
-        for name, setter in routine.setters.items():
-            known[name] = compiler.Settable(_slot(routine.attributes[name]), setter.compiled)
-        for name in members.fields | vars(members.template):
-            known[name] = f"{name} is not a numeric field, or an array that has been set"
-        for name, cell in members.cells.items():
-            known[name] = _column_slot(cell.code, members.fields[name].kind, True)
-        return known | self._array_slots
-
-
-def _call_of(hook: Hook) -> compiler.Call:
-    return compiler.Call(
-        tuple(_slot(a) if isinstance(a, Column | Shaped) else a for a in hook.arguments),
-        tuple(
-            compiler.Result(_slot(r.column), r.rule(hook.method), r.least, r.most)
-            for r in hook.results
-        ),
-        None if hook.only_where is None else _slot(hook.only_where),
-    )
-
-
-def _slot(attribute: Column | Shaped) -> compiler.Slot:
-    if isinstance(attribute, Shaped):
-        column = attribute.column
-        return compiler.Slot(int(column), not column.is_cell, shape=attribute.shape, stride=COLUMN)
-    return _column_slot(attribute.code, attribute.kind, False)
-
-
-@cache  # every group of a class asks for the same ones
-def _column_slot(code: int, kind: type, writable: bool) -> compiler.Slot:
-    return compiler.Slot(code if code >= 0 else -1 - code, code < 0, kind, writable)
 
 
 def is_built_in(kind: type) -> bool:
