@@ -34,7 +34,7 @@ Limit = Annotated[float, UP_TO_INFINITY]
 DiscountFactor = Annotated[float, BELOW_ONE]
 
 _TRUTH = Check("true or false", lambda x: (x == 0) | (x == 1))
-_ANY = Check("a number", lambda x: True)
+ANY_NUMBER = Check("a number", lambda x: True)
 _OF_KIND: dict[object, tuple[Check, ...]] = {float: (), int: (WHOLE,), bool: (_TRUTH,)}
 
 
@@ -105,7 +105,7 @@ class Field:
     def _checks(self) -> tuple[Check, ...]:
         # A field may be NaN, for "not known yet", only if that is its default.
         unknown = isinstance(self.default, float) and math.isnan(self.default)
-        return (*self.checks, *_OF_KIND[self.kind]) or (_ANY if unknown else NUMBER,)
+        return (*self.checks, *_OF_KIND[self.kind]) or (ANY_NUMBER if unknown else NUMBER,)
 
     def _checked(
         self, values: np.ndarray, ids: np.ndarray | Sequence[int], hint: str

@@ -141,7 +141,7 @@ class Members:
                 del self.seat_with_id[seat.id]
 
     def compact(self) -> None:
-        first_moved = min(self.table.vacant)
+        first_moved = self.table.vacant[0]
         self.seats = [seat for seat in self.seats if seat.id in self.seat_with_id]
         self.table.compact()
         self.place(first_moved)

@@ -1,6 +1,6 @@
 """`Table`: the cells, work columns and constants of one group."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -75,7 +75,7 @@ class Table:
         self.keeps_work, self.threads = keeps_work, threads
         self.cells, self.work = Blocks(layout.cell_size), Blocks(layout.work_size)
         self.size = 0  # rows in use, vacant ones included
-        self.vacant: list[int] = []
+        self.vacant: list[int] = []  # in order
         self._rows: np.ndarray | None = None
         self._constants = np.zeros(layout.constant_size)
         self._arrays: dict[int, np.ndarray] = {}
@@ -123,16 +123,22 @@ class Table:
         """The ids in these rows; by default those of the living."""
         return self.get(ID, rows).astype(np.int64)
 
+    def row_at(self, position: int) -> int:
+        """The row of the living agent that has so many before it."""
+        vacant = self.vacant
+        return position + bisect_right(range(len(vacant)), position, key=lambda k: vacant[k] - k)
+
     def row_of(self, agent: int) -> int | None:
-        """The row that holds an id, if any does."""
+        """The row of the agent with an id, if it is living."""
 
         def id_in(row: int) -> int:
             return int(self.cells.view[self.cells.index(row) + ID])
 
-        if agent < self.size and id_in(agent) == agent:
-            return agent
-        row = bisect_left(range(self.size), agent, key=id_in)
-        return row if row < self.size and id_in(row) == agent else None
+        row = agent
+        if row >= self.size or id_in(row) != agent:
+            row = bisect_left(range(self.size), agent, key=id_in)
+        is_vacant = bisect_left(self.vacant, row) < bisect_right(self.vacant, row)
+        return row if row < self.size and id_in(row) == agent and not is_vacant else None
 
     def get(self, cell: Column, rows: np.ndarray | None = None) -> np.ndarray:
         """A cell's values in these rows; by default in those of the living."""
@@ -238,7 +244,10 @@ class Table:
 
     def vacate(self, rows: np.ndarray) -> None:
         """These agents have left. Their cells stay until `compact`."""
-        self.vacant += rows.tolist()
+        if len(rows) == 1:
+            insort(self.vacant, rows.item())
+        else:
+            self.vacant = sorted(self.vacant + rows.tolist())
         self._rows = None
 
     def compact(self) -> None:

@@ -35,6 +35,7 @@ class Changes:
         self._is_put_off = False
         self._singles = self._runner.clock.now, 0
         self._leaving: list[np.ndarray] = []
+        self._has_gaps = False  # whether an alarm is set to drop vacant rows
         self._redraws: Counter[str] = Counter()
 
     def begin(self) -> None:
@@ -199,12 +200,28 @@ class Changes:
             self._runner.recorder.flush(rows)
             self.departures.add(rows)
             self._vacate(rows)
-            # Plain agents may leave one by one, and moving the others each time would be quadratic.
-            # But a board's totals round by its rows, which must not depend on when they are moved.
-            can_wait = not (self._runner.setup.compiled or self._runner.wiring.boards)
-            if not can_wait or len(self._table.vacant) > len(self._table):
-                self._runner.compact()
+            self._compact_in_time(len(rows))
             self.end()
+
+    def _compact_in_time(self, left: int) -> None:
+        """Agents may leave one by one, and moving the others each time would be quadratic."""
+        runner, vacant = self._runner, len(self._table.vacant)
+        if vacant > len(self._table) or runner.routine.activity:
+            runner.compact()
+        elif not runner.setup.compiled:
+            return  # vacant rows are in nobody's way until all agents wake together
+        elif left > 1 or self._prepare:
+            runner.compact()
+        elif not self._has_gaps:
+            self._has_gaps = True
+            runner.clock.alarm(runner.clock.now, AT_ONCE, self.close_ranks)
+
+    def close_ranks(self) -> None:
+        """Drop the vacant rows of a compiled group, before machine code goes through its blocks."""
+        if self._has_gaps:
+            self._has_gaps = False
+            self._scheduler.about_to_change()
+            self._runner.compact()
 
     def _vacate(self, rows: np.ndarray) -> None:
         self._scheduler.leaving(rows)
@@ -226,10 +243,13 @@ class Changes:
 
     def _rows_of(self, ids: np.ndarray) -> np.ndarray:
         """The rows of those of these agents that are living."""
-        if self._runner.setup.compiled:
-            return np.flatnonzero(np.isin(self._table.ids(), ids))
-        seats = map(self._members.seat_with_id.get, ids.tolist())
-        return np.array([seat.row for seat in seats if seat], np.int64)
+        if not self._runner.setup.compiled:
+            seats = map(self._members.seat_with_id.get, ids.tolist())
+            return np.array([seat.row for seat in seats if seat], np.int64)
+        if len(ids) == 1:
+            row = self._table.row_of(ids.item())
+            return np.array([] if row is None else [row], np.int64)
+        return self._table.rows()[np.isin(self._table.ids(), ids)]
 
     def _between_wakeups(self, change: Callable[[], None]) -> None:
         if self._runner.busy:

@@ -17,7 +17,7 @@ from ..engine.layout import NOW
 from ..engine.members import Shared
 from ..engine.routine import Routine, Shaped
 from ..engine.seats import Seat, Seated, seat_of
-from ..fields import described
+from ..fields import ANY_NUMBER, described
 from ..kernels import Kernel
 from ..results import Results
 from ..results.snapshot import Snapshot
@@ -30,8 +30,6 @@ from ..scheduling.times import Timetabled
 from ..truth import BaseEnvironment, read_state
 from .changes import Changes
 from .views import ReadOnly, view_of
-
-_ANY_NUMBER = Check("a number", lambda x: True)
 
 
 class World(Protocol):
@@ -130,7 +128,7 @@ class Group(Shared):
             )
         if not -len(self) <= key < len(self):
             raise IndexError(f"Group {self.name!r} has {len(self):,} agents, so none at {key}.")
-        row = self._table.rows()[operator.index(key)]
+        row = self._table.row_at(operator.index(key) % len(self))
         if self.compiled:
             return self._views.of(self._table.ids(np.array([row])).item())
         return self._members.seats[row].agent
@@ -232,6 +230,7 @@ class Group(Shared):
         It changes nothing, and uses up no draw. Each argument or field is a number, or one for each
         agent. Returns an array of floats, or a tuple of them if the method returns several numbers.
         """
+        self._changes.close_ranks()
         rows, members = self.rows(), self._members
         self._changes.settle()
         for name in fields:
@@ -253,7 +252,7 @@ class Group(Shared):
             supposed[name] = field.spread(field.accept(value, ids), ids, members.rng(name, "ask"))
         given = []
         for argument in arguments:
-            numbers = self.one_each(f"An argument of {method}", _ANY_NUMBER, argument, rows)
+            numbers = self.one_each(f"An argument of {method}", ANY_NUMBER, argument, rows)
             is_whole = np.asarray(argument).dtype.kind in "biu"
             given.append(numbers.astype(np.int64) if is_whole else numbers)
         answers = ask(self._runner, method, given, supposed)

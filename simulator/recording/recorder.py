@@ -83,7 +83,7 @@ class Recorder:
 
     def record_in_python(self, before: float) -> None:
         """Take the records and probes before a time, with no wake-ups between them."""
-        times, size = self.ledger.due(before), self._table.size
+        times, size = self.ledger.due(before), len(self._table)
         rows = self.ledger.window(len(times))
         if len(times):
             self.flush(self._table.rows())
@@ -92,7 +92,7 @@ class Recorder:
         self.ledger.recorded += len(times)
         if self.probes.next_time() < before:
             for time, width, turn in take_due(self.probes.state, before).T.tolist():
-                count, errors = self._probe(time, probed_rows(size, turn))
+                count, errors = self._probe(time, self._table.rows()[probed_rows(size, turn)])
                 row = rows[times.searchsorted(time, side="right")]
                 count_probe(self.probes.state, row, width, size, count, errors)
 

@@ -139,11 +139,8 @@ def probe_whole_block(
     """The same for the next probe."""
     constants, every, found = pointer(address), spacing(size), np.zeros(WOKEN)
     time, width, turn = take_next(probe_state)
-    found[TRUTH], sums, slices = (
-        state,
-        pointer(address_of(found)),
-        (-int(turn) & (every - 1), every, size),
-    )
+    found[TRUTH] = state
+    sums, slices = pointer(address_of(found)), (-int(turn) & (every - 1), every, size)
     cells, work = cells_of(constants, 0), pointer(scratch)
     _probe_slices(constants, cells, work, slices, time, shifted(sums, TRUTH), sums)
     count_probe(probe_state, row, width, size, found[COUNT], found[ERRORS])

@@ -33,9 +33,8 @@ class Snapshot:
         self._trace = runner.trace.rows() if runner.trace else np.empty((0, 2))
         #: The time up to which its summary, timeline and trace go.
         self._end = self._now
-        if (
-            self._is_ahead and self._grid
-        ):  # only whole intervals can be told apart from what follows
+        if self._is_ahead and self._grid:
+            # Only whole intervals can be told apart from what follows.
             begun = self._grid.count_before(math.nextafter(self._now, math.inf))
             self._end = self._grid.time(max(begun - 1, self._first))
             self._trace = self._trace[self._trace[:, 0] < self._end]
@@ -61,11 +60,8 @@ class Snapshot:
         if self._is_ahead or (self._failed and not routine.activity):
             # Agents' own totals may hold wake-ups that the run did not finish, or went on to.
             sums = self._intervals()[:, WOKEN:].sum(axis=0)
-        size, born, error = (
-            len(self._rows),
-            sum(c.size for c in self._cohorts),
-            self._tracking_error,
-        )
+        size, born = len(self._rows), sum(cohort.size for cohort in self._cohorts)
+        error = self._tracking_error
         if self._is_ahead:
             agents, timeline = self._agents(), self._intervals().sum(axis=0)
             present = agents["joined"] <= self._now

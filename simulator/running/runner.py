@@ -295,14 +295,16 @@ class Runner:
         recorder = self.recorder
         while recorder.next_time() < before:
             self._open_until = -math.inf
-            if self.path:
+            # A board's total rounds by its rows, so taking a record must not move them.
+            if self.path and not self.wiring.boards:
                 self.compact()
-            is_one_block = self._records_one_number and 0 < self.table.size <= LANES
+            is_whole = not self.table.vacant
+            is_one_block = self._records_one_number and is_whole and 0 < self.table.size <= LANES
             if is_one_block and recorder.has_few_before(before):
                 recorder.record_block(before)
                 return
             stop = min(before, recorder.stride_end())
-            if self._records_natively:
+            if self._records_natively and is_whole:
                 self.stride(_NO_TIMES, stop, stop)
             else:
                 recorder.record_in_python(stop)

@@ -4,6 +4,7 @@ from typing import Final
 
 import numpy as np
 import pytest
+from pandas.testing import assert_frame_equal
 from scipy import stats
 
 from beliefsim.agents import BudgetAgent, MyopicAgent
@@ -383,3 +384,50 @@ def test_a_group_names_its_columns_and_the_fields_that_are_for_a_user_to_set():
     assert traders.parameters == ("cash",)
     assert traders.columns == ("agent", "cash", "limit", "crowd", "motto", "wakeups", "rate")
     assert all(len(traders[name]) == 2 for name in traders.columns)
+
+
+@both
+@schedules
+def test_removing_agents_one_by_one_is_removing_them_together(kind, schedule):
+    def run(one_by_one):
+        sim = Simulation(Environment(BrownianMotion()), seed=1)
+        group = sim.add(kind(cost=np.arange(1, 301), budget=1), n=300, schedule=schedule)
+        sim.run(until=2)
+        last, leaving = group[-1], np.isin(np.arange(300), [*range(0, 80, 2), 299])
+        if one_by_one:
+            group.remove(last)
+            for position in range(40):
+                group.remove(group[position])
+        else:
+            group.remove(leaving)
+        assert [agent.id for agent in group] == [group[k].id for k in range(259)]
+        assert group["cost"].tolist() == (1 + np.flatnonzero(~leaving)).tolist()
+        with pytest.raises(AttributeError, match="has been removed"):
+            _ = last.mean
+        held, twin = sim.results, sim.fork()
+        assert twin.groups[group.name].ask("price", 1.0).tolist() == group["cost"].tolist()
+        return held, sim.run(until=4), twin.run(until=4)
+
+    for results, expected in zip(run(True), run(False), strict=True):
+        for table in ("agents", "timeline", "summary"):
+            assert_frame_equal(getattr(results, table), getattr(expected, table), rtol=1e-12)
+
+
+def test_recording_changes_nothing_for_linked_agents_who_remove_themselves():
+    class Mortal(BudgetAgent):
+        crowd: float = 0.0
+
+        def on_signal(self, signal):
+            if self.random() < 0.2:
+                self.group.remove(self)
+
+    def run(record_every, crowd):
+        sim = Simulation(Environment(BrownianMotion()), seed=1, record_every=record_every)
+        sim.add(Mortal(cost=1, budget=1, crowd=crowd), n=400, schedule=Poisson(1))
+        return sim.run(until=4)
+
+    often, never, unlinked = run(0.25, Mean("mean")), run(None, Mean("mean")), run(0.25, 0.0)
+    assert_frame_equal(often.agents, never.agents, check_exact=True)
+    # Nobody acts on the link, and an unlinked group drops its vacant rows before each record.
+    assert_frame_equal(often.timeline, unlinked.timeline, rtol=1e-12)
+    assert_frame_equal(often.summary, unlinked.summary, rtol=1e-12)

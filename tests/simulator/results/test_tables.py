@@ -1,4 +1,7 @@
+import gc
 import json
+import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -98,3 +101,32 @@ def test_an_array_in_a_record_is_saved_with_all_its_digits(tmp_path):
     sim.on(Every(1), lambda: {"costs": group["cost"]})
     sim.run(1).save(tmp_path)
     assert json.loads(Results.load(tmp_path).records.costs[0]) == list(group["cost"])
+
+
+def test_a_change_copies_the_agents_only_for_results_that_somebody_holds():
+    sim = Simulation(Environment(BrownianMotion()), seed=1)
+    readers = sim.add(MyopicAgent(cost=1), n=50_000)
+
+    def bytes_taken_by_a_change():
+        tracemalloc.start()
+        readers.set("cost", 2.0)
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return peak
+
+    readers.set("cost", 1.0)
+    assert sim.run(until=1).summary.n.item() == 50_000
+    assert bytes_taken_by_a_change() < 8 * 50_000
+    held = sim.run(until=2)
+    assert bytes_taken_by_a_change() > 8 * 50_000
+    assert (held.agents.wakeups == 2).all()
+
+
+def test_a_new_simulation_frees_the_large_tables_of_dropped_ones():
+    gc.collect()
+    group = Simulation(Environment(BrownianMotion())).add(MyopicAgent(cost=1), n=50_000)
+    gc.collect(0)  # as happens by itself, after which Python would leave it for a long while
+    table = weakref.ref(group.routine.table)
+    del group
+    Simulation(None)
+    assert table() is None
