@@ -122,7 +122,8 @@ class Simulation(Shared):
         if self.clock.turned_back:
             records = [row for row in records if row["time"] <= self.now]
         setting = self.environment, self.record_every, self.groups.copy()
-        makers = {**table_makers(snapshots, records), "parameters": partial(_parameters, *setting)}
+        makers: dict[str, Callable[[], Any]] = {"parameters": partial(_parameters, *setting)}
+        makers |= table_makers(snapshots, records)
         results = Results(makers, self.seed, self.now)
         self._results = results if self.clock.horizon is None else None
         return results
