@@ -108,7 +108,12 @@ def _operate(function: Any, code: Code, *values: Value) -> Value:
 def _power(code: Code, base: Value, exponent: Value) -> Value:
     """Always a float, since in integers 2 ** -1 would be 0."""
     x, y = base.to(FLOAT), exponent.to(FLOAT)
-    result = code.apply(operator.pow, x, y)
+    # The optimiser makes a product or a root of these two, which is many times as fast.
+    result = code.either(
+        y.equals(2.0) | y.equals(0.5),
+        lambda: code.choose(y.equals(2.0), x * x, code.apply(operator.pow, x, 0.5)),
+        lambda: code.c_pow(x, y),
+    )
     finite = _is_finite(x) & _is_finite(y)
     code.fail_if(finite & _is_nan(result), ValueError, "a negative number has no fractional power")
     too_large = finite & abs(result).equals(math.inf) & ~x.equals(0.0)

@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from typing import Any
 
+from llvmlite import ir
 from numba import typeof, types
 from numba.core import cgutils
 from numba.core.errors import TypingError
@@ -18,6 +19,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.core.typing.templates import signature as signature_of
 from numba.extending import lower_builtin
 
+from ..kernels.loading import PARAMETERS
 from . import lanes
 from .interface import Slot
 from .lanes import Fault, LaneType
@@ -26,6 +28,7 @@ from .lanes import Fault, LaneType
 REASON = "Cannot compile: "
 #: Every operation. Each may be given the agent before its arguments, to note faults there.
 OPERATIONS: list[Callable[..., Any]] = []
+_MOST_PARAMETERS = 2**20
 
 
 def refusal(reason: str) -> TypingError:
@@ -135,11 +138,33 @@ class Code:
         chosen = self.builder.select(condition.register, first.register, second.register)
         return Value(self, first.kind, chosen)
 
+    def either(self, condition: Value, yes: Callable[[], Value], no: Callable[[], Value]) -> Value:
+        """`yes() if condition else no()`, of one type, with a branch."""
+        if self.builder is None:
+            return no()
+        ends = []
+        with self.builder.if_else(condition.register) as branches:
+            for branch, work_out in zip(branches, (yes, no), strict=True):
+                with branch:
+                    ends.append((work_out(), self.builder.block))
+        merged = self.builder.phi(ends[0][0].register.type)
+        for value, block in ends:
+            merged.add_incoming(value.register, block)
+        return Value(self, ends[0][0].kind, merged)
+
     def fma(self, a: Value, b: Value, c: Value) -> Value:
         """a·b + c of floats, rounded only once."""
         if self.builder is None:
             return a
         return Value(self, a.kind, self.builder.fma(a.register, b.register, c.register))
+
+    def c_pow(self, x: Value, y: Value) -> Value:
+        """C's power. The optimiser would work out numba's even in a branch that is not taken."""
+        if self.builder is None:
+            return x
+        shape = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 2)
+        function = cgutils.get_or_insert_function(self.builder.module, shape, "pow")
+        return Value(self, x.kind, self.builder.call(function, [x.register, y.register]))
 
     def pack(self, *operands: Operand) -> Value:
         values = [self.value(operand) for operand in operands]
@@ -165,6 +190,21 @@ class Code:
         if self.builder is not None:
             address = lanes.address_of(self.builder, self._view(), slot)
             self.builder.store(value.to(types.float64).register, address)
+
+    def parameter(self, index: int, kind: type) -> Value:
+        """One of the numbers that the stage is loaded with."""
+        if self.builder is None:
+            return Value(self, lanes.KINDS[kind])
+        module = self.builder.module
+        if PARAMETERS not in module.globals:
+            # Since it is constant, and has a size, it can be read once before a loop.
+            size = ir.ArrayType(cgutils.intp_t, _MOST_PARAMETERS)
+            ir.GlobalVariable(module, size, PARAMETERS).global_constant = True
+        place = cgutils.gep_inbounds(self.builder, module.globals[PARAMETERS], 0, index)
+        word = self.builder.load(place)
+        if kind is float:
+            return Value(self, types.float64, self.builder.bitcast(word, ir.DoubleType()))
+        return Value(self, types.int64, word).to(lanes.KINDS[kind])
 
     def noted_fault(self) -> Value:
         """The number of the agent's first fault, or 0."""

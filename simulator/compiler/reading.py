@@ -12,14 +12,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..kernels.decorator import Kernel
-from ..kernels.fingerprints import code_digest, digest
+from ..kernels.fingerprints import code_digest, digest, is_library
 from .interface import POINTERS, ArraySlot, Member, Settable, Slot, by_value
 from .library import BUILT_INS, MISSING_MATH, STAND_INS
+from .parameters import Parameter
 from .uses import Use, has_loop, uses_of
 
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 _OF_ARRAYS = ("shape", "size", "ndim")
 _ABSENT = object()
+#: A loop of no more turns than this can be unrolled.
+SHORT_LOOP = 100
 
 
 class CompileError(TypeError):
@@ -59,6 +62,7 @@ class Reading:
         outside: For each function, the outer names that it uses. A module or a class is a dict.
         defaults: For each function, the defaults of its last parameters.
         constants: All that a user could change, and that machine code would not notice.
+        parameters: The user's numbers, which stand in the above for their values.
         key: The same for two readings only if they compile to the same machine code.
         has_loops: Whether any of the functions has a loop.
         built_in: Whether all the code is the package's own.
@@ -79,6 +83,7 @@ class Reading:
         self.setters: dict[str, FunctionType] = {}
         self.outside: dict[FunctionType, dict[str, Any]] = {}
         self.defaults: dict[FunctionType, list[Any]] = {}
+        self.parameters: list[Parameter] = []
         self.built_in = True
         self._watched: dict[object, Constant] = {}
         self._callers: list[FunctionType] = []
@@ -140,7 +145,8 @@ class Reading:
         for name, parameter in inspect.signature(function, follow_wrapped=False).parameters.items():
             if parameter.default is not parameter.empty:
                 self._parts.append(name)
-                defaults.append(self._value(f"the default of {name}", parameter.default))
+                label = f"the default of {name}"
+                defaults.append(self._value(label, parameter.default, not is_built_in(function)))
             elif defaults and parameter.kind is parameter.KEYWORD_ONLY:
                 raise _Refusal(f"{name} needs a default, since a parameter before it has one")
             if takes_any_number and parameter.kind is parameter.KEYWORD_ONLY:
@@ -177,20 +183,25 @@ class Reading:
 
     def _follow_name(self, function: FunctionType, use: Use) -> None:
         names, read = self.outside[function], _reader(function, use.name)
-        value = read()
-        if not is_built_in(function):
-            enclosed = use.name in function.__code__.co_freevars
+        value: Any = read()
+        is_users = not is_built_in(function)
+        enclosed = use.name in function.__code__.co_freevars
+        if is_users:
             self._watch(function if enclosed else function.__globals__, use.name, use.name, read)
         if use.attribute and isinstance(value, ModuleType | type):
             label = f"{use.name}.{use.attribute}"
             read = partial(getattr, value, use.attribute, _ABSENT)
-            names.setdefault(use.name, {})[use.attribute] = self._value(label, read())
-            if not is_built_in(function):
+            varies = is_users and not (isinstance(value, ModuleType) and is_library(value.__name__))
+            names.setdefault(use.name, {})[use.attribute] = self._value(label, read(), varies)
+            if is_users:
                 self._watch(value, use.attribute, label, read)
         elif use.attribute:
             raise _Refusal(f"it uses {use.name}.{use.attribute}")
         else:
-            names[use.name] = self._value(use.name, value)
+            # A small global count is worth compiling for: its loop or its power is then unrolled.
+            unrolls = use.is_count and not enclosed and isinstance(value, int)
+            unrolls = unrolls and 0 <= value <= SHORT_LOOP
+            names[use.name] = self._value(use.name, value, is_users and not unrolls)
 
     def _member(self, name: str, classes: tuple[type, ...]) -> Any:
         """What `self.name` is. A user's method or property comes before what is `known`."""
@@ -224,7 +235,8 @@ class Reading:
         elif callable(member) and not hasattr(member, "__get__"):  # Python passes it no `self`
             member = staticmethod(self._value(name, member))
         else:
-            member = self._value(name, member)
+            owner = next((cls for cls in classes if name in vars(cls)), self.cls)
+            member = self._value(name, member, not owner.__module__.startswith("beliefsim."))
         self.attributes[label] = member
 
     def _assignment(self, name: str) -> None:
@@ -238,12 +250,15 @@ class Reading:
         else:
             raise _Refusal(f"it assigns to {name}, which is not a numeric field")
 
-    def _value(self, label: str, value: Any) -> Any:
-        """The value as machine code will hold it. It is added to the key."""
+    def _value(self, label: str, value: Any, varies: bool = False) -> Any:
+        """The value as machine code will hold it, or a parameter for a number that `varies`.
+
+        It is added to the key.
+        """
         if value is _ABSENT:
             raise _Refusal(f"{label} is not defined")
         if isinstance(value, Kernel):
-            self._parts.append(value.fingerprint or id(value.native))
+            self._parts.append(value.fingerprint or id(value.callee))
             self.built_in &= is_built_in(value.py_func)
         elif isinstance(value, FunctionType) and not _is_library(value):
             self._read(value)
@@ -263,6 +278,9 @@ class Reading:
             self._parts.append(value)
         else:
             value = _plain_numbers(label, value)
+            if varies:
+                value = Parameter(self.parameters[-1].stop if self.parameters else 0, value)
+                self.parameters.append(value)
             self._parts.append(value)
         return value
 

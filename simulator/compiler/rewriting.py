@@ -5,8 +5,9 @@ Unlike bytecode, that code is the same in every version of Python.
 
 import ctypes
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import count
 from types import ModuleType
 from typing import Any
 
@@ -20,10 +21,11 @@ from ..kernels.interrupts import BREAK_FLAG
 from .arithmetic import EXACT, checked_function, checked_operator
 from .emitting import OPERATIONS, Code, Value, operation, refusal
 from .lanes import Fault, LaneType
+from .parameters import Parameter
+from .reading import SHORT_LOOP
 
 #: A global of each function. Only a user's can hold the flag's address: it is not kept on disk.
 IS_USERS = "is a user's"
-_SHORT_LOOP = 100
 _CHECKED = (
     *(operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod, operator.pow),
     *(operator.lshift, operator.rshift, operator.neg, operator.invert),
@@ -62,6 +64,18 @@ def _assigned_check(name: str) -> Callable[..., Any]:
     return operation(check)
 
 
+@cache
+def _parameter(start: int, form: Any) -> Callable[..., Any]:
+    """The operation that reads a parameter."""
+
+    def read(code: Code, part: Any, places: Iterator[int]) -> Value:
+        if isinstance(part, tuple):
+            return code.pack(*(read(code, item, places) for item in part))
+        return code.parameter(next(places), part)
+
+    return operation(lambda code: read(code, form, count(start)), "parameter")
+
+
 @operation
 def _break_check(code: Code) -> None:
     asked = code.flag_at(ctypes.addressof(BREAK_FLAG))
@@ -76,7 +90,7 @@ class _Rewriter:
     """Rewrites one function, statement by statement, into `body`."""
 
     def __init__(self, function: Any, argument_types: tuple[Any, ...]) -> None:
-        self.function = function
+        self.function, self.argument_types = function, argument_types
         self.entry = function.blocks[min(function.blocks)]
         self.body: list[Any] = []
         self.loc = self.entry.loc
@@ -132,7 +146,7 @@ class _Rewriter:
         if getattr(call, "op", None) != "call":
             return False
         limits = [self._constant(argument) for argument in call.args]
-        small = all(isinstance(limit, int) and abs(limit) <= _SHORT_LOOP for limit in limits)
+        small = all(isinstance(limit, int) and abs(limit) <= SHORT_LOOP for limit in limits)
         return small and self._constant(call.func) is checked_function(range)
 
     def _statement(self, statement: Any) -> None:
@@ -159,6 +173,8 @@ class _Rewriter:
             self.lane = [self._new(statement.target)]
 
     def _expression(self, value: Any) -> Any:
+        if isinstance(parameter := self._known(value), Parameter):
+            return self._call(_parameter(parameter.start, parameter.form))
         if isinstance(value, ir.Const) and type(value.value) is int and abs(value.value) >= 2**63:
             return ir.Const(float(value.value), value.loc)
         if isinstance(value, ir.Global) and _is_operation(value.value):
@@ -192,6 +208,13 @@ class _Rewriter:
     def _constant(self, variable: Any) -> object:
         """The variable's value if it is a literal, a global or a module's attribute, or `None`."""
         source = self._source(variable)
+        return None if isinstance(source, ir.Arg) else self._known(source)
+
+    def _known(self, source: Any) -> object:
+        """The same for an expression, which may also be an argument that was left out."""
+        if isinstance(source, ir.Arg):
+            kind = self.argument_types[source.index]
+            return kind.value if isinstance(kind, types.Omitted) else None
         if isinstance(source, ir.Const | ir.Global | ir.FreeVar):
             return source.value
         if isinstance(source, ir.Expr) and source.op == "getattr":

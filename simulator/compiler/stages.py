@@ -1,127 +1,28 @@
-"""Turns a method into a stage: a loop over a block's agents, which calls it for each."""
+"""Finds or makes the stage that calls a method, and gives it the numbers that the method reads."""
 
-import math
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from numba import types
-from numba.core.errors import NumbaError, UnsupportedBytecodeError
-
-from ..kernels import lowering
-from ..kernels.decorator import Pointer, jit, rebound
+from ..kernels.decorator import loader, tools_digest
 from ..kernels.fingerprints import digest, file_digest
-from . import lanes
-from .emitting import Code, Value, operation, refusal
-from .interface import Call, Reporting, Result, Slot, by_value
-from .lanes import Fault
-from .reading import Reading
-from .translation import Translation, explained
+from .interface import Call, Reporting, by_value
+from .parameters import packed
+from .reading import CompileError, Reading
 
-_FAULTS = 2**20  # more than any stage can have
-
-# `_loop` is a template: each stage is a copy that sees its own values for these globals.
-method: Any = None
-lane_at: Any = None
-is_called: Any = None
-arguments: Any = None
-keep_results: Any = None
-noted_fault: Any = None
-raise_fault: Any = None
-raise_if_refused: Any = None
-AGENT_ID = BUSY = 0
-
-
-def _loop(cells: Pointer, work: Pointer, size: int, shared: Pointer) -> None:
-    # Nothing in the first loop raises unless the method must, so that it can vectorise.
-    refused = 0
-    first_fault = 0  # larger for an earlier lane, with the fault's number as its remainder
-    for i in range(size):
-        lane = lane_at(cells, work, shared, i)
-        if is_called(lane):
-            work[BUSY + i] = cells[AGENT_ID + i] + 1
-            refused += keep_results(lane, method(lane, *arguments(lane)))
-            work[BUSY + i] = 0.0
-            fault = noted_fault(lane)
-            first_fault = max(first_fault, (size - i) * _FAULTS + fault if fault else 0)
-    if first_fault:
-        i = size - first_fault // _FAULTS
-        work[BUSY + i] = cells[AGENT_ID + i] + 1
-        raise_fault(lane_at(cells, work, shared, i), first_fault % _FAULTS)
-    if refused:
-        for i in range(size):
-            work[BUSY + i] = cells[AGENT_ID + i] + 1
-            raise_if_refused(lane_at(cells, work, shared, i))
-            work[BUSY + i] = 0.0
-
-
-class _Parts:
-    """The operations that fit `_loop` to one call."""
-
-    def __init__(self, name: str, call: Call, reporting: Reporting) -> None:
-        self._name, self._call, self._reporting = name, call, reporting
-
-    def is_called(self, code: Code) -> Value:
-        guard = self._call.guard
-        return code.value(True) if guard is None else code.load(guard) > 0
-
-    def arguments(self, code: Code) -> Value:
-        return code.pack(
-            *(code.load(a) if isinstance(a, Slot) else a for a in self._call.arguments)
-        )
-
-    def keep_results(self, code: Code, returned: Value) -> Value:
-        """Store the results, and say whether any breaks its rule."""
-        results, broken = self._call.results, code.value(False)
-        if not results:
-            return broken
-        several = len(results) > 1
-        values = [returned]
-        if several and isinstance(returned.kind, types.BaseTuple):
-            values = code.unpack(returned)
-        if len(values) != len(results) or not all(value.is_number for value in values):
-            wanted = f"{len(results)} numbers" if several else "a number"
-            raise refusal(f"{self._name} must return {wanted}, but returns {returned.kind}")
-        for result, value in zip(results, values, strict=True):
-            code.store(result.slot, value)
-            broken = broken | _breaks(result, value)
-        return broken
-
-    def noted_fault(self, code: Code) -> Value:
-        return code.noted_fault()
-
-    def raise_fault(self, code: Code, noted: Value) -> None:
-        for number, fault in enumerate(code.lane.kind.faults, start=1):
-            code.raise_if(noted.equals(number), fault)
-
-    def raise_if_refused(self, code: Code) -> None:
-        guard, reporting = self._call.guard, self._reporting
-        # A result that has replaced the guard no longer says who was called.
-        replaced = guard and any(guard[:2] == result.slot[:2] for result in self._call.results)
-        called = code.value(True) if replaced else self.is_called(code)
-        for result in self._call.results:
-            value = code.load(result.slot._replace(kind=float))
-            code.store(Slot(reporting.refused, work=True), value)
-            code.raise_if(
-                called & _breaks(result, value), Fault(reporting.error, result.rule, None)
-            )
-
-
-def _breaks(result: Result, value: Value) -> Value:
-    number = value.to(types.float64)
-    within = number >= float(result.least)
-    if result.most < math.inf:
-        within = within & (number <= float(result.most))
-    return ~within
-
-
-_stages: dict[str, tuple[int, object]] = {}
+_codes: dict[str, Any] = {}
+_addresses: dict[str, int] = {}  # of the stages that have no parameters
+#: The keys of methods whose types depend on their numbers, as in `(1, 2.5)[INDEX]`.
+_need_values: set[str] = set()
 
 
 def compile_call(reading: Reading, call: Call, reporting: Reporting) -> int:
-    """The address of a stage that calls the method for each agent.
+    """The address of a stage that calls the method for each agent. Keep it while it is in use.
 
-    Only the package's own methods are kept on disk, never a user's.
+    Methods that differ only in their parameters are compiled once. Only the package's own are
+    kept on disk, never a user's.
 
+    >>> from beliefsim.simulator.compiler import Slot
     >>> class Counter:
     ...     def step(self):
     ...         self.count += 1
@@ -130,32 +31,31 @@ def compile_call(reading: Reading, call: Call, reporting: Reporting) -> int:
     True
     """
     key = digest(reading.key, by_value(call), by_value(reporting))
-    if key not in _stages:
-        translation = Translation(reading, key)
-        parts = _Parts(reading.function.__name__, call, reporting)
-        names: dict[str, Any] = {
-            "method": translation.method,
-            "lane_at": lanes.constructor(translation.lane),
-            "is_called": operation(parts.is_called),
-            "arguments": operation(parts.arguments),
-            "keep_results": operation(parts.keep_results),
-            "noted_fault": operation(parts.noted_fault),
-            "raise_fault": operation(parts.raise_fault),
-            "raise_if_refused": operation(parts.raise_if_refused),
-            "AGENT_ID": int(reporting.agent_id),
-            "BUSY": int(reporting.busy),
-        }
-        loop = rebound(_loop, names)
-        loop.__qualname__ = f"stage_{key}"  # stages loaded from disk must not share a symbol
-        cache_key = digest(key, _sources()) if reading.built_in else None
-        stage = jit(loop, cache_key, no_cpython_wrapper=True)
+    if reading.parameters and key not in _need_values:
         try:
-            _stages[key] = lowering.stage_address(stage), stage
-        except (NumbaError, UnsupportedBytecodeError) as error:
-            raise explained(reading, error) from error
-    return _stages[key][0]
+            code = _code(reading, call, reporting, key, with_values=False)
+        except CompileError:
+            _need_values.add(key)
+        else:
+            return loader().load(code, packed(reading.parameters))
+    key = digest(key, [parameter.value for parameter in reading.parameters])
+    if key not in _addresses:
+        _addresses[key] = loader().load(_code(reading, call, reporting, key, with_values=True))
+    return _addresses[key]
 
 
-def _sources() -> list[str]:
-    paths = [*sorted(Path(__file__).parent.glob("*.py")), lowering.__file__]
-    return [file_digest(str(path)) for path in paths]
+def _code(reading: Reading, call: Call, reporting: Reporting, key: str, with_values: bool) -> Any:
+    def make() -> Any:
+        from .looping import compile_loop
+
+        return compile_loop(reading, call, reporting, key, with_values)
+
+    if key not in _codes:
+        _codes[key] = loader().kept(digest(key, _sources()) if reading.built_in else None, (), make)
+    return _codes[key]
+
+
+@cache
+def _sources() -> str:
+    paths = sorted(Path(__file__).parent.glob("*.py"))
+    return digest([file_digest(str(path)) for path in paths], tools_digest())

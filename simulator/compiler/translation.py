@@ -7,11 +7,13 @@ from typing import Any
 import numba
 from numba.extending import overload_attribute, overload_method
 
-from ..kernels.decorator import Kernel, jit, module_of, rebound
+from ..kernels.compiling import Callee
+from ..kernels.decorator import Kernel, module_of, rebound
 from . import lanes
 from .arithmetic import checked_function
 from .emitting import REASON
 from .interface import ArraySlot, Slot
+from .parameters import Parameter
 from .reading import CompileError, Reading, is_built_in
 from .rewriting import IS_USERS, Pipeline
 
@@ -27,8 +29,8 @@ _OPTIONS = {
 class Translation:
     """The numba type of `self` for one reading, and its `method` as a numba function."""
 
-    def __init__(self, reading: Reading, key: str) -> None:
-        self._reading, self._key = reading, key
+    def __init__(self, reading: Reading, key: str, with_values: bool) -> None:
+        self._reading, self._key, self._with_values = reading, key, with_values
         self._dispatchers: dict[FunctionType, Any] = {}
         attributes = reading.attributes
         slots = {name: a for name, a in attributes.items() if isinstance(a, Slot | ArraySlot)}
@@ -51,7 +53,8 @@ class Translation:
             inner = self._value(member.__func__)
             body, register = (lambda self, *args: inner(*args)), overload_method
         else:
-            body, register = (lambda self: member), overload_attribute
+            value = self._value(member)
+            body, register = (lambda self: value), overload_attribute
 
         def choose(*args: Any, **kwargs: Any) -> Any:
             return body
@@ -79,10 +82,12 @@ class Translation:
         if isinstance(value, dict):
             return module_of({name: self._value(part) for name, part in value.items()})
         if isinstance(value, Kernel):
-            return value.native
+            return value.callee
+        if isinstance(value, Parameter) and self._with_values:
+            return value.value
         if isinstance(value, FunctionType):
             if value not in self._dispatchers:
-                self._dispatchers[value] = jit(self._translated(value), None, **_OPTIONS)
+                self._dispatchers[value] = Callee(self._translated(value), None, **_OPTIONS)
             return self._dispatchers[value]
         return checked_function(value) if callable(value) else value
 

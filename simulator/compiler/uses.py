@@ -29,6 +29,8 @@ class Use(NamedTuple):
     stores: bool = False
     forbidden: str = ""
     start: str = ""  # the class in `super(Class, self)`
+    #: Whether the name is an exponent, or the length of a `for` loop.
+    is_count: bool = False
 
 
 @lru_cache(maxsize=1024)
@@ -40,7 +42,8 @@ def uses_of(code: CodeType) -> list[Use]:
     """The uses in order, with what is forbidden first, since that is the better reason to give."""
     uses: list[Use] = []
     waiting = False  # whether the last use is a name to which the next attribute belongs
-    for step, line in _steps(code):
+    steps = _steps(code)
+    for k, (step, line) in enumerate(steps):
         in_super = waiting and uses[-1].name == "super"
         if step.opname in _ATTRIBUTE and waiting:
             uses[-1], waiting = uses[-1]._replace(attribute=step.argval), False
@@ -51,7 +54,8 @@ def uses_of(code: CodeType) -> list[Use]:
         elif step.opname == "LOAD_GLOBAL" or (
             step.opname == "LOAD_DEREF" and step.argval in code.co_freevars
         ):
-            uses.append(Use(line, step.argval))
+            following = [later for later, _ in steps[k + 1 : k + 4] if later.opname != "PRECALL"]
+            uses.append(Use(line, step.argval, is_count=_takes_count(following)))
             waiting = True
         else:
             waiting = False
@@ -60,6 +64,11 @@ def uses_of(code: CodeType) -> list[Use]:
             elif step.opname in _FORBIDDEN:
                 uses.append(Use(line, forbidden=_FORBIDDEN[step.opname]))
     return sorted(uses, key=lambda use: not use.forbidden)
+
+
+def _takes_count(steps: list[dis.Instruction]) -> bool:
+    names = [step.opname for step in steps[:2]]
+    return names == ["CALL", "GET_ITER"] or (names[0] == "BINARY_OP" and "**" in steps[0].argrepr)
 
 
 def _steps(code: CodeType) -> list[tuple[dis.Instruction, int]]:

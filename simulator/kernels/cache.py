@@ -6,79 +6,81 @@ from, and starting with a checksum.
 """
 
 import hashlib
+import multiprocessing
 import os
 import pickle
 import sys
 import uuid
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 import platformdirs
-from numba.core import caching, compiler, serialize, sigutils
+from numba.core import serialize
+from numba.core.registry import cpu_target
 
 from .fingerprints import digest
 
 _CHECKSUM_SIZE = 32
+_NOTICE = "beliefsim is compiling for this computer. It keeps the result, so later runs start fast."
 
 
-class DiskCache(caching.NullCache):
-    """Takes the place of a numba dispatcher's cache. `key` is the function's fingerprint."""
+def read(key: str, arguments: Sequence[Any] = ()) -> Any:
+    """What was written for a function's fingerprint and its arguments' types, or `None`."""
+    path = _path(key, arguments)
+    # An entry may be absent, or name a class that has gone.
+    with suppress(OSError, ImportError, AttributeError):
+        stored = path.read_bytes()
+        checksum, content = stored[:_CHECKSUM_SIZE], stored[_CHECKSUM_SIZE:]
+        if checksum == _checksum(path, content):
+            written_for, value = pickle.loads(content)
+            if written_for == tuple(arguments):
+                return value
+    _explain_the_wait()
+    return None
 
-    def __init__(self, key: str) -> None:
-        self._key = key
-        folder = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("beliefsim")
-        self._folder = Path(folder)
 
-    @property
-    def cache_path(self) -> str:
-        return str(self._folder)
+def write(key: str, arguments: Sequence[Any], value: object) -> None:
+    path = _path(key, arguments)
+    draft = path.with_suffix(f".{uuid.uuid4().hex}")
+    content = serialize.dumps((tuple(arguments), value))
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(_checksum(path, content) + content)
+        draft.replace(path)
+    except OSError:
+        with suppress(OSError):
+            draft.unlink()
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
-        path = self._path(signature, context)
-        try:
-            stored = path.read_bytes()
-            checksum, content = stored[:_CHECKSUM_SIZE], stored[_CHECKSUM_SIZE:]
-            if checksum != _checksum(path, content):
-                return None
-            arguments, parts = pickle.loads(content)
-        except (OSError, ImportError, AttributeError):  # absent, or it names a class that has gone
-            return None
-        if arguments != _arguments(signature):
-            return None
-        return compiler.CompileResult._rebuild(context, *parts)
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        if compiled.library.has_dynamic_globals or compiled.lifted:
-            return  # it holds addresses that are good only in this process
-        path = self._path(signature, compiled.target_context)
-        draft = path.with_suffix(f".{uuid.uuid4().hex}")
-        content = serialize.dumps((_arguments(signature), compiled._reduce()))
-        try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(_checksum(path, content) + content)
-            draft.replace(path)
-        except OSError:
-            with suppress(OSError):
-                draft.unlink()
+@cache
+def _explain_the_wait() -> None:
+    if sys.stderr is not None and sys.stderr.isatty() and not multiprocessing.parent_process():
+        from tqdm import tqdm
 
-    def _path(self, signature: Any, context: Any) -> Path:
-        config: Any = numba.config
-        versions = sys.version, numba.__version__, np.__version__
-        target = context.codegen().magic_tuple(), config.BOUNDSCHECK, config.OPT
-        arguments = [_described(kind) for kind in _arguments(signature)]
-        return self._folder / f"{digest(self._key, arguments, versions, target)}.kernel"
+        # This goes above any progress bar. Making tqdm's lock would fix how workers are started.
+        tqdm.write(_NOTICE, file=sys.stderr, nolock=True)
+
+
+def _path(key: str, arguments: Sequence[Any]) -> Path:
+    folder = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("beliefsim")
+    return Path(folder, f"{digest(key, list(map(_described, arguments)), _target())}.kernel")
+
+
+@cache
+def _target() -> str:
+    config: Any = numba.config
+    processor = cpu_target.target_context.codegen().magic_tuple()
+    versions = sys.version, numba.__version__, np.__version__
+    return digest(versions, processor, config.BOUNDSCHECK, config.OPT)
 
 
 def _checksum(path: Path, content: bytes) -> bytes:
     return hashlib.sha256(path.name.encode() + content).digest()
-
-
-def _arguments(signature: Any) -> tuple[Any, ...]:
-    return tuple(sigutils.normalize_signature(signature)[0])
 
 
 def _described(kind: Any) -> object:

@@ -2,7 +2,7 @@
 
 import dis
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial, update_wrapper
+from functools import cache, cached_property, partial, update_wrapper
 from pathlib import Path
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, overload
@@ -10,6 +10,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .collector import collector_paused
 from .fingerprints import code_digest, digest, file_digest, has_name, is_library, value_digest
 
 # A pointer to float64 inside a kernel. It is indexed like an array, with no checks.
@@ -43,18 +44,38 @@ class Kernel:
 
     @cached_property
     def native(self) -> Any:
-        """The numba dispatcher."""
-        copy = rebound(self.py_func, {name: _native(v) for name, v in self._outside.items()})
+        """What a call from Python goes to: a numba dispatcher."""
+        return loader().Entry(self.py_func, self._entry_code)
+
+    @cached_property
+    def callee(self) -> Any:
+        """What a call from machine code goes to."""
+        from .compiling import Callee
+
+        copy = rebound(self.py_func, {name: _callee(v) for name, v in self._outside.items()})
         # Numba names machine code by this, and two versions of a kernel must not share a name.
         copy.__qualname__ += f"_{self.fingerprint}"
-        return jit(copy, self.fingerprint, **self.options)
+        return Callee(copy, self.fingerprint, **self.options)
 
     @cached_property
     def stage_address(self) -> int:
         """Where the engine finds this kernel, which has the signature of a stage."""
-        from .lowering import stage_address
 
-        return stage_address(self.native)
+        def make() -> Any:
+            from .compiling import stage_code
+
+            return stage_code(self.callee)
+
+        key = self.fingerprint and f"stage of {self.fingerprint}"
+        return int(loader().load(loader().kept(key, (), make)))
+
+    def _entry_code(self, arguments: tuple[Any, ...]) -> Any:
+        def make() -> Any:
+            from .compiling import entry_code
+
+            return entry_code(self.callee, arguments)
+
+        return loader().kept(self.fingerprint, arguments, make)
 
     @cached_property
     def fingerprint(self) -> str | None:
@@ -68,7 +89,7 @@ class Kernel:
         values = _fingerprint((self._outside, function.__defaults__, function.__kwdefaults__))
         if values is None:
             return None
-        return digest(code_digest(function.__code__), options, values, file_digest(__file__))
+        return digest(code_digest(function.__code__), options, values, tools_digest())
 
     @cached_property
     def _outside(self) -> dict[str, Any]:
@@ -87,15 +108,14 @@ class Primitive(Kernel):
     """An operation that only kernels can call. Its machine code is in `lowering`."""
 
     @cached_property
-    def native(self) -> Any:
+    def callee(self) -> Any:
         from . import lowering
 
         return getattr(lowering, self.py_func.__name__)
 
     @cached_property
     def fingerprint(self) -> str:
-        source = Path(__file__).with_name("lowering.py")
-        return digest(self.py_func.__name__, file_digest(str(source)))
+        return digest(self.py_func.__name__, tools_digest())
 
 
 @overload
@@ -131,17 +151,20 @@ def one_layout(values: ArrayLike) -> np.ndarray:
     return array if array.flags.writeable else array.copy()
 
 
-def jit(function: Callable[..., Any], cache_key: str | None, **options: Any) -> Any:
-    """A numba dispatcher, kept on disk under `cache_key` if there is one."""
-    import numba
+@cache
+def loader() -> Any:
+    """The module `loading`, which imports numba."""
+    with collector_paused():
+        from . import loading
 
-    from .cache import DiskCache
+    return loading
 
-    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    dispatcher = numba.njit(**options)(function)
-    if cache_key is not None:
-        dispatcher._cache = DiskCache(cache_key)
-    return dispatcher
+
+@cache
+def tools_digest() -> str:
+    """A hash of the modules that make machine code."""
+    names = "compiling", "decorator", "loading", "lowering"
+    return digest([file_digest(str(Path(__file__).with_name(f"{name}.py"))) for name in names])
 
 
 def rebound(function: Any, names: Mapping[str, Any], code: CodeType | None = None) -> FunctionType:
@@ -181,10 +204,10 @@ def _frozen(value: Any, attributes: set[str]) -> Any:
     return value
 
 
-def _native(value: Any) -> Any:
+def _callee(value: Any) -> Any:
     if isinstance(value, _Attributes):
-        return module_of({name: _native(part) for name, part in value.items()})
-    return value.native if isinstance(value, Kernel) else value
+        return module_of({name: _callee(part) for name, part in value.items()})
+    return value.callee if isinstance(value, Kernel) else value
 
 
 def _fingerprint(value: Any) -> str | None:

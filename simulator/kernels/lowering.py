@@ -98,10 +98,3 @@ def call(typing: Any, address: Any, cells: Any, work: Any, size: Any, shared: An
         return context.get_dummy_value()
 
     return types.none(types.int64, *STAGE.args), emit
-
-
-def stage_address(dispatcher: Any) -> int:
-    """Compile a stage, and return the address that `call` takes."""
-    dispatcher.compile(STAGE)
-    compiled = dispatcher.overloads[STAGE.args]
-    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)

@@ -1,5 +1,8 @@
 import math
 import pickle
+import shutil
+import subprocess
+import sys
 import types
 from collections import namedtuple
 from pathlib import Path
@@ -26,7 +29,7 @@ def made(expression, default="0", **names):
 
 
 def was_loaded(function):
-    return bool(function.native.stats.cache_hits)
+    return not function.callee.signatures
 
 
 def module_with(**attributes):
@@ -76,8 +79,8 @@ def test_the_order_of_a_named_tuples_fields_counts():
 )
 def test_a_damaged_entry_is_replaced(folder, damage):
     made("x + 1")(1)
-    (entry,) = folder.iterdir()
-    entry.write_bytes(damage(entry.read_bytes()))
+    for entry in folder.iterdir():
+        entry.write_bytes(damage(entry.read_bytes()))
     again, later = made("x + 1"), made("x + 1")
     assert (again(1), later(1)) == (2, 2)
     assert (was_loaded(again), was_loaded(later)) == (False, True)
@@ -120,3 +123,68 @@ def test_a_borrowed_array_shares_its_memory():
     values = np.zeros((2, 2))
     mark(values)
     assert values.tolist() == [[0, 0], [7, 0]]
+
+
+def test_a_callee_is_compiled_once_for_all_the_numbers_written_in_calls():
+    inner = made("x + y")
+    assert made("inner(x, 1) + inner(x, 2) + inner(x, x)", inner=inner)(10) == 43
+    assert len(inner.callee.signatures) == 1
+
+
+def test_a_number_written_in_a_call_can_still_choose_a_type():
+    assert made("item((x, 'text'), 1)", item=made("x[y]"))(0) == "text"
+
+
+def test_a_kept_callee_serves_a_new_caller_and_python():
+    def inner():
+        return made("np.full(2, max(x, y))", np=np)
+
+    assert made("inner(x, 1)[0]", inner=inner())(2) == 2
+    again = inner()
+    assert made("inner(x, 1).sum()", inner=again)(2) == 4
+    assert list(again(3, 1)) == [3, 3]
+    assert not again.callee.stats.cache_misses
+
+
+def test_an_error_that_quotes_a_value_survives_the_disk():
+    def outer():
+        @kernel
+        def refuse(x):
+            raise ValueError("too large", x)
+
+        return made("refuse(x)", refuse=refuse)
+
+    for function in outer(), outer():
+        with pytest.raises(ValueError, match=r"too large', 7"):
+            function(7)
+
+
+def test_numba_works_as_usual_beside_kernels():
+    shared = numba.njit(lambda x: np.arange(x).reshape(2, 2).max())
+    assert (made("shared(x)", shared=shared)(4), shared(4), shared(4.0)) == (3, 3, 3)
+    with pytest.raises(ValueError, match="size"):
+        shared(5)
+
+
+SCRIPT = """
+import io, sys
+from beliefsim.simulator.kernels import kernel
+
+class Screen(io.StringIO):
+    def isatty(self):
+        return sys.argv[1] == "terminal"
+
+sys.stderr = Screen()
+assert kernel(lambda x: x + 1)(1) == kernel(lambda x: x * 2)(1)
+print(sys.stderr.getvalue().count("is compiling"), "numba.np.arraymath" in sys.modules)
+"""
+
+
+def test_only_a_first_run_starts_the_compiler_and_it_tells_only_a_terminal(folder):
+    def launch(where):
+        command = [sys.executable, "-c", SCRIPT, where]
+        return subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
+
+    assert [launch("terminal"), launch("terminal")] == [["1", "True"], ["0", "False"]]
+    shutil.rmtree(folder)
+    assert launch("file") == ["0", "True"]
