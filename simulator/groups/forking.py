@@ -2,13 +2,13 @@
 
 import ast
 import copy
-import dis
 import io
 import itertools
 import pickle
 import sys
-from collections.abc import Iterable, Iterator
-from types import CodeType, FunctionType, GeneratorType, ModuleType
+from collections.abc import Iterable
+from contextlib import ExitStack
+from types import FunctionType, GeneratorType, ModuleType
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -17,6 +17,7 @@ from simpy.events import PENDING
 from ..engine.layout import Column, Layout
 from ..engine.members import KEPT, Shared
 from ..engine.seats import Seated, seat_of
+from ..functions import captured_by, global_names, pickle_by_value
 from ..kernels import Kernel
 from ..libraries import is_library
 from ..linking.wiring import Wiring
@@ -58,29 +59,15 @@ def check_classes(kinds: Iterable[type], parts: Iterable[object]) -> None:
     bases = {base for kind in kinds for base in kind.__mro__ if not is_library(base.__module__)}
     for member in (member for base in bases for member in vars(base).values()):
         function = getattr(member, "__func__", getattr(member, "fget", member))
-        for name, value in _variables(function) if isinstance(function, FunctionType) else ():
+        if not isinstance(function, FunctionType):
+            continue
+        named = {name: function.__globals__.get(name) for name in global_names(function.__code__)}
+        for name, value in (named | captured_by(function)).items():
             if id(value) in originals:
                 raise TypeError(
                     f"The simulation cannot be forked: {function.__qualname__} names `{name}`, "
                     "which would still be the original's. Write self.sim or self.sim.groups[name]."
                 )
-
-
-def _variables(function: FunctionType) -> Iterator[tuple[str, object]]:
-    for name in _global_names(function.__code__):
-        yield name, function.__globals__.get(name)
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        try:
-            yield name, cell.cell_contents
-        except ValueError:  # it has no value yet
-            continue
-
-
-def _global_names(code: CodeType) -> Iterator[str]:
-    yield from (step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _global_names(constant)
 
 
 def _copy(original: Copied, writer: "_Writer") -> tuple[Copied, pickle.Unpickler]:
@@ -94,8 +81,7 @@ def _copy(original: Copied, writer: "_Writer") -> tuple[Copied, pickle.Unpickler
     except (TypeError, pickle.PicklingError) as error:
         raise TypeError(f"The simulation cannot be forked: {error}") from error
     finally:
-        for module in writer.by_value:
-            cloudpickle.unregister_pickle_by_value(module)
+        writer.by_value.close()
     writer.file.seek(0)
     reader = _Reader(writer.file, writer.kept)
     duplicate = reader.load()
@@ -116,7 +102,7 @@ class _Writer(cloudpickle.Pickler):
         self.kept: list[object] = []
         self.runners: list[Runner] = []
         self.agents: list[Seated] = []  # whose attributes have yet to be written
-        self.by_value: list[ModuleType] = []
+        self.by_value = ExitStack()
 
     def is_shared(self, thing: object) -> bool:
         if isinstance(thing, type | ModuleType | Kernel | Column | Layout) or thing is PENDING:
@@ -159,11 +145,8 @@ class _Writer(cloudpickle.Pickler):
 
     def _copy_as_a_script(self, module: ModuleType | None) -> None:
         """cloudpickle would only name the functions of a module that can be imported."""
-        if module is None or module.__name__ == "__main__" or is_library(module.__name__):
-            return
-        if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
-            cloudpickle.register_pickle_by_value(module)
-            self.by_value.append(module)
+        if module and module.__name__ != "__main__" and not is_library(module.__name__):
+            pickle_by_value(module, self.by_value)
 
 
 class _GroupWriter(_Writer):

@@ -12,6 +12,7 @@ from functools import lru_cache
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from ..functions import pickle_by_value
 from . import workers
 
 #: A scheduler takes milliseconds over a task, so quick calls go together, for about so long.
@@ -53,9 +54,7 @@ def _pickled(value: object, by_value: Sequence[ModuleType]) -> bytes:
 
     with ExitStack() as stack:
         for module in by_value:
-            if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
-                cloudpickle.register_pickle_by_value(module)
-                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+            pickle_by_value(module, stack)
         return cloudpickle.dumps(value)
 
 

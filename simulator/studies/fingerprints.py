@@ -3,7 +3,6 @@
 Saved studies hold the digests of their grids' values, so what goes into one must not change.
 """
 
-import dis
 import hashlib
 import marshal
 import os
@@ -18,6 +17,8 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
+
+from ..functions import captured_by, global_names
 
 SCALARS = (type(None), bool, int, float, complex, str, bytes)
 _CODE = (FunctionType, type, property, classmethod, staticmethod)
@@ -102,7 +103,7 @@ def contents(value: Any) -> Iterable[object]:
             if _in_library(value):
                 return [value.__module__, value.__qualname__, *captured]
             space = value.__globals__
-            named = [space[name] for name in _globals(value.__code__) if name in space]
+            named = [space[name] for name in global_names(value.__code__) if name in space]
             defaults = [value.__defaults__, value.__kwdefaults__]
             return [value.__code__, *defaults, *captured, *filter(_is_fixed, named)]
         case type() if _in_library(value):
@@ -145,19 +146,3 @@ def _in_library(code: Any) -> bool:
     return str(code.__module__).partition(".")[0] in ours or (
         code.__module__ != "__main__" and file.startswith(_LIBRARIES)
     )
-
-
-def captured_by(function: FunctionType) -> dict[str, object]:
-    """The variables in a function's closure."""
-    variables = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # not assigned yet
-            variables[name] = cell.cell_contents
-    return variables
-
-
-def _globals(code: CodeType) -> Iterator[str]:
-    yield from (op.argval for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL")
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _globals(constant)

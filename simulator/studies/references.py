@@ -11,8 +11,8 @@ from itertools import pairwise
 from types import CodeType, FunctionType, ModuleType
 from typing import NamedTuple
 
+from ..functions import captured_by, nested_code
 from ..libraries import is_library, is_library_file
-from .fingerprints import captured_by
 
 _GLOBALS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
 _CAPTURED = ("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
@@ -44,7 +44,7 @@ def behaviour(code: CodeType) -> list[object]:
 def references(function: FunctionType) -> Iterator[Reference]:
     """The globals, captured variables and lazily imported names that a function reads."""
     space, captured = function.__globals__, captured_by(function)
-    for code in _nested(function.__code__):
+    for code in nested_code(function.__code__):
         steps = _instructions(code)
         for k, step in enumerate(steps):
             if step.opname in _GLOBALS + _CAPTURED:
@@ -59,13 +59,6 @@ def references(function: FunctionType) -> Iterator[Reference]:
 
 def _instructions(code: CodeType) -> list[dis.Instruction]:
     return [op for op in dis.get_instructions(code) if op.opname not in ("NOP", "EXTENDED_ARG")]
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
 
 
 def _narrowed(whole: Reference, steps: list[dis.Instruction], k: int) -> Iterator[Reference]:

@@ -14,8 +14,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..checks import brief
+from ..functions import captured_by
 from ..libraries import is_library
-from .fingerprints import SCALARS, captured_by, contents, digest, fingerprint
+from .fingerprints import SCALARS, contents, digest, fingerprint
 from .references import Reference, behaviour, references
 
 # Objects from these packages are the running program's, and no part of a model.
