@@ -30,8 +30,22 @@ def test_examples_run(page, tmp_path, monkeypatch, data_file):
         exec(compile(padding + block[1], str(page), "exec"), vars(script))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=name)
+def anchors(page):
+    """GitHub's names for a page's headings. One that comes again gets a number."""
+    prose = re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
+    headings = re.findall(r"(?m)^#+ +(.*?) *$", prose)
+    slugs = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+    return {*slugs, *(f"{slug}-{k}" for slug in slugs for k in range(1, slugs.count(slug)))}
+
+
+def leads_somewhere(page, link):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
-    links = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    links = re.findall(r"\]\((?!https?:)([^)]+)", prose)
+    assert [link for link in links if not leads_somewhere(page, link)] == []
