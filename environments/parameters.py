@@ -2,7 +2,7 @@
 
 import math
 
-from beliefsim.simulator.checks import FINITE, POSITIVE, Check
+from beliefsim.simulator.checks import FINITE, INSIDE, POSITIVE, Check
 
 SCALE = Check("from 0 to 1e100", lambda x: 0 <= x <= 1e100)
 _CHECKS = {
@@ -15,7 +15,7 @@ _CHECKS = {
     "length": POSITIVE,
     "period": POSITIVE,
     "step": POSITIVE,
-    "hurst": Check("above 0 and below 1", lambda x: 0 < x < 1),
+    "hurst": INSIDE,
     "nu": Check("above 0 and at most 30, or infinite", lambda x: 0 < x <= 30 or x == math.inf),
 }
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,7 @@ from beliefsim.simulator.kernels import checked_seed, generator
 from .linear.variables import Variables
 
 MOST_VALUES = 2 * 10**9
+Combined = TypeVar("Combined", bound="Arithmetic[Any]")
 
 
 class Process(ABC):
@@ -43,6 +44,28 @@ class Process(ABC):
             for name, value in vars(self).items()
             if not isinstance(getattr(type(self), name, None), cached_property)
         }
+
+
+class Arithmetic(ABC, Generic[Combined]):
+    """The operators that follow from adding and from scaling."""
+
+    @abstractmethod
+    def __add__(self, other: Any) -> Combined: ...
+
+    @abstractmethod
+    def __mul__(self, factor: float) -> Combined: ...
+
+    def __neg__(self) -> Combined:
+        return self * -1
+
+    def __sub__(self, other: Any) -> Combined:
+        return self + -other
+
+    def __rsub__(self, other: Any) -> Combined:
+        return -self + other
+
+    def __truediv__(self, divisor: float) -> Combined:
+        return self * (1 / divisor)
 
 
 def check_is_process(name: str, process: object) -> None:

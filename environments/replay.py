@@ -2,24 +2,28 @@
 
 import math
 from functools import cached_property
+from numbers import Real
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from beliefsim.simulator.checks import brief
+from beliefsim.simulator.checks import NON_NEGATIVE, brief
 from beliefsim.simulator.kernels import expm1, in_parts, kernel
 from beliefsim.simulator.truth import BaseEnvironment, StatePath
 
 from .calibration.fitting import calibrate
 from .calibration.likelihood import FURTHEST_START
+from .files.series import time_index
 from .gaussian.built_in import BrownianMotion, OrnsteinUhlenbeck
 from .gaussian.conditioning import Contradiction, Evidence, Regression, conditioned
 from .gaussian.dense import check_size, evaluate, variances
 from .gaussian.process import GaussianProcess, checked_process
 from .linear.smoother import Smoother
+from .paths.intervals import THREAD_WORTH
+from .paths.linear_path import count_until
 from .paths.process_path import ProcessPath, ShockablePath
 from .units import Series, timed_rows
 
-_THREAD_WORTH = 20_000
 _SLACK = 1e-12  # times made by subtraction may fall this share short of the decimals they stand for
 
 
@@ -27,7 +31,8 @@ class Replay(BaseEnvironment):
     """A series as the state itself. Time 0 is its first row.
 
     Rows that share a time are averaged. `times` and `values` hold the rows, and `end` the last
-    time, which is the longest horizon of a run.
+    time, which is the longest horizon of a run. `start` is the first row's own number, such as a
+    year, or 0 if the rows have dates.
 
     Args:
         process: The agents' default prior. Between rows, the state is a path of it that passes
@@ -42,6 +47,8 @@ class Replay(BaseEnvironment):
     >>> replay = Replay(growth, unit="quarter", hold=True)
     >>> replay.end, replay.realise(seed=1).at_one(1.9)
     (4.0, 3.0)
+    >>> str(replay.dates(1))
+    '2020-04-01T00:00:00.000000'
     """
 
     process: GaussianProcess
@@ -61,9 +68,12 @@ class Replay(BaseEnvironment):
             raise TypeError(f"Replay's name must be text, but is {brief(name)}.")
         self.unit, self.hold, self.name = unit, bool(hold), name
         times, values = timed_rows(series, unit)
-        self.times, places = np.unique(times, return_inverse=True)
+        self.times, first, places = np.unique(times, return_index=True, return_inverse=True)
         self.values = np.bincount(places, values) / np.bincount(places)
         self.end = float(self.times[-1])
+        index = time_index(series).sort_values()[first]
+        self.start = float(index[0]) if isinstance(index[0], Real) else 0.0
+        self._dates = index.to_numpy("datetime64[us]") if index.dtype.kind == "M" else None
         if process is None:
             process = _default_process(series, unit, self.values[0])
         self.process = checked_process("Replay's process", process)
@@ -74,6 +84,14 @@ class Replay(BaseEnvironment):
     def stream(self) -> str | None:
         """The draws that it shares with every other replay that has no name."""
         return "replay" if self.name is None and not self.hold else None
+
+    def dates(self, times: ArrayLike) -> np.ndarray | None:
+        """The dates at times from 0 to `end`, in UTC if they have a zone; None with no dates."""
+        if self._dates is None:
+            return None
+        of_rows = (self._dates - self._dates[0]).astype(float)
+        since = np.interp(NON_NEGATIVE.array("times", times), self.times, of_rows)
+        return self._dates[0] + since.round().astype("timedelta64[us]")
 
     def realise(self, seed: int) -> StatePath:
         return HeldPath(self) if self.hold else BridgedPath(self, int(seed))
@@ -157,7 +175,7 @@ class BridgedPath(_RowsPath):
             def job(lo: int, hi: int) -> None:
                 _pin(*tables, times[lo:hi], values[lo:hi])
 
-            in_parts(job, len(times), threads if len(times) > _THREAD_WORTH else 1)
+            in_parts(job, len(times), threads if len(times) > THREAD_WORTH else 1)
             return values
         rows = np.searchsorted(self.times, times)
         values, between = self.values[rows], self.times[rows] != times
@@ -215,11 +233,9 @@ def _pin(
     values: np.ndarray,
 ) -> None:
     """Move a free one-dimensional path onto the rows. Only the two neighbouring misses matter."""
+    inner = knots[1:-1]
     for i, time in enumerate(times):
-        k, span = 0, len(knots) - 1
-        while span > 1:
-            k += span // 2 if knots[k + span // 2] <= time else 0
-            span -= span // 2
+        k = count_until(inner, time)
         since, until = time - knots[k], knots[k + 1] - time
         left, right, whole = until, since, since + until
         if decay:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from beliefsim.simulator.checks import brief, choices
 
-from .files.series import times_and_values
+from .files.series import time_index, times_and_values
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,18 +40,15 @@ def timed_rows(series: Series, unit: str | None) -> tuple[np.ndarray, np.ndarray
     name = unit.lower().removesuffix("s") if isinstance(unit, str) else None
     if name not in _DAYS:
         raise ValueError(f"There is no unit {brief(unit)}. {choices(unit, _DAYS)}")
-    index = pd.Series(series).dropna().index
+    index = time_index(series)
     if pd.api.types.is_any_real_numeric_dtype(index.infer_objects()):
         raise ValueError(
             f"unit={unit!r} says how to count dates, but this series' times are plain numbers, "
             "which are used as they are. Leave out unit."
         )
-    if isinstance(index, pd.PeriodIndex):
-        index = index.to_timestamp()
-    if name in _MONTHS and not isinstance(index, pd.TimedeltaIndex):
-        dates = index if isinstance(index, pd.DatetimeIndex) else pd.to_datetime(index, utc=True)
-        if (months := _whole_months(dates.sort_values())) is not None:
-            return months / _MONTHS[name], values
+    in_months = name in _MONTHS and isinstance(index, pd.DatetimeIndex)
+    if in_months and (months := _whole_months(index.sort_values())) is not None:
+        return months / _MONTHS[name], values
     times = days / _DAYS[name]
     # Hours that went through days come back a rounding error off whole numbers.
     return np.where(abs(times - times.round()) <= 1e-14 * times, times.round(), times), values

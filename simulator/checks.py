@@ -65,6 +65,8 @@ POSITIVE = Check("positive and finite", lambda x: (x > 0) & (x < math.inf))
 NON_NEGATIVE = Check("finite and not negative", lambda x: (x >= 0) & (x < math.inf))
 UP_TO_INFINITY = Check("zero or more", lambda x: x >= 0)
 BELOW_ONE = Check("at least 0 and below 1", lambda x: (x >= 0) & (x < 1))
+INSIDE = Check("above 0 and below 1", lambda x: (x > 0) & (x < 1))
+FINITE_OR_MISSING = Check("finite, or NaN if missing", lambda x: abs(x) != math.inf)
 WHOLE = Check("a whole number", lambda x: (np.floor(x) == x) & (abs(x) <= 2**53))
 
 
@@ -137,6 +139,15 @@ def choices(wanted: object, known: Iterable[object]) -> str:
     close = get_close_matches(str(wanted), names, n=1)
     guess = f"Did you mean {close[0]!r}? " if close else ""
     return f"{guess}There are: {', '.join(names) or 'none'}."
+
+
+def counted(number: int, noun: str) -> str:
+    """A number with its noun.
+
+    >>> counted(1, "row"), counted(1200, "row")
+    ('1 row', '1,200 rows')
+    """
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def brief(value: object, width: int = 60) -> str:

@@ -126,10 +126,8 @@ def _rotate(P: Pointer, work: Pointer, size: int) -> None:
         # The larger eigenvalue has the eigenvector (u, v), and the smaller (−v, u).
         u = pick(first >= second, cosine, tangent * cosine)
         v = pick(first >= second, -tangent * cosine, cosine)
-        work[EIGENVALUES + i], work[EIGENVALUES + COLUMN + i] = (
-            max(first, second),
-            min(first, second),
-        )
+        work[EIGENVALUES + i] = max(first, second)
+        work[EIGENVALUES + COLUMN + i] = min(first, second)
         work[WEIGHTED + i] = u * top + v * c * y
         work[WEIGHTED + COLUMN + i] = u * bottom + v * c * z
         work[WEIGHTED + 2 * COLUMN + i] = u * c * y - v * top

@@ -114,10 +114,8 @@ class BenefitPlanner:
             times = self.schedule.between(first, first + size + reach)
             A, Q = self.space.transition(times[:-1], times[1:])
             benefits = np.concatenate([benefits, np.tile(last, (len(times) - len(benefits), 1, 1))])
-            priors, work = (
-                np.tile(prior, (len(times), 1, 1)),
-                new_workspace(self.problem, benefits.size),
-            )
+            priors = np.tile(prior, (len(times), 1, 1))
+            work = new_workspace(self.problem, benefits.size)
             if not trace_path(
                 self.problem, A, Q, agent, priors, benefits, tolerance / 30, _SWEEPS, work
             ):

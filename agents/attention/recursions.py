@@ -206,10 +206,8 @@ def settle(
             _weigh(image[0], floors, weights[0])
             _weigh_benefits(image[1], image[0], price, floors, weights[1])
             x = state.reshape(2 * d * d)
-            status, steps = (
-                improve(x, vectors[0], vectors[1], tolerance, memory, progress),
-                steps + 1,
-            )
+            status = improve(x, vectors[0], vectors[1], tolerance, memory, progress)
+            steps = steps + 1
         if status != SETTLED:
             return False
     return True

@@ -43,8 +43,8 @@ class _Solved(NamedTuple):
 
 
 class Histories:
-    def __init__(self, process: GaussianProcess, size: int = 0, threads: int = 1) -> None:
-        self.process, self.threads = process, threads
+    def __init__(self, process: GaussianProcess, size: int = 0) -> None:
+        self.process, self.threads = process, 1
         self.leaves = np.zeros(size, np.int64)  # node 0 is the empty history
         self.surprises = np.zeros((size, 0))
         self._nodes, self._times = np.zeros((1, 3), np.int64), np.zeros(1)

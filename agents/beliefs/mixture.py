@@ -156,10 +156,8 @@ def _predict(cells: Pointer, work: Pointer, size: int, constants: Pointer, joint
         for i in range(size):
             x = load(shifted(work, WHOLE), i, joint)
             x = merged(x, redrawn(x, work[STRUCK + i], variance))
-            work[ESTIMATE + i], work[VARIANCE + i] = (
-                level + drift * work[NOW + i] + x.mean,
-                x.variance,
-            )
+            work[ESTIMATE + i] = level + drift * work[NOW + i] + x.mean
+            work[VARIANCE + i] = x.variance
     else:
         for i in range(size):
             x = load(shifted(work, WHOLE), i, joint)
@@ -228,10 +226,8 @@ def _weigh(work: Pointer, size: int, constants: Pointer, count: int, joint: bool
         work[NOISE_VARIANCE + i] = min(1 / pick(precision > 0, precision, 1.0), 1e200)
         work[LARGEST + i], work[TOTAL + i] = -1e308, 0.0
     for k in range(count):
-        at, exponents = (
-            slot(shifted(work, CANDIDATES), k, joint),
-            shifted(work, EXPONENTS + k * COLUMN),
-        )
+        at = slot(shifted(work, CANDIDATES), k, joint)
+        exponents = shifted(work, EXPONENTS + k * COLUMN)
         for i in range(size):
             x, exponent = conditioned(
                 load(at, i, joint), work[SURPRISE + i], work[NOISE_VARIANCE + i]
@@ -263,11 +259,9 @@ def _merge_closest(work: Pointer, size: int, count: int, joint: bool) -> None:
     fill(shifted(work, PAIR), size, 1.0)
     for b in range(1, count):
         for a in range(b):
-            first, second, pair = (
-                slot(candidates, a, joint),
-                slot(candidates, b, joint),
-                float(a * _MOST + b),
-            )
+            first = slot(candidates, a, joint)
+            second = slot(candidates, b, joint)
+            pair = float(a * _MOST + b)
             for i in range(size):
                 lost = distance(load(first, i, joint), load(second, i, joint), joint)
                 closer = lost < work[LEAST + i]

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from beliefsim.environments import Regimes
-from beliefsim.environments.jumps.chain import DOUBLINGS
-from beliefsim.environments.linear.lanes import add_multiple, item
+from beliefsim.environments.jumps.chain import DOUBLINGS, doubled_moves
+from beliefsim.environments.linear.lanes import add_multiple, copy_items, item
 from beliefsim.simulator.engine import (
     ESTIMATE,
     NOW,
@@ -62,11 +62,8 @@ class RegimeFilter(Beliefs):
         table.set_constant(UNIT_RATE, self.prior.event_rate / _STRIDE)
         step = _STRIDE * self.prior.powers[0]
         unit = sum(np.linalg.matrix_power(step, n) / math.factorial(n) for n in range(_TERMS + 1))
-        moves = [step]
-        for _ in range(DOUBLINGS + 1):
-            moves.append(unit / np.sum(unit, axis=1, keepdims=True))
-            unit = moves[-1] @ moves[-1]
-        table.set_constant(MOVES, np.vstack(moves))
+        powers = doubled_moves(unit / np.sum(unit, axis=1, keepdims=True))
+        table.set_constant(MOVES, np.vstack([step, *powers]))
 
     def joined(self, rows: np.ndarray) -> None:
         for k, share in enumerate(self.prior.shares):
@@ -84,10 +81,7 @@ def _predict(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> No
         units = min(unit_rate * (work[NOW + i] - cells[SINCE + i]), 2.0**DOUBLINGS)
         work[UNITS + i], work[REST + i] = np.floor(units), units - np.floor(units)
         any_units, any_rest = any_units | (units >= 1), any_rest | (work[REST + i] > 0)
-    for k in range(count):
-        new, old = item(predicted, k), item(chances, k)
-        for i in range(size):
-            new[i] = old[i]
+    copy_items(predicted, chances, count, size)
     for term in range(_TERMS if any_rest else 0, 0, -1):  # Horner's rule
         _move(predicted, moved, size, constants, 0)
         for k in range(count):

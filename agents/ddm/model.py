@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from beliefsim.simulator.checks import (
+    INSIDE,
     NON_NEGATIVE,
     UP_TO_INFINITY,
     as_floats,
@@ -15,7 +16,7 @@ from beliefsim.simulator.checks import (
 from beliefsim.simulator.kernels import checked_seed
 
 from .laws.quadrature import log_total
-from .parameters import INSIDE, SHARE, Parameters, by_trial, check_lengths
+from .parameters import SHARE, Parameters, by_trial, check_lengths
 from .passage.curves import SCALE
 from .responses import Responses
 from .sampling import draw_paths, draw_trials
@@ -185,11 +186,9 @@ class DDM(Parameters):
         sides = checked_sides("choice", 0 if choice is None else choice)
         shape, _, side, trial = self._flat(None, np.zeros(()), sides)
         responses = self._responses
-        kind, masses, times = (
-            responses.kinds[1][trial],
-            responses.log_totals,
-            responses.log_time_totals,
-        )
+        kind = responses.kinds[1][trial]
+        masses = responses.log_totals
+        times = responses.log_time_totals
         with np.errstate(invalid="ignore"):
             if choice is None:
                 logs = (log_total(times) - log_total(masses))[kind]

@@ -23,7 +23,6 @@ from .stages import Stages
 ByTrial = Any
 
 SHARE = Check("from 0 to 1", lambda x: (x >= 0) & (x <= 1))
-INSIDE = Check("between 0 and 1, and neither", lambda x: (x > 0) & (x < 1))
 _BY_TRIAL = {
     "boundary": SCALE,
     "drift": FINITE,

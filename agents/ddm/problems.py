@@ -14,14 +14,13 @@ import numpy as np
 from numpy.polynomial.legendre import leggauss
 from numpy.typing import ArrayLike
 
-from beliefsim.simulator.checks import FINITE, NON_NEGATIVE, POSITIVE, UP_TO_INFINITY, Check
+from beliefsim.simulator.checks import FINITE, INSIDE, NON_NEGATIVE, POSITIVE, UP_TO_INFINITY, Check
 from beliefsim.simulator.kernels import kernel
 
 from .laws.choosing import law_of
 from .model import DDM
 from .optimal.induction import induced_boundary
 from .optimal.universal import natural_units, universal_curve
-from .parameters import INSIDE
 from .passage.curves import SCALE, Boundary, Function, evaluate
 from .stages import Stages
 from .stopping import evidence_noise
@@ -136,10 +135,8 @@ class UncertainDifference(Problem):
     @property
     def regret(self) -> float:
         z = self.prior_gap / self._spread / math.sqrt(2)
-        size = self._spread * math.sqrt(2 / math.pi) * math.exp(-z * z) + self.prior_gap * math.erf(
-            z
-        )
-        return size / 2 - self.value
+        bell = self._spread * math.sqrt(2 / math.pi) * math.exp(-z * z)
+        return (bell + self.prior_gap * math.erf(z)) / 2 - self.value
 
     def ddm(self, drift: ArrayLike | None = None, **options: Any) -> DDM:
         """The agent's behaviour, at the true difference `drift`, or else over its prior.

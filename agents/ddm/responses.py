@@ -53,6 +53,8 @@ class Responses:
         self.low, high = model.window or (-math.inf, math.inf)
         self.high = min(high, model.deadline or math.inf)
         self.omits = model.deadline is not None and model.deadline <= high
+        #: No trial after this is recorded, even as an omission.
+        self.last_kept = math.inf if self.omits else self.high
         deciding = 1 - model.lapse - model.guess
         self.log_deciding = math.log(deciding) if deciding > 0 else -math.inf
 
@@ -98,8 +100,7 @@ class Responses:
         """For each trial, the log of the chance that it is recorded at all."""
         if not self.model.window:
             return np.zeros(self.model.trials)
-        high = math.inf if self.omits else self.high
-        logs = self._for_each_kind(lambda own: log_total(own._log_masses(self.low, high)))
+        logs = self._for_each_kind(lambda own: log_total(own._log_masses(self.low, self.last_kept)))
         if logs.min() == -math.inf:
             raise ValueError(f"No response can fall within window={self.model.window}.")
         return logs[self.kinds[1]]

@@ -37,18 +37,17 @@ def draw_trials(responses: Responses, n: int, seed: int) -> Drawn:
     trials = np.arange(n) % model.trials if model.trials > 1 else np.broadcast_to(0, n)
     drawn = _Draws(model, trials, seed).responses()
     if model.window:
-        high = math.inf if responses.omits else responses.high
-        pending = np.flatnonzero((drawn.rt < responses.low) | (drawn.rt > high))
+        low, high = responses.low, responses.last_kept
+        pending = np.flatnonzero((drawn.rt < low) | (drawn.rt > high))
         attempt = 0
         while len(pending):
             attempt += 1
             slots = pending.repeat(max(min(2 ** (attempt // 2), _ROUND // len(pending)), 1))
             if len(slots) > _ROUND // 16:
                 _check_reachable(responses, trials[pending], n)
-            again = _Draws(
-                model, trials[slots], int(stream_key(seed, "again", attempt))
-            ).responses()
-            kept = np.flatnonzero((again.rt >= responses.low) & (again.rt <= high))
+            new_seed = int(stream_key(seed, "again", attempt))
+            again = _Draws(model, trials[slots], new_seed).responses()
+            kept = np.flatnonzero((again.rt >= low) & (again.rt <= high))
             filled, first = np.unique(slots[kept], return_index=True)
             for column, new in zip(drawn, again, strict=True):
                 column[filled] = new[kept[first]]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from beliefsim.simulator import At, Simulation, StatePath
-from beliefsim.simulator.checks import NON_NEGATIVE, Check, brief
+from beliefsim.simulator.checks import FINITE_OR_MISSING, NON_NEGATIVE, Check, brief
 from beliefsim.simulator.engine import (
     ESTIMATE,
     ID,
@@ -35,7 +35,7 @@ from ..beliefs.columns import (
     VARIANCE,
 )
 from ..beliefs.kalman import new_if
-from .group import SIGNAL_OR_MISSING, LearnerGroup
+from .group import LearnerGroup
 from .learner import Learner
 
 _PRECISION_OR_MISSING = Check("zero or more, or NaN for a missing signal", lambda x: ~np.less(x, 0))
@@ -77,7 +77,7 @@ def follow(
         )
     if agent.advice is not None:
         raise ValueError("follow takes each row by itself, so the agent cannot have advice.")
-    given = SIGNAL_OR_MISSING.array("signals", signals)
+    given = FINITE_OR_MISSING.array("signals", signals)
     if given.ndim not in (1, 2):
         raise ValueError(f"signals must be a sequence or rows of them, not of shape {given.shape}.")
     rows = np.atleast_2d(given)

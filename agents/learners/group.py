@@ -1,16 +1,12 @@
 """`LearnerGroup`: what a group of learners can do beside others."""
 
-import math
-
 import numpy as np
 from numpy.typing import ArrayLike
 
-from beliefsim.simulator import Check, Group
-from beliefsim.simulator.checks import UP_TO_INFINITY
+from beliefsim.simulator import Group
+from beliefsim.simulator.checks import FINITE_OR_MISSING, UP_TO_INFINITY
 
 from .routine import Learning
-
-SIGNAL_OR_MISSING = Check("finite, or NaN for a missing one", lambda x: abs(x) != math.inf)
 
 
 class LearnerGroup(Group):
@@ -44,8 +40,21 @@ class LearnerGroup(Group):
         The signal and its precision are each one number, or an array with one for each agent.
         """
         rows = self.rows(where)
-        signals = self.one_each("A received signal", SIGNAL_OR_MISSING, signal, rows)
-        precisions = self.one_each("A received signal's precision", UP_TO_INFINITY, precision, rows)
+        signals, precisions = evidence_for_each(self, rows, signal, precision)
         self.routine.check_can_receive(is_private=self.is_waking)
         with self.changing(rows):
             self.routine.receive(rows, signals, precisions, at)
+
+
+def evidence_for_each(
+    group: Group, rows: np.ndarray, signal: ArrayLike, precision: ArrayLike
+) -> tuple[np.ndarray, np.ndarray]:
+    """A checked signal and precision for each of these rows."""
+    signals = group.one_each("A received signal", FINITE_OR_MISSING, signal, rows)
+    return signals, group.one_each("A received signal's precision", UP_TO_INFINITY, precision, rows)
+
+
+def evidence_for_one(signal: float, precision: float) -> tuple[float, float]:
+    """The same for a single agent, without the cost of arrays."""
+    signal = FINITE_OR_MISSING.number("A received signal", signal)
+    return signal, UP_TO_INFINITY.number("A received signal's precision", precision)

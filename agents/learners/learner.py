@@ -15,7 +15,7 @@ from beliefsim.simulator.engine import ESTIMATE, ColumnProperty, GroupSetup, poi
 from ..beliefs import Beliefs, beliefs_for
 from ..beliefs.columns import PRECISION, SIGNAL, SINCE, SPENT, VARIANCE
 from ..beliefs.scalar import bayes_rule
-from .group import SIGNAL_OR_MISSING, LearnerGroup
+from .group import LearnerGroup, evidence_for_one
 from .routine import Learning
 from .signals import forecast_lane, receive_lane
 
@@ -143,8 +143,7 @@ class Learner(Agent):
 
         A signal of NaN is missing, and changes nothing.
         """
-        signal = SIGNAL_OR_MISSING.number("A received signal", signal)
-        precision = UP_TO_INFINITY.number("A received signal's precision", precision)
+        signal, precision = evidence_for_one(signal, precision)
         group = cast(LearnerGroup, self.group)
         routine = group.routine
         routine.check_can_receive(is_private=True)
@@ -186,25 +185,32 @@ class Learner(Agent):
 
     def _prior_for(self, setup: GroupSetup) -> Process:
         name, environment = type(self).__name__, setup.environment
-        if environment is None or isinstance(environment, ChoiceTask):
-            raise TypeError(
-                f"{name} learns about a state, so it needs an Environment, a Replay or a "
-                f"StatePath, not {environment!r}."
-            )
         if setup.path and setup.path.width is not None:
             raise TypeError(
                 f"{name} learns about one number, but {brief(environment)} has several. "
                 "Use a VectorLearner."
             )
-        prior = self.prior or environment.process
-        if not isinstance(prior, Process):
-            raise TypeError(f"{brief(environment)} has no process, so give {name} a prior=.")
-        if self.advice is not None and isinstance(environment.process, Own):
+        prior = prior_of(setup, self.prior)
+        if self.advice is not None and environment and isinstance(environment.process, Own):
             raise ValueError(
                 f"{name} cannot take advice about {environment.process}: its neighbours' beliefs "
                 "are about their own states, and not about its."
             )
         return prior.process if isinstance(prior, Own) else prior
+
+
+def prior_of(setup: GroupSetup, given: Process | None) -> Process:
+    """The prior that a group's learners were given, or else their environment's process."""
+    name, environment = setup.kind.__name__, setup.environment
+    if environment is None or isinstance(environment, ChoiceTask):
+        raise TypeError(
+            f"{name} learns about a state, so it needs an Environment, a Replay or a StatePath, "
+            f"not {environment!r}."
+        )
+    prior = given or environment.process
+    if not isinstance(prior, Process):
+        raise TypeError(f"{brief(environment)} has no process, so give {name} a prior=.")
+    return prior
 
 
 def overridden_methods(kind: type[Learner], fields: Collection[str]) -> set[str]:

@@ -15,7 +15,7 @@ from .changes import Changes, Expiry
 from .clusters import Clusters
 from .interpolation import Interpolation, interpolate
 from .optimum import EXACT, Planner
-from .outlooks import forgets, gaussian_twin, outlook_of, planning_prior
+from .outlooks import forgets, gaussian_twin, outlook_of
 from .steady import steady_worths
 from .targets import poisson_worths, regular_worths
 from .wakeups import rates, repeats, window_end
@@ -55,7 +55,7 @@ class GroupPlanner(ABC):
 
 def planner_for(group: LearnerGroup) -> GroupPlanner:
     """The planner that suits a group's prior, memory and schedule."""
-    space, schedule = planning_prior(group).state_space, group.schedule
+    space, schedule = gaussian_twin(group.prior).state_space, group.schedule
     if forgets(group) or schedule is None:
         return SteadyWorths(group)
     if space is not None and has_constant_targets(group.prior, schedule):

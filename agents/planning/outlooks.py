@@ -26,11 +26,6 @@ def forgets(group: Group) -> bool:
     return group.template.memory is not None and group.template.memory <= LONG_MEMORY
 
 
-def planning_prior(group: Group) -> GaussianProcess:
-    """The process that a group plans for."""
-    return gaussian_twin(group.prior)
-
-
 def gaussian_twin(prior: Process) -> GaussianProcess:
     """The prior itself or, if it jumps, the Gaussian process with its mean and covariance."""
     return prior.gaussian if isinstance(prior, JumpProcess) else cast(GaussianProcess, prior)
@@ -39,7 +34,9 @@ def gaussian_twin(prior: Process) -> GaussianProcess:
 def outlook_of(group: Group, position: int) -> Outlook:
     """The present outlook of the learner at a position in its group."""
     assert isinstance(group.routine, Learning)
-    beliefs, prior, rows = group.routine.beliefs, planning_prior(group), group.rows()[[position]]
+    beliefs = group.routine.beliefs
+    prior = gaussian_twin(group.prior)
+    rows = group.rows()[[position]]
     if isinstance(beliefs, KalmanFilter):
         return StateOutlook(beliefs.space, beliefs.covariances(rows)[0], beliefs.since(rows).item())
     if isinstance(beliefs, Conditioned):

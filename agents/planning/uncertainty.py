@@ -53,10 +53,8 @@ class StateOutlook(Outlook):
     def horizon(self, times: np.ndarray, unit: float = 1.0) -> Horizon:
         if self.recursive:
             return self._recursion(times, unit)
-        matrix, with_past = (
-            np.empty((len(times),) * 2),
-            np.empty((self.space.dimension, len(times))),
-        )
+        matrix = np.empty((len(times),) * 2)
+        with_past = np.empty((self.space.dimension, len(times)))
         P, loading = self.covariance, self.space.loading
         for j, (A, Q) in enumerate(zip(*self._transitions(times), strict=True)):
             P = A @ P @ A.T + Q

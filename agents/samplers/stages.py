@@ -39,10 +39,8 @@ TASK_KEY, EVIDENCE_KEY = SAMPLER.constant("task key"), SAMPLER.constant("evidenc
 TASK_SIGMA0, TASK_DIFFERENCES = SAMPLER.constant("task sigma0"), SAMPLER.array("task differences")
 #: For a rule that is the same for all: its origin, length, duration and start.
 UNITS = SAMPLER.array("units")
-WALD_SIZE, WALD_ODDS = (
-    SAMPLER.constant("size of the difference"),
-    SAMPLER.constant("prior log odds"),
-)
+WALD_SIZE = SAMPLER.constant("size of the difference")
+WALD_ODDS = SAMPLER.constant("prior log odds")
 #: A boundary's polynomials; or the times of some looks, and their thresholds.
 CURVE = SAMPLER.array("curve")
 

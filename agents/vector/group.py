@@ -5,9 +5,8 @@ from numpy.typing import ArrayLike
 
 from beliefsim.environments.linear.variables import Weights
 from beliefsim.simulator import Group
-from beliefsim.simulator.checks import UP_TO_INFINITY
 
-from ..learners.group import SIGNAL_OR_MISSING
+from ..learners.group import evidence_for_each
 from .wakeup import VectorLearning
 
 
@@ -52,8 +51,7 @@ class VectorGroup(Group):
         The signal and its precision are each one number, or an array with one for each agent.
         """
         rows = self.rows(where)
-        signals = self.one_each("A received signal", SIGNAL_OR_MISSING, signal, rows)
-        precisions = self.one_each("A received signal's precision", UP_TO_INFINITY, precision, rows)
+        signals, precisions = evidence_for_each(self, rows, signal, precision)
         weights = self.routine.variables.weights(loadings, "A received signal's loadings")
         with self.changing(rows):
             self.routine.receive(rows, signals, precisions, weights)

@@ -9,7 +9,7 @@ import numpy as np
 from beliefsim.environments import Process
 from beliefsim.environments.linear.variables import Weights
 from beliefsim.simulator import SETTING, Agent, Group, Positive
-from beliefsim.simulator.checks import UP_TO_INFINITY, brief
+from beliefsim.simulator.checks import brief
 from beliefsim.simulator.engine import (
     ColumnProperty,
     GroupSetup,
@@ -20,7 +20,7 @@ from beliefsim.simulator.engine import (
 )
 
 from ..beliefs.columns import PRECISION, SPENT, VARIANCE
-from ..learners.group import SIGNAL_OR_MISSING
+from ..learners.group import evidence_for_one
 from .filtering import receive_lane
 from .group import VectorGroup
 from .routines import Buying
@@ -130,8 +130,7 @@ class VectorLearner(Agent):
         A signal of NaN is missing. In a compiled method, the loadings are a tuple or an array.
         """
         group = cast(VectorGroup, self.group)
-        signal = SIGNAL_OR_MISSING.number("A received signal", signal)
-        precision = UP_TO_INFINITY.number("A received signal's precision", precision)
+        signal, precision = evidence_for_one(signal, precision)
         weights = group.routine.variables.weights(loadings, "A received signal's loadings")
         with group.changing_one(self):
             if group.compiled:

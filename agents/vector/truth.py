@@ -5,31 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from beliefsim.environments import ChoiceTask, Process, Variables
+from beliefsim.environments import Process, Variables
 from beliefsim.simulator import StatePath
 from beliefsim.simulator.checks import brief
 from beliefsim.simulator.engine import GroupSetup
 
+from ..learners.learner import prior_of
 from ..learners.own import truth_of
 
 
 def checked_prior(setup: GroupSetup, given: Process | None) -> tuple[Process, Variables]:
     """A group's prior, and its variables in the order of the truth's."""
-    name, environment = setup.kind.__name__, setup.environment
-    if environment is None or setup.path is None or isinstance(environment, ChoiceTask):
-        raise TypeError(
-            f"{name} learns about a state, so it needs an Environment, a Replay or a StatePath, "
-            f"not {environment!r}."
-        )
-    prior = given or environment.process
-    if not isinstance(prior, Process):
-        raise TypeError(f"{brief(environment)} has no process, so give {name} a prior=.")
+    name, prior = setup.kind.__name__, prior_of(setup, given)
     if (variables := prior.variables) is None:
         raise TypeError(
             f"{name}'s prior must be Gaussian, with a state-space form, but {brief(prior)} is not. "
             "Give it one that is, such as ARMA or Matern, as prior=."
         )
-    truth, names, width = truth_of(setup), variables.names, setup.path.width or 1
+    truth, names, width = truth_of(setup), variables.names, (setup.path and setup.path.width) or 1
     if len(names) != width or (truth and width > 1 and set(names) != set(truth.names)):
         true_names = ", ".join(truth.names) if truth else width
         raise ValueError(

@@ -5,11 +5,12 @@ from __future__ import annotations
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from beliefsim.simulator.checks import counted
+
 from .edge_lists import listed_ties
 from .graph_files import graph_ties
 from .matrices import matrix_ties
 from .source import Source
-from .tables import counted
 from .ties import Ties
 
 if TYPE_CHECKING:

@@ -168,7 +168,7 @@ def times_and_values(series: Any) -> tuple[np.ndarray, np.ndarray]:
     if known.empty:
         raise ValueError("series has no values.")
     values = as_floats("series", known.to_numpy())
-    times = _elapsed(known.index)
+    times = _elapsed(time_index(known))
     for what, numbers in (("time", times), ("value", values)):
         if not np.isfinite(numbers).all():
             at = int(np.argmin(np.isfinite(numbers)))
@@ -180,14 +180,20 @@ def times_and_values(series: Any) -> tuple[np.ndarray, np.ndarray]:
     return times[order], values[order]
 
 
+def time_index(series: Any) -> pd.Index:
+    """The times of the rows that have a value, with any kind of date as pandas' own."""
+    import pandas as pd
+
+    index = pd.Series(series).dropna().index
+    if isinstance(index, pd.PeriodIndex):
+        return index.to_timestamp()
+    return pd.to_datetime(index, utc=True) if index.inferred_type in ("date", "datetime") else index
+
+
 def _elapsed(index: pd.Index) -> np.ndarray:
     """The time since the earliest entry, in days if the entries are dates or durations."""
     import pandas as pd
 
-    if isinstance(index, pd.PeriodIndex):
-        index = index.to_timestamp()
-    if index.inferred_type in ("date", "datetime"):
-        index = pd.to_datetime(index, utc=True)
     if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
         return ((index - index.min()) / pd.Timedelta(days=1)).to_numpy(float)
     if index.inferred_type not in ("integer", "floating", "mixed-integer-float"):

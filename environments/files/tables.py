@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from beliefsim.simulator.checks import Check, brief, choices, count
+from beliefsim.simulator.checks import Check, brief, choices, count, counted
 
 from .cells import SAMPLE, Cells, is_datum
 from .dates import are_dates, parse_dates, spread
@@ -271,11 +271,6 @@ class Table:
     def _left_out(self, lines: np.ndarray, why: str) -> None:
         if len(lines):
             self._source.warn(f"left out {counted(len(lines), 'row')} {why} ({_listed(lines)}).")
-
-
-def counted(number: int, noun: str) -> str:
-    """Such as "1 row" or "1,200 rows"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def first_few(items: Sequence[object] | np.ndarray) -> str:

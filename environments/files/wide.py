@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from beliefsim.simulator.checks import brief, choices
+from beliefsim.simulator.checks import brief, choices, counted
 
 from .dates import are_dates, parse_dates
 from .header import periods
 from .numerals import BadCell
 from .source import DataWarning, option
-from .tables import Table, counted, first_few, name_key
+from .tables import Table, first_few, name_key
 
 if TYPE_CHECKING:
     import pandas as pd

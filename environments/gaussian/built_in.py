@@ -14,23 +14,14 @@ from ..linear.components import Component
 from ..linear.statespace import StateSpace, summed
 from ..parameters import SCALE, check_parameters
 from .law import distance, fractional_covariance
-from .process import GaussianProcess
+from .process import AtLevel
 
 MOST_HARMONICS = 100
 _HARMONIC_TAIL = 1e-12  # the share of a periodic process's variance that its harmonics may miss
 
 
-class _Level(GaussianProcess):
-    """Has the mean `level`."""
-
-    level: float
-
-    def mean(self, t: ArrayLike) -> np.ndarray:
-        return np.full(np.shape(t), self.level)[()]
-
-
 @dataclass(frozen=True)
-class _Drifting(_Level):
+class _Drifting(AtLevel):
     """Starts at time 0, and has the mean level + drift·t."""
 
     sigma: float = 1.0
@@ -82,7 +73,7 @@ class LinearTrend(_Drifting):
 
 
 @dataclass(frozen=True)
-class OrnsteinUhlenbeck(_Level):
+class OrnsteinUhlenbeck(AtLevel):
     """A random walk pulled back to `level`: covariance σ₀²·exp(−σ²·|s − t| / 2σ₀²).
 
     `sigma` is the size of its shocks, and `sigma0` its standard deviation at every time.
@@ -126,7 +117,7 @@ class OrnsteinUhlenbeck(_Level):
 
 
 @dataclass(frozen=True)
-class Matern(_Level):
+class Matern(AtLevel):
     """A stationary process of smoothness `nu`, which forgets over about `length`.
 
     With u = √(2ν)·|s − t| / length, the covariance is σ₀²·2¹⁻ᵛ·uᵛ·Kᵥ(u) / Γ(ν). It has a
@@ -172,7 +163,7 @@ class Matern(_Level):
 
 
 @dataclass(frozen=True)
-class SquaredExponential(_Level):
+class SquaredExponential(AtLevel):
     """An infinitely smooth process: covariance σ₀²·exp(−(s − t)² / 2·length²).
 
     >>> print(SquaredExponential(length=2).covariance(0, 2).round(4))
@@ -193,7 +184,7 @@ class SquaredExponential(_Level):
 
 
 @dataclass(frozen=True)
-class Periodic(_Level):
+class Periodic(AtLevel):
     """A random shape that repeats: covariance σ₀²·exp(−2·sin²(π·|s − t| / period) / length²).
 
     Its state-space form is a sum of harmonics. A `length` below about 0.072 would need more than
@@ -232,7 +223,7 @@ class Periodic(_Level):
 
 
 @dataclass(frozen=True)
-class FractionalBrownianMotion(_Level):
+class FractionalBrownianMotion(AtLevel):
     """A walk whose steps persist (`hurst` H above ½) or reverse (below ½).
 
     The covariance is σ₀² + σ²·(s²ᴴ + t²ᴴ − |s − t|²ᴴ) / 2.

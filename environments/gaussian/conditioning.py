@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from beliefsim.simulator.checks import UP_TO_INFINITY, Check
+from beliefsim.simulator.checks import FINITE_OR_MISSING, UP_TO_INFINITY
 
 from ..linear.smoother import CONTRADICTION, Smoother
 from .dense import (
@@ -21,8 +21,6 @@ from .dense import (
     variances,
 )
 from .law import GaussianLaw, checked_times
-
-_SIGNAL = Check("finite, or NaN if missing", lambda x: ~np.isinf(x))
 
 
 class Evidence(NamedTuple):
@@ -117,7 +115,7 @@ def _pooled(
     """The informative signals, with those that share a time made into one."""
     # What lies under a mask is no value, so it is neither checked nor used.
     t = checked_times(process, "times", _filled(times, 0)).ravel()
-    y = _SIGNAL.array("signals", signals).ravel()
+    y = FINITE_OR_MISSING.array("signals", signals).ravel()
     p = UP_TO_INFINITY.array("precisions", _filled(precisions, 0)).ravel()
     if len(y) != len(t) or len(p) not in (1, len(t)):
         raise ValueError(

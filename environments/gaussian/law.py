@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from beliefsim.simulator.checks import FINITE, NON_NEGATIVE, Check, as_floats
+from beliefsim.simulator.kernels import one_layout
 
 from ..linear.statespace import StateSpace, summed
 
@@ -79,7 +80,7 @@ def shocks_are_linear(process: GaussianLaw) -> bool:
 
 def checked_times(process: GaussianLaw, name: str, times: ArrayLike) -> np.ndarray:
     """`times` as a float array in one layout, or an error if the process is not defined at one."""
-    array = np.require(as_floats(name, times), requirements=["C", "W"])
+    array = one_layout(as_floats(name, times))
     checks = set()
     for _, term in process._terms():
         space = term.state_space

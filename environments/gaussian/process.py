@@ -14,7 +14,7 @@ from ..linear.components import Component
 from ..linear.statespace import StateSpace, summed
 from ..linear.variables import Variables
 from ..parameters import check_parameters
-from ..process import Process, Request, check_is_process
+from ..process import Arithmetic, Process, Request, check_is_process
 from . import conditioning, sampling
 from .dense import evaluate
 from .law import GaussianLaw, checked_times, no_covariance, ratio, separate
@@ -28,7 +28,7 @@ def _is_built_in(kind: type) -> bool:
     return kind.__module__.startswith("beliefsim.environments.")
 
 
-class GaussianProcess(GaussianLaw, Process):
+class GaussianProcess(GaussianLaw, Process, Arithmetic["GaussianProcess"]):
     """A Gaussian random function of time. A subclass gives its `covariance` or its `state_space`.
 
     With a `state_space`, every step of a path, a filter or a plan costs the same. Without one,
@@ -102,18 +102,6 @@ class GaussianProcess(GaussianLaw, Process):
     def __mul__(self, factor: float) -> "GaussianProcess":
         return Scaled(factor, self) if isinstance(factor, Real) else NotImplemented
 
-    def __neg__(self) -> "GaussianProcess":
-        return self * -1
-
-    def __sub__(self, other: "GaussianProcess | float") -> "GaussianProcess":
-        return self + -other
-
-    def __rsub__(self, other: float) -> "GaussianProcess":
-        return -self + other
-
-    def __truediv__(self, divisor: float) -> "GaussianProcess":
-        return self * (1 / divisor)
-
     __radd__ = __add__
     __rmul__ = __mul__
 
@@ -122,8 +110,17 @@ class GaussianProcess(GaussianLaw, Process):
         return f"{type(self).__name__}({', '.join(f'{k}={brief(v)}' for k, v in public)})"
 
 
+class AtLevel(GaussianProcess):
+    """Has the mean `level`."""
+
+    level: float
+
+    def mean(self, t: ArrayLike) -> np.ndarray:
+        return np.full(np.shape(t), self.level)[()]
+
+
 @dataclass(frozen=True)
-class Constant(GaussianProcess):
+class Constant(AtLevel):
     """An unknown number that never changes: covariance σ₀².
 
     >>> print(Constant(sigma0=3).covariance(0, 100))
@@ -140,9 +137,6 @@ class Constant(GaussianProcess):
 
     def covariance(self, s: ArrayLike, t: ArrayLike) -> np.ndarray:
         return np.full(np.broadcast_shapes(np.shape(s), np.shape(t)), self.sigma0**2)[()]
-
-    def mean(self, t: ArrayLike) -> np.ndarray:
-        return np.full(np.shape(t), self.level)[()]
 
     @cached_property
     def state_space(self) -> StateSpace | None:

@@ -15,7 +15,7 @@ from ..gaussian.process import Constant, GaussianProcess
 from ..linear.components import Component
 from ..linear.statespace import StateSpace
 from ..parameters import check_parameters
-from .chain import MOST_REGIMES, checked_rates, long_run_shares, run_chains, step_powers
+from .chain import MOST_REGIMES, checked_rates, doubled_moves, long_run_shares, run_chains
 from .process import JumpTerm
 
 
@@ -153,7 +153,7 @@ class Regimes(JumpTerm):
     @cached_property
     def powers(self) -> np.ndarray:
         """The chances of each move in 1, 2, 4, … events."""
-        return step_powers(self.generator, self.event_rate)
+        return doubled_moves(np.eye(len(self.levels)) + self.generator / (self.event_rate or 1))
 
     def draw(self, times: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
         regimes = rng.poisson(self.event_rate * np.diff(times, prepend=times[0]), (n, len(times)))

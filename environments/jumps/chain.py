@@ -54,9 +54,9 @@ def long_run_shares(name: str, rates: np.ndarray) -> np.ndarray:
     return shares
 
 
-def step_powers(generator: np.ndarray, rate: float) -> np.ndarray:
-    """The chances of each move in 1, 2, 4, … steps of the discrete chain, which has that `rate`."""
-    powers = [np.eye(len(generator)) + generator / (rate or 1)]
+def doubled_moves(one_step: np.ndarray) -> np.ndarray:
+    """The chances of each move in 1, 2, 4, … steps, from those in one."""
+    powers = [one_step]
     for _ in range(DOUBLINGS):
         square = powers[-1] @ powers[-1]
         powers.append(square / square.sum(1, keepdims=True))

@@ -13,11 +13,11 @@ from beliefsim.simulator.checks import FINITE
 from ..gaussian import sampling
 from ..gaussian.law import checked_times
 from ..gaussian.process import Constant, GaussianProcess, checked_process
-from ..process import Process, Request
+from ..process import Arithmetic, Process, Request
 from .chain import DOUBLINGS
 
 
-class JumpProcess(Process):
+class JumpProcess(Process, Arithmetic["JumpProcess"]):
     """A state that jumps at Poisson times: `ChangePoints`, `Jumps`, `Regimes`, or a sum with them.
 
     It is the sum of an independent Gaussian process, `base`, if it has one, and the terms in
@@ -79,18 +79,6 @@ class JumpProcess(Process):
         if not isinstance(factor, Real):
             return NotImplemented
         return self.scaled(FINITE.number("A process's factor", factor))
-
-    def __neg__(self) -> "JumpProcess":
-        return self * -1
-
-    def __sub__(self, other: "JumpProcess | GaussianProcess | float") -> "JumpProcess":
-        return self + -other
-
-    def __rsub__(self, other: GaussianProcess | float) -> "JumpProcess":
-        return -self + other
-
-    def __truediv__(self, divisor: float) -> "JumpProcess":
-        return self * (1 / divisor)
 
     __radd__ = __add__
     __rmul__ = __mul__

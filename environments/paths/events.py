@@ -53,11 +53,9 @@ def _count(roots: np.ndarray, key: Word, times: np.ndarray) -> tuple[np.ndarray,
     """The counts, and the times of the two events around the last of `times`."""
     counts = np.empty(len(times), np.int64)
     # On level k, the interval at hand holds 2ᵏ gaps: its first event's number, and its two ends.
-    firsts, lefts, rights = (
-        np.zeros(len(roots), np.int64),
-        np.zeros(len(roots)),
-        np.zeros(len(roots)),
-    )
+    firsts = np.zeros(len(roots), np.int64)
+    lefts = np.zeros(len(roots))
+    rights = np.zeros(len(roots))
     top = 0
     for q in range(len(times)):
         time, level = times[q], 0
@@ -95,11 +93,9 @@ def _regimes(powers: np.ndarray, roots: np.ndarray, key: Word, steps: np.ndarray
             level += 1
         if step >> level <= 1:
             root = level + 1 if step else 0
-            firsts[level], lefts[level], rights[level] = (
-                step >> level << level,
-                roots[root],
-                roots[root + 1],
-            )
+            firsts[level] = step >> level << level
+            lefts[level] = roots[root]
+            rights[level] = roots[root + 1]
         while firsts[level] != step:
             first, left, right = firsts[level], lefts[level], rights[level]
             level -= 1

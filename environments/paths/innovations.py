@@ -127,11 +127,9 @@ def _new_levels(component: Component, top: int) -> Levels:
         level = math.floor(math.log2(min(component.span / SERIES_REACH, 1))) - SCALE_DEPTH
         bottom, widest, unit = level - _FINER, 2.0**level, 1.0
     A, Q = alone.transition(0, unit * 2.0 ** np.arange(bottom, top))
-    ranks, roots, splits = (
-        np.zeros(len(A), np.int64),
-        np.zeros(A.shape),
-        np.zeros((len(A), 2 * d, 2 * d)),
-    )
+    ranks = np.zeros(len(A), np.int64)
+    roots = np.zeros(A.shape)
+    splits = np.zeros((len(A), 2 * d, 2 * d))
     first = np.empty((d, d))
     ranks[0], roots[0] = covariance_root(Q[0], first), first.T
     with np.errstate(over="ignore", invalid="ignore"):  # an explosive state is refused when read

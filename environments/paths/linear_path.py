@@ -134,13 +134,13 @@ class LinearShocks:
 
 
 @kernel(inline=True)
-def _latest(starts: np.ndarray, time: float) -> int:
-    """The number of the last of the sorted `starts` that is not after `time`, or −1."""
-    k, span = -1, len(starts) + 1
+def count_until(times: np.ndarray, time: float) -> int:
+    """How many of some sorted `times` are not after `time`, by a search with no branches."""
+    count, span = 0, len(times) + 1
     while span > 1:
-        k += span // 2 if starts[k + span // 2] <= time else 0
+        count += span // 2 if times[count + span // 2 - 1] <= time else 0
         span -= span // 2
-    return k
+    return count
 
 
 @kernel
@@ -149,7 +149,7 @@ def _fade(
 ) -> None:
     """Add what is left at each time of a diffusion's latest state."""
     for q in range(len(times)):
-        k = _latest(starts, times[q])
+        k = count_until(starts, times[q]) - 1
         if k >= 0:
             values[q] += states[k, 0] * (math.exp(decay * (starts[k] - times[q])) if decay else 1)
 
@@ -167,7 +167,7 @@ def _carry(
     A, Q, scratch, state = np.empty((d, d)), np.empty((d, d)), np.empty((1, d)), np.empty(d)
     start = stop = math.nan
     for q in range(len(times)):
-        k = _latest(starts, times[q])
+        k = count_until(starts, times[q]) - 1
         if k >= 0:
             if not same_transition(dynamics, starts[k], times[q], start, stop):
                 start, stop = starts[k], times[q]

@@ -22,9 +22,6 @@ class VariablesPath(StatePath):
         self.variables = variables
         self.width = None if variables.scalar else len(variables.names)
 
-    def at_one(self, time: float) -> float:
-        return self.at(np.array([time], float))[0]
-
     def checked_shock(self, time: float, size: Weights) -> tuple[float, np.ndarray]:
         """The time, and the jump in each variable."""
         sizes = self.variables.weights(size, "A shock")

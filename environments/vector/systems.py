@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from beliefsim.simulator.checks import FINITE, NON_NEGATIVE, brief
+from beliefsim.simulator.kernels import one_layout
 
 from ..linear.components import Component
 from ..linear.draws import add_paths
@@ -60,7 +61,7 @@ class VectorProcess(Process):
 
     def _checked_times(self, times: ArrayLike) -> np.ndarray:
         check = FINITE if self.variables.space.stationary else NON_NEGATIVE
-        return np.require(check.array("times", times), requirements=["C", "W"])
+        return one_layout(check.array("times", times))
 
 
 class _System(VectorProcess):

@@ -86,7 +86,7 @@ class Likelihood:
             )
         if not logs.max() < math.inf:
             at = int(np.argmin(logs < math.inf))
-            where = ", ".join(f"{name}={value:.6g}" for name, value in parameters.items())
+            where = listed(parameters)
             missing = self.rows.columns[self.rows.iloc[at].isna()]
             advice = "Keep the bounds to where it is defined, or return -inf there."
             if len(missing):
@@ -124,3 +124,8 @@ def confounded(likelihoods: Sequence[Likelihood], box: Bounds, near: np.ndarray)
     lengths = np.linalg.norm(scores, axis=0)
     _, strengths, directions = np.linalg.svd(scores / np.where(lengths, lengths, 1), False)
     return abs(directions[strengths < 1e-6]).max(axis=0, initial=0) > 0.01
+
+
+def listed(parameters: Mapping[str, float]) -> str:
+    """Parameters as an error names them."""
+    return ", ".join(f"{name}={value:.6g}" for name, value in parameters.items())

@@ -10,13 +10,11 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..checks import Check, brief, choices
+from ..checks import INSIDE, brief, choices
 from .population import Population
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_LEVEL = Check("above 0 and below 1", lambda x: 0 < x < 1)
 
 
 class FitWarning(UserWarning):
@@ -141,8 +139,8 @@ class Fit:
         """
         import pandas as pd
 
-        level = _LEVEL.number("level", level)
-        precision = _LEVEL.number("precision", precision)
+        level = INSIDE.number("level", level)
+        precision = INSIDE.number("precision", precision)
         interval = self.profile or self._normal_interval
         ends = [interval(name, level, precision) for name in self.parameters]
         return pd.DataFrame(ends, pd.Index(self.parameters, name="parameter"), ["low", "high"])

@@ -18,6 +18,7 @@ from ..studies.points import first_seed, replication_seeds
 from ..studies.rows import Misuse
 from .bounds import Bounds, Ranges, on_bound
 from .climbing import Peak, by_residuals
+from .densities import listed
 from .fit import Fit
 from .moment_errors import Inference, Noise, checked_covariance
 from .search import least_squares
@@ -120,7 +121,7 @@ class _OneRun:
         except Misuse as misuse:
             raise misuse.args[0] from None
         except Exception as error:
-            error.add_note(f"This was in the run with seed={seed} and {_listed(parameters)}.")
+            error.add_note(f"This was in the run with seed={seed} and {listed(parameters)}.")
             raise
         self.model.free_memory()
         measured = _as_dict("moments must return", measured)
@@ -291,7 +292,7 @@ class _Match:
         value = "NaN" if np.isnan(self._runs[key][replication, moment]) else "infinite"
         return (
             f"The moment {self._names[moment]} is {value} with seed={self._seeds[replication]} "
-            f"and {_listed(self._box.parameters(np.array(key)))}"
+            f"and {listed(self._box.parameters(np.array(key)))}"
         )
 
     def _remarks(self, inference: Inference) -> tuple[str, ...]:
@@ -360,7 +361,3 @@ def _check_sizes(names: list[str], box: Bounds, replications: int, estimating: b
             f"The covariance of {len(names)} moments takes at least {len(names) + 2} replications "
             f"to estimate, but there are {replications}. Ask for more, or give covariance=."
         )
-
-
-def _listed(parameters: Mapping[str, float]) -> str:
-    return ", ".join(f"{name}={value:.6g}" for name, value in parameters.items())

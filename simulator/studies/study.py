@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..checks import choices, count
+from ..checks import choices, count, counted
 from ..results import Results
 from ..results.display import as_html, as_text, with_intervals
 from ..saving import archives
@@ -193,8 +193,8 @@ class Study:
         return study
 
     def _heading(self) -> str:
-        points = _counted(len(self._points), "point")
-        replications = _counted(self.replications, "replication")
+        points = counted(len(self._points), "point")
+        replications = counted(self.replications, "replication")
         failed = f"; {len(self.failures):,} failed" if len(self.failures) else ""
         return f"Study of {points} × {replications}, seed {self.seed}{failed}"
 
@@ -266,10 +266,6 @@ class Study:
                 )
             values.setdefault(name, given.get(name))
         return values
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def _same(label: object, other: object) -> bool:

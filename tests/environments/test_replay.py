@@ -95,3 +95,27 @@ def test_the_default_prior_starts_where_a_drifting_series_does(seed):
 def test_bad_options_are_refused(options, error, said):
     with pytest.raises(error, match=said):
         Replay([1, 2, 3], WALK, **options)
+
+
+@pytest.mark.parametrize("unit", [None, "hour", "month", "year"])
+@pytest.mark.parametrize("kind", ["stamps", "periods", "dates", "zoned"])
+def test_times_on_the_clock_have_their_dates(kind, unit):
+    stamps = pd.to_datetime(["2020-04-01", "2020-01-01", "2020-04-01", "2020-02-01", "2019-01-01"])
+    index = {
+        "stamps": stamps,
+        "periods": stamps.to_period("M"),
+        "dates": stamps.date,
+        "zoned": stamps.tz_localize("UTC").tz_convert("Asia/Tokyo"),
+    }[kind]
+    replay = Replay(pd.Series([1, 2, 3, 4, None], index), WALK, unit=unit)
+    times = [*replay.times, replay.times[1] / 2]
+    expected = ["2020-01-01", "2020-02-01", "2020-04-01", "2020-01-16T12"]
+    assert (replay.dates(times) == np.array(expected, "datetime64[us]")).all()
+    assert replay.start == 0
+
+
+def test_a_series_with_no_dates_starts_at_its_first_number():
+    years = Replay(pd.Series([1, 2, None], [1872, 1871, 1870]), WALK)
+    assert (years.start, years.dates([0])) == (1871, None)
+    durations = Replay(pd.Series([1, 2], pd.to_timedelta([1, 2], "D")), WALK)
+    assert (durations.start, durations.dates([0])) == (0, None)

@@ -114,11 +114,9 @@ def _log_thresholds(
         known[:] = 0
         if i == count - 1:
             # The first profile keeps its shape, with a threshold that grows as √variance does.
-            log_k, lead, history = (
-                min(-prices[i], math.log(16 * variance[i]) / 2),
-                0.0,
-                growth[i] / 2,
-            )
+            log_k = min(-prices[i], math.log(16 * variance[i]) / 2)
+            lead = 0.0
+            history = growth[i] / 2
         else:
             log_k = 4 * (logs[i + 1] + logs[i + 3]) - 6 * logs[i + 2] - logs[i + 4]
             lead, history = BDF5[0] / step, 0.0

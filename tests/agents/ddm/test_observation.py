@@ -257,7 +257,7 @@ def test_the_exponential_boundary_is_that_function(half_life):
         (lambda: DDM(1).logpdf(math.nan, math.nan), "needs a model with a deadline"),
         (lambda: DDM(1, deadline=1).logpdf(0.5, math.nan), "choice must be 1"),
         (lambda: DDM(1, drift_sign=1), "needs a drift_sd"),
-        (lambda: DDM(1).quantile(50, 1), "q must be between 0 and 1"),
+        (lambda: DDM(1).quantile(50, 1), "q must be above 0 and below 1"),
     ],
 )
 def test_bad_input_is_refused_by_name(call, message):

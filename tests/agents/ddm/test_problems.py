@@ -283,7 +283,7 @@ def test_theorem_6_leaves_the_agent_indifferent_at_a_single_threshold():
         (lambda: UncertainDifference(lambda t: np.exp(-t)), "never to stop"),
         (lambda: UncertainDifference(lambda t: 0.05 if t < 2 else math.inf), "give a deadline"),
         (lambda: REFERENCE.boundary(-1), "t must be"),
-        (lambda: CertainDifference(0.05, 1, prior=1), "prior must be between"),
+        (lambda: CertainDifference(0.05, 1, prior=1), "prior must be above 0"),
         (lambda: rationalizing_cost([1, 1], 1), "each later than the last"),
         (lambda: rationalizing_cost([1, 2], [1, 2, 3]), "each of the 2 times"),
     ],
