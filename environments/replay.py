@@ -2,14 +2,12 @@
 
 import math
 from functools import cached_property
-from numbers import Real
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from beliefsim.simulator.checks import NON_NEGATIVE, brief
+from beliefsim.simulator.checks import brief
 from beliefsim.simulator.kernels import expm1, in_parts, kernel
-from beliefsim.simulator.truth import BaseEnvironment, StatePath
+from beliefsim.simulator.truth import BaseEnvironment, Recorded, StatePath
 
 from .calibration.fitting import calibrate
 from .calibration.likelihood import FURTHEST_START
@@ -31,8 +29,8 @@ class Replay(BaseEnvironment):
     """A series as the state itself. Time 0 is its first row.
 
     Rows that share a time are averaged. `times` and `values` hold the rows, and `end` the last
-    time, which is the longest horizon of a run. `start` is the first row's own number, such as a
-    year, or 0 if the rows have dates.
+    time, which is the longest horizon of a run. `recorded.labels` are the rows' own numbers, or
+    their dates, which are in UTC if they have a zone.
 
     Args:
         process: The agents' default prior. Between rows, the state is a path of it that passes
@@ -47,7 +45,7 @@ class Replay(BaseEnvironment):
     >>> replay = Replay(growth, unit="quarter", hold=True)
     >>> replay.end, replay.realise(seed=1).at_one(1.9)
     (4.0, 3.0)
-    >>> str(replay.dates(1))
+    >>> str(replay.recorded.labels[1])
     '2020-04-01T00:00:00.000000'
     """
 
@@ -72,8 +70,8 @@ class Replay(BaseEnvironment):
         self.values = np.bincount(places, values) / np.bincount(places)
         self.end = float(self.times[-1])
         index = time_index(series).sort_values()[first]
-        self.start = float(index[0]) if isinstance(index[0], Real) else 0.0
-        self._dates = index.to_numpy("datetime64[us]") if index.dtype.kind == "M" else None
+        kind = {"M": "datetime64[us]", "m": "timedelta64[us]"}.get(index.dtype.kind, "float")
+        self.recorded = Recorded(self.times, self.values, index.to_numpy(kind))
         if process is None:
             process = _default_process(series, unit, self.values[0])
         self.process = checked_process("Replay's process", process)
@@ -84,14 +82,6 @@ class Replay(BaseEnvironment):
     def stream(self) -> str | None:
         """The draws that it shares with every other replay that has no name."""
         return "replay" if self.name is None and not self.hold else None
-
-    def dates(self, times: ArrayLike) -> np.ndarray | None:
-        """The dates at times from 0 to `end`, in UTC if they have a zone; None with no dates."""
-        if self._dates is None:
-            return None
-        of_rows = (self._dates - self._dates[0]).astype(float)
-        since = np.interp(NON_NEGATIVE.array("times", times), self.times, of_rows)
-        return self._dates[0] + since.round().astype("timedelta64[us]")
 
     def realise(self, seed: int) -> StatePath:
         return HeldPath(self) if self.hold else BridgedPath(self, int(seed))

@@ -4,6 +4,7 @@ Dynasties on a network buy their own signals, and hear the generation before. Th
 reasons for its defaults, are in docs/scenarios/advice.md.
 """
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
@@ -14,9 +15,19 @@ from beliefsim.environments import Environment, OrnsteinUhlenbeck, read_network
 from beliefsim.simulator import Simulation
 from beliefsim.simulator.checks import NON_NEGATIVE, POSITIVE, count
 
-from . import Findings, Outcome, Reading, Scenario, cached_by_contents, reader_options
+from . import (
+    Comparison,
+    Findings,
+    Outcome,
+    Paths,
+    Reading,
+    Scenario,
+    Slider,
+    cached_by_contents,
+    reader_options,
+)
 from .figures import advice_figures
-from .models.networks import standard_network
+from .models.networks import Shape, standard_network
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -26,6 +37,8 @@ ALONE = "no advice"
 MEASURES = ["squared_error", "variance", "spending", "loss"]
 HALF_LIVES = (1, 2, 4, 8, 16)
 
+_REPEATED, _REPEATS = (1, 4, 16), 7  # the half-lives that get intervals, and their paths
+_SHARE_OF_RUNS = 2  # those take as long again as the answer's own paths
 _SHAPE = {"network": "hubs", "dynasties": 200, "advisers": 4}
 _read_network = cached_by_contents(read_network)
 
@@ -33,15 +46,21 @@ _read_network = cached_by_contents(read_network)
 def build(
     seed: int | None = None,
     *,
-    network: Annotated[
-        str | None, "families, small-world, hubs or complete.  [default: hubs]"
+    network: Annotated[Shape | None, "Who hears whom.  [default: hubs]"] = None,
+    dynasties: Annotated[
+        int | None, "How many dynasties.  [default: 200]", Slider(5, 10_000, log=True)
     ] = None,
-    dynasties: Annotated[int | None, "How many dynasties.  [default: 200]"] = None,
-    advisers: Annotated[int | None, "How many each hears, on average.  [default: 4]"] = None,
-    generations: Annotated[int, "How many generations."] = 300,
-    half_life: Annotated[float, "Generations in which the state fades by half."] = 4.0,
-    cost: Annotated[float, "The median cost of precision, for a state of variance 1."] = 0.04,
-    inequality: Annotated[float, "The standard deviation of the log of costs."] = 0.0,
+    advisers: Annotated[
+        int | None, "How many each hears, on average.  [default: 4]", Slider(2, 20)
+    ] = None,
+    generations: Annotated[int, "How many generations.", Slider(10, 3000, log=True)] = 300,
+    half_life: Annotated[
+        float, "Generations in which the state fades by half.", Slider(0.25, 64, log=True)
+    ] = 4.0,
+    cost: Annotated[
+        float, "The median cost of precision, for a state of variance 1.", Slider(1e-3, 1, log=True)
+    ] = 0.04,
+    inequality: Annotated[float, "The standard deviation of the log of costs.", Slider(0, 2)] = 0.0,
     bayes: Annotated[bool, "Whether to run the rule bayes, which is the slowest."] = True,
     data: Annotated[
         Path | None, "A network: a list of ties, a matrix, GraphML, GML or Pajek."
@@ -105,59 +124,104 @@ def by_place(agents: "pd.DataFrame", graph: "nx.Graph") -> "pd.DataFrame":
     return table.sort_index(kind="stable").reset_index(drop=True)
 
 
-def by_speed(outcome: Outcome) -> "pd.DataFrame":
-    """The same run, in worlds that move faster and slower."""
-    import pandas as pd
-
-    own = outcome.options["half_life"]
-    summaries = {own: outcome.results.summary}
-    for half_life in set(HALF_LIVES) - {own}:
-        sim = build(outcome.sim.seed, **{**outcome.options, "half_life": half_life})
-        summaries[half_life] = sim.run().summary
-    table = pd.concat(dict(sorted(summaries.items())), names=["half_life"])
-    return table[MEASURES].reset_index()
+def paths(first: Outcome) -> Paths:
+    """Dynasties hear each other, so a smaller network would be another model."""
+    sim, graph = first.sim, _graph_of(first)
+    size, ties = len(graph), graph.size()
+    seconds = 1e-5 * ties + first.results.time * (2e-4 + 4e-7 * size + 2e-8 * ties)
+    if "bayes" in sim.groups:  # which follows a covariance for each pair, until they settle
+        seconds += 2e-7 * size * (size + ties)
+    return Paths.affordable(_SHARE_OF_RUNS * seconds)
 
 
-def explain(outcome: Outcome) -> Findings:
-    """What each rule gains, by a dynasty's place and by the speed of change."""
-    options, mean, data = outcome.options, outcome.mean, outcome.options["data"]
+def _graph_of(outcome: Outcome) -> "nx.Graph":
+    options = outcome.options
     shape = {name: options[name] for name in _SHAPE}
     ties = {name: options[name] for name in ("seeker", "adviser", "weight", "mutual")}
     reading = {name: options[name] for name in Reading.__annotations__}
-    graph = _graph(outcome.sim.seed, data, shape, ties | reader_options(data, reading))
-    places, speeds = by_place(outcome.results.agents, graph), by_speed(outcome)
-    rules = [name for name in outcome.sim.groups if name != ALONE]
-    source = Path(data).name if data else options["network"] or _SHAPE["network"]
-    answer = [graph.graph["description"]] if data else []
-    answer += [
-        f"{len(graph):,} dynasties ({source}) follow a state whose half-life, in generations, "
-        f"is {options['half_life']:g}. With no advice, a generation's loss is "
-        f"{mean('loss', ALONE):.3g}: an error of {mean('squared_error', ALONE):.3g} and spending "
-        f"of {mean('spending', ALONE):.3g}."
+    data = options["data"]
+    return _graph(outcome.sim.seed, data, shape, ties | reader_options(data, reading))
+
+
+def by_speed(outcome: Outcome) -> tuple["pd.DataFrame", dict[float, Outcome]]:
+    """The same run in worlds that move faster and slower, and some of them on several paths."""
+    import pandas as pd
+
+    own = outcome.options["half_life"]
+    summaries, worlds = {own: outcome.results.summary}, {own: outcome}
+    for half_life in sorted(set(HALF_LIVES) - {own}):
+        options = {**outcome.options, "half_life": half_life}
+        if half_life in _REPEATED:
+            count = min(outcome.paths, _REPEATS)
+            study = outcome.sweep(build, {"half_life": [half_life]}, count)
+            worlds[half_life] = replace(outcome, options=options, study=study)
+            summaries[half_life] = study.runs.query("replication == 0").set_index("group")
+        else:
+            summaries[half_life] = build(outcome.sim.seed, **options).run().summary
+    table = pd.concat(dict(sorted(summaries.items())), names=["half_life"])
+    return table[MEASURES].reset_index(), dict(sorted(worlds.items()))
+
+
+def explain(outcome: Outcome) -> Findings:
+    """What each rule gains, and how that depends on the speed of change."""
+    options, data, graph = outcome.options, outcome.options["data"], _graph_of(outcome)
+    places, (speeds, worlds) = by_place(outcome.results.agents, graph), by_speed(outcome)
+    errors, believed = (outcome.values(name, "naive") for name in ("squared_error", "variance"))
+    answer = [
+        _worth(outcome),
+        f"Naive dynasties, who count the same old news once for each adviser, lose "
+        f"{_gap(outcome, 'loss', 'naive')}, and their squared errors are "
+        f"{Comparison.of(errors, believed).than('they believe', 'larger', 'smaller')}.",
     ]
-    for rule in rules:
-        answer.append(
-            f"Under {rule}, advice changes the loss by {outcome.difference('loss', rule, ALONE)}. "
-            f"A generation spends {mean('spending', rule):.3g}, and its error is "
-            f"{mean('squared_error', rule) / mean('variance', rule):.2f} times what it believes."
-        )
-    if places.most_advisers.nunique() > 1:
-        trend = _trend(places, "most_advisers", "loss", rules)
-        answer.append(f"From the worst connected dynasties to the best, {trend}")
-    # One path says little about errors in a slow world, but spending does not depend on the path.
-    span = f"{speeds.half_life.min():g} to {speeds.half_life.max():g}"
-    trend = _trend(speeds, "half_life", "spending", rules)
-    answer.append(f"As the half-life grows from {span}, {trend}")
-    figures = advice_figures.figures(outcome.results, graph, places, speeds, ALONE)
-    return Findings(answer, figures, {"places": places, "speeds": speeds})
+    if "half_life" not in outcome.varied:
+        answer.append(_by_speed(worlds))
+    if "bayes" in outcome.groups and (not outcome.varied or len(answer) < 3):
+        spending = _gap(outcome, "spending", "bayes", "those with no advice")
+        answer.append(f"On signals of their own, Bayesian dynasties spend {spending}.")
+    source = Path(data).name if data else options["network"] or _SHAPE["network"]
+    method = [
+        f"{len(graph):,} dynasties ({source}) follow a state that fades by half in "
+        f"{_generations(options['half_life'])}.",
+        "A generation's loss is its squared error plus what it spends on signals.",
+    ]
+    if data:
+        method += [graph.graph["description"], "The state and the signals vary over paths."]
+    if outcome.paths > _REPEATS:
+        method.append(f"Other half-lives have {_REPEATS} paths.")
+    figures = advice_figures.figures(outcome, places, worlds, ALONE)
+    tables = {"places": places, "speeds": speeds}
+    return Findings(answer, figures, tables, method=method, titles=dict.fromkeys(tables))
 
 
-def _trend(table: "pd.DataFrame", key: str, measure: str, rules: list[str]) -> str:
-    values = table.pivot(index=key, columns="group", values=measure)
-    effects = (values.div(values[ALONE], axis=0) - 1).fillna(0)  # nobody spends at a high cost
-    first, last = effects.iloc[0], effects.iloc[-1]
-    moves = ", ".join(f"{first[rule]:+z.1%} to {last[rule]:+z.1%} under {rule}" for rule in rules)
-    return f"the effect of advice on {measure} goes from {moves} (from one path)."
+def _gap(outcome: Outcome, measure: str, rule: str, whom: str = "") -> str:
+    return outcome.compare(measure, rule, ALONE).than(whom)
+
+
+def _worth(outcome: Outcome) -> str:
+    rules = [rule for rule in ("average", "bayes") if rule in outcome.groups]
+    if outcome.paths == 1:
+        opening = "One path cannot say whether advice pays"
+    elif any(outcome.compare("loss", rule, ALONE).sign < 0 for rule in rules):
+        opening = "Advice pays"
+    else:
+        opening = "Advice does not clearly pay"
+    averagers = _gap(outcome, "loss", "average", "those with no advice")
+    bayesians = f", and Bayesian ones {_gap(outcome, 'loss', 'bayes')}" if "bayes" in rules else ""
+    return f"{opening}: dynasties that average what they hear lose {averagers}{bayesians}."
+
+
+def _by_speed(worlds: dict[float, Outcome]) -> str:
+    fast, slow = min(worlds), max(worlds)
+    return (
+        f"In a fast world, which fades by half in {_generations(fast)}, those who average lose "
+        f"{_gap(worlds[fast], 'loss', 'average')}; in a slow one, of {slow:g}, they lose "
+        f"{_gap(worlds[slow], 'loss', 'average')} and the naive "
+        f"{_gap(worlds[slow], 'loss', 'naive')}."
+    )
+
+
+def _generations(generations: float) -> str:
+    return f"{generations:g} generation{'s' * (generations != 1)}"
 
 
 SCENARIO = Scenario(
@@ -165,7 +229,9 @@ SCENARIO = Scenario(
     "How much can we learn from parents and mentors when the world moves on?",
     build,
     explain,
-    headline=("n", *MEASURES),
+    headline=tuple(MEASURES),
+    leading=("loss", "spending"),
+    paths=paths,
 )
 
 if __name__ == "__main__":

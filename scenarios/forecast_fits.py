@@ -6,16 +6,28 @@ from typing import TYPE_CHECKING, Annotated, Unpack
 
 from beliefsim.simulator import Fit
 
-from . import Findings, Reading, reader_options
+from . import Findings, Reading, listed, reader_options
 from .figures import forecast_figures
 from .models.forecast_estimates import fit_kinds, survey_like
-from .models.forecast_moments import MOMENTS, freedom, reaction
+from .models.forecast_moments import MOMENTS, correction, freedom, reaction, with_interval
 from .models.forecast_panels import Panel, read_panel
 from .models.forecasters import Survey
 
 if TYPE_CHECKING:
     import pandas as pd
 
+SLOPES = (
+    "A slope is that of forecasts' errors on their latest revisions: at -0.25 forecasters should "
+    "revise 25 % less, and at 1 twice as much."
+)
+HEADINGS: dict[str, str | None] = {"attention": "Chance of looking", "theta": "Overshoot θ"}
+
+_NAMES = {
+    "cost": "the cost of attention",
+    "trust": "the factor by which signals are overrated",
+    "attention": "the chance of looking at the news",
+    "theta": "the share by which revisions are overdone",
+}
 _LEVEL = 0.05  # a kind with a smaller p-value cannot match the data
 _LEAST_CARRY = 0.01  # of a shock, to the nearest target
 
@@ -36,17 +48,25 @@ def analyse(
     columns |= {"forecast": forecast, "outcome": outcome}
     panel = read_panel(data, columns, **reader_options(data, reading))
     moments, design = panel.pairs.table(), survey_like(panel)
-    answer = [*_about_data(Path(data).name, panel, moments), _about_state(design)]
+    answer = [_reactions(panel, moments)]
+    method = [_about_data(Path(data).name, panel), SLOPES, _about_state(design)]
     tables = {"moments": moments}
     if design.persistence ** (min(design.horizons) + 1) < _LEAST_CARRY:
-        answer.append("So no kind of forecaster could foresee these outcomes, and none is fitted.")
+        answer += [
+            f"Within a survey, forecasts have a standard deviation of {moments.value[2]:.2g}.",
+            "The outcomes keep so little of a shock that no kind of forecaster could foresee them, "
+            "and none is fitted.",
+        ]
         fits = {}
     else:
         fits = fit_kinds(panel, design)
         tables["summary"] = _summary(fits)
         answer += _verdicts(fits)
+        method += _about_fits(fits)
     figures = forecast_figures.of_data(panel, moments, fits)
-    return Findings(answer, figures, tables, printed=tuple(tables))
+    titles = {"moments": "The data's moments", "summary": "Each kind's best fit"}
+    headings = HEADINGS | {"group": "Kind", "cost": "Cost of attention"}
+    return Findings(answer, figures, tables, tuple(tables), method, titles, headings)
 
 
 def _summary(fits: Mapping[str, Fit]) -> "pd.DataFrame":
@@ -64,17 +84,24 @@ def _summary(fits: Mapping[str, Fit]) -> "pd.DataFrame":
     return table[[*(name for name in table if name not in MOMENTS), *MOMENTS]]
 
 
-def _about_data(file: str, panel: Panel, moments: "pd.DataFrame") -> Iterator[str]:
-    yield (
+def _reactions(panel: Panel, moments: "pd.DataFrame") -> str:
+    degrees = freedom(panel.surveys, max(panel.pairs.horizons))
+    verdicts = []
+    for _, value, error in moments.to_numpy()[:2]:
+        slope = with_interval(value, error, degrees)
+        size = f", and should revise {correction(slope)}"
+        if not slope.sign:
+            size = f", with a slope of {slope.words()}"
+        verdicts.append(reaction(slope) + size)
+    return f"One by one, forecasters {verdicts[0]}; as a consensus they {verdicts[1]}."
+
+
+def _about_data(file: str, panel: Panel) -> str:
+    return (
         f"{file} has {len(panel.rows):,} forecasts by {panel.rows.forecaster.nunique():,} "
         f"forecasters. Of these, {len(panel.pairs.error):,}, in {panel.surveys:,} surveys, have "
-        "both a revision since the survey before and an outcome."
+        "both a revision since the survey before and an outcome. Brackets hold 95 % intervals."
     )
-    individual, consensus, dispersion = moments.itertuples()
-    degrees = freedom(panel.surveys, max(panel.pairs.horizons))
-    yield f"One by one, forecasters {reaction(individual.value, individual.se, degrees)}."
-    yield f"As a consensus, they {reaction(consensus.value, consensus.se, degrees)}."
-    yield f"Within a survey, their standard deviation is {dispersion.value:.3g}."
 
 
 def _about_state(design: Survey) -> str:
@@ -85,30 +112,51 @@ def _about_state(design: Survey) -> str:
 
 
 def _verdicts(fits: Mapping[str, Fit]) -> Iterator[str]:
-    if not any(fit.p_value >= _LEVEL for fit in fits.values()):
-        yield "No kind matches all three moments, so the estimates in the table say little."
-    elif fits["Bayesian"].p_value >= _LEVEL:
-        yield "These moments do not show a bias: the Bayesians match, and every kind includes them."
-    for kind, fit in fits.items():
-        assert fit.moments is not None
-        if fit.p_value >= _LEVEL:
-            margin = "only just" if fit.p_value < 2 * _LEVEL else "well enough"
-            verdict = f"can match the data, {margin} (p = {fit.p_value:.2g}). {_estimates(fit)}"
-        else:
-            verdict = f"cannot match the data (p = {fit.p_value:.2g})."
-        misses = ((fit.moments.fitted - fit.moments.target) / fit.moments.se).abs()
-        if fit.p_value < _LEVEL or misses.max() > 2:
-            target, fitted, _ = fit.moments.loc[misses.idxmax()]
-            moment = str(misses.idxmax()).replace("_", " ")
-            verdict += f" Their {moment} is {fitted:.3g}, against the data's {target:.3g}."
-        unsure = "" if fit.converged else " The search has not converged."
-        yield f"{kind.capitalize()} forecasters {verdict}{unsure}"
-    yield "A cost is the price of a unit of precision, where a unit of squared error costs 1."
+    """Which kinds match, and the estimates and the worst miss of the simplest or else the best."""
+    matching = [kind for kind, fit in fits.items() if fit.p_value >= _LEVEL]
+    others = [kind for kind in fits if kind not in matching]
+    kind = "Bayesian" if "Bayesian" in matching else max(fits, key=lambda k: fits[k].p_value)
+    fit = fits[kind]
+    margin = f"{', if only just' * bool(fit.p_value < 2 * _LEVEL)} (p = {fit.p_value:.2g})"
+    if not matching:
+        yield "No kind of forecaster matches the data, so the estimates in the table say little."
+    elif kind == "Bayesian":
+        yield f"The data show no bias: Bayesians who pay for attention can match them{margin}."
+    else:
+        yield (
+            f"{listed(others).capitalize()} forecasters cannot match the data, but "
+            f"{listed(matching)} ones can{margin if len(matching) == 1 else ''}."
+        )
+    if matching:
+        yield f"For the {kind} forecasters, {_estimates(fit)}."
+    assert fit.moments is not None
+    misses = ((fit.moments.fitted - fit.moments.target) / fit.moments.se).abs()
+    if not matching or misses.max() > 2:
+        target, fitted, _ = fit.moments.loc[misses.idxmax()]
+        yield (
+            f"The {kind} forecasters{'' if matching else ' come closest, but'} give a "
+            f"{str(misses.idxmax()).replace('_', ' ')} of {fitted:.2g}, against the data's "
+            f"{target:.2g}."
+        )
 
 
 def _estimates(fit: Fit) -> str:
     parts = []
     for name, (low, high) in fit.intervals().iterrows():
-        found = f"{fit.parameters[str(name)]:.3g} (95 % interval {low:.3g} to {high:.3g})"
-        parts.append(f"{name} is {'not identified' if name in fit.unidentified else found}")
-    return f"Their {', and '.join(parts)}."
+        found = f"{fit.parameters[str(name)]:.2g} ({low:.2g} to {high:.2g})"
+        found = "not identified" if name in fit.unidentified else found
+        parts.append(f"{_NAMES[str(name)]} is {found}")
+    return ", and ".join(parts)
+
+
+def _about_fits(fits: Mapping[str, Fit]) -> Iterator[str]:
+    yield (
+        f"A kind matches if its simulated slopes and dispersion pass a test at {100 * _LEVEL:g} %. "
+        "A cost is the price of a unit of precision, where a unit of squared error costs 1."
+    )
+    for kind, fit in fits.items():
+        if fit.unidentified:
+            names = listed([_NAMES[name] for name in fit.unidentified])
+            yield f"For the {kind}, the data do not identify {names}."
+        if not fit.converged:
+            yield f"For the {kind}, the search has not converged."

@@ -8,38 +8,90 @@ import math
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Unpack
+from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 from beliefsim.agents import BudgetAgent, ForwardLookingAgent, MyopicAgent
-from beliefsim.simulator import At, Check, Poisson, Simulation
+from beliefsim.simulator import At, Check, Poisson, Results, Simulation
 from beliefsim.simulator.checks import BELOW_ONE, FINITE, NON_NEGATIVE, POSITIVE, count
 
-from . import Findings, Outcome, Reading, Scenario, reader_options
+from . import (
+    Comparison,
+    Findings,
+    Outcome,
+    Paths,
+    Reading,
+    Scenario,
+    Slider,
+    listed,
+    reader_options,
+)
 from .figures import news_figures
 from .models import news_topics
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 KINDS = ("myopic", "forward-looking", "budget", "mistaken")
 _MOST_CHECKS = 1e10  # about ten minutes on two cores
+_FEWEST_READERS = 500  # on the answer's paths
+_WHO = {
+    "forward-looking": "readers who look ahead",
+    "budget": "readers on a fixed budget",
+    "mistaken": "readers who misjudge the news cycle",
+}
+_HEADINGS = {
+    "precision": "Attention per check",
+    "loss": "Loss per check",
+    "never_bought": "Never read, %",
+    "name": "Model",
+    "fast_half_life": "Half-life of the fast part",
+    "drift": "Trend",
+    "fit": None,
+}
 
 
 def build(
     seed: int | None = None,
     *,
-    readers: Annotated[int, "How many readers, shared among the four kinds."] = 10_000,
-    half_life: Annotated[float | None, "Days in which a topic fades by half.  [default: 4]"] = None,
-    days: Annotated[float | None, "How long to run.  [default: 60, or all the data]"] = None,
-    checks: Annotated[float, "How often a reader checks, per day."] = 1.0,
-    cost: Annotated[float, "The median cost of attention, for a topic of variance 1."] = 0.25,
-    inequality: Annotated[float, "The standard deviation of the log of costs."] = 1.0,
-    patience: Annotated[float, "The forward-looking readers' daily discount factor."] = 0.9,
-    budget: Annotated[float, "What readers on a budget spend at a check."] = 0.1,
-    mistake: Annotated[float, "How many times too slow the mistaken think the topic is."] = 4.0,
-    alert: Annotated[
-        float | None, "The day of the breaking news.  [default: halfway, or the data's top rise]"
+    readers: Annotated[
+        int, "How many readers, shared among the four kinds.", Slider(4, 1_000_000, log=True)
+    ] = 10_000,
+    half_life: Annotated[
+        float | None,
+        "Days in which a topic fades by half.  [default: 4]",
+        Slider(0.25, 64, log=True),
     ] = None,
-    story: Annotated[float, "Its size in standard deviations; data bring their own."] = 3.0,
-    paywall: Annotated[float | None, "The day from which costs are raised."] = None,
-    markup: Annotated[float, "The factor by which the paywall raises them."] = 4.0,
+    days: Annotated[
+        float | None, "How long to run.  [default: 60, or all the data]", Slider(10, 1000, log=True)
+    ] = None,
+    checks: Annotated[
+        float, "How often a reader checks, per day.", Slider(0.1, 10, log=True)
+    ] = 1.0,
+    cost: Annotated[
+        float, "The median cost of attention, for a topic of variance 1.", Slider(0.01, 4, log=True)
+    ] = 0.25,
+    inequality: Annotated[float, "The standard deviation of the log of costs.", Slider(0, 2)] = 1.0,
+    patience: Annotated[
+        float, "The forward-looking readers' daily discount factor.", Slider(0, 0.99)
+    ] = 0.9,
+    budget: Annotated[float, "What readers on a budget spend at a check.", Slider(0, 1)] = 0.1,
+    mistake: Annotated[
+        float,
+        "How many times too slow the mistaken think the topic is.",
+        Slider(1 / 16, 16, log=True),
+    ] = 4.0,
+    alert: Annotated[
+        float | None,
+        "The day of the breaking news.  [default: halfway, or the data's top rise]",
+        Slider(0, 59),
+    ] = None,
+    story: Annotated[
+        float, "Its size in standard deviations; data bring their own.", Slider(-6, 6)
+    ] = 3.0,
+    paywall: Annotated[float | None, "The day from which costs are raised.", Slider(0, 59)] = None,
+    markup: Annotated[
+        float, "The factor by which the paywall raises them.", Slider(1, 100, log=True)
+    ] = 4.0,
     data: Annotated[Path | None, "A real series to be the topic: CSV, TSV or xlsx."] = None,
     time: Annotated[str | None, "The data's column of times."] = None,
     value: Annotated[str | None, "The data's column of values."] = None,
@@ -128,50 +180,112 @@ def _topic(options: Mapping[str, Any]) -> news_topics.Topic:
     return news_topics.topic_of(options["half_life"], options["data"], **about_data)
 
 
+def paths(first: Outcome) -> Paths:
+    """Readers do not affect each other, so fewer of them have the same expected means."""
+    options, days = first.options, first.results.time
+    is_sum = len(news_topics.terms(_topic(options).prior)) > 1  # and so slower to plan and follow
+    each = options["checks"] * days * (7e-7 if is_sum else 1e-7)  # seconds for a reader
+    readers = min(options["readers"], max(_FEWEST_READERS, int(float(f"{0.1 / each:.1g}"))))
+    lighter = {"readers": readers} if readers < options["readers"] else {}
+    count = Paths.affordable(readers * each + 5e-5 * min(days, 10_000) + 0.1 * is_sum).count
+    # Beside a far larger saved run, ten paths add little to the wait.
+    return Paths(max(count, 10) if options["readers"] >= 20 * readers else count, lighter)
+
+
+def around_paywall(results: Results, options: Mapping[str, Any]) -> "pd.DataFrame":
+    """Each kind's attention per check before the paywall and after it, if there is one."""
+    table, timeline = results.summary[[]], results.timeline
+    if options["paywall"]:
+        is_early = timeline.time < options["paywall"]
+        table = table.assign(
+            precision_before=news_figures.attention_per_check(timeline[is_early]),
+            precision_after=news_figures.attention_per_check(timeline[~is_early]),
+        )
+    return table
+
+
 def explain(outcome: Outcome) -> Findings:
-    """Who stays best informed, and at what price."""
-    options, mean, topic = outcome.options, outcome.mean, _topic(outcome.options)
-    best = min(KINDS, key=lambda kind: mean("tracking_error", kind))
-    worst = max(KINDS, key=lambda kind: mean("tracking_error", kind))
-    tables, each = {}, topic.each
-    if options["data"] is None:
-        opening = [f"The topic has a {news_topics.half_life(topic.prior):.3g}-day half-life."]
-    else:
-        fits = tables["processes"] = news_topics.table(topic)
-        why = "the best by AIC"
-        if options["process"] is not None:
-            why = "as asked"
-        elif fits.delta_aic.iloc[0] > 0:
-            why = "since nothing fits clearly better"
-        opening = [
-            f"The topic is {topic.rows:,} rows of {Path(options['data']).name}, and readers "
-            f"model it as {fits.index[0]}, {why}.",
-            *news_topics.description(topic),
-        ]
-    never = ", ".join(f"{mean('never_bought', kind):.1%} of {kind}" for kind in KINDS)
+    """Who does best, with how much attention, and how that depends on the news cycle."""
+    options, topic = outcome.options, _topic(outcome.options)
+    belief = f"that news lasts {options['mistake']:.3g} times as long as it does"
     answer = [
-        *opening,
-        f"The {best} readers stay best informed: their tracking error is "
-        f"{mean('tracking_error', best):.3g}, for {mean('spending_rate', best):.3g} {each}. The "
-        f"{worst} readers do worst, by {outcome.difference('tracking_error', worst, best)}, and "
-        f"pay {mean('spending_rate', worst):.3g} {each}.",
-        "Against the myopic readers' loss per check, looking ahead makes a difference of "
-        f"{outcome.difference('loss', 'forward-looking', 'myopic')}, and mistaking the news cycle "
-        f"{outcome.difference('loss', 'mistaken', 'myopic')}.",
-        f"Some never read: {never} readers.",
+        _who_does_best(outcome),
+        _by_cycle(options, topic) if options["data"] is None else news_topics.cycle(topic),
+        f"Readers who think {belief} {_against_myopic(outcome, 'mistaken')}.",
     ]
-    if options["paywall"] is not None:
-        days = outcome.results.timeline.query("group == 'myopic'")
-        sides = days[days.time < options["paywall"]], days[days.time >= options["paywall"]]
-        before, after = ((s.precision * s.wakeups).sum() / max(s.wakeups.sum(), 1) for s in sides)
-        change = f"from {before:.3g} to {after:.3g}" if options["paywall"] else f"to {after:.3g}"
-        answer.append(f"On one path, the paywall moves myopic attention per check {change}.")
-    return Findings(
-        answer,
-        news_figures.figures(outcome, build, topic.unit or "time"),
-        tables,
-        printed=tuple(tables),
+    if options["paywall"]:
+        after, before = (outcome.values(f"precision_{s}", "myopic") for s in ("after", "before"))
+        paid = Comparison.of(after, before).than("before it", "more attention", "less attention")
+        answer.append(f"After the paywall, myopic readers pay {paid}.")
+    elif not outcome.varied and outcome.mean("never_bought", "myopic"):
+        myopic, patient = (outcome.estimate("never_bought", kind).words("%") for kind in KINDS[:2])
+        answer.append(
+            f"Of the myopic, {myopic} never read at all, and of those who look ahead, {patient}."
+        )
+    method = [
+        "Attention is the precision bought at a check. Loss is the squared error at a check, plus "
+        "what was paid for attention."
+    ]
+    tables = {}
+    if options["data"] is not None:
+        tables["processes"] = news_topics.table(topic)
+        method += _about_series(options, topic, tables["processes"])
+    figures = news_figures.figures(outcome, build, topic)
+    headings = _HEADINGS | {"spending_rate": f"Spending per {topic.unit or 'unit of time'}"}
+    titles = {"processes": "Models of the series, with the readers' own first"}
+    return Findings(answer, figures, tables, tuple(tables), method, titles, headings)
+
+
+def _who_does_best(outcome: Outcome) -> str:
+    best, *tied = outcome.best("loss", lowest=True)
+    if not tied and best != "myopic":
+        return f"{_WHO[best].capitalize()} do best: they {_against_myopic(outcome, best)}."
+    if not tied:
+        opening = "Myopic readers do best"
+    elif outcome.paths == 1:
+        opening = "One path cannot say who does best"
+    elif len(tied) == len(KINDS) - 1:
+        opening = "No kind of reader clearly does best"
+    else:
+        opening = f"The {listed([best, *tied], 'or')} readers do best, and it is unclear which"
+    return f"{opening}: those who look ahead {_against_myopic(outcome, 'forward-looking')}."
+
+
+def _against_myopic(outcome: Outcome, kind: str) -> str:
+    attention = outcome.compare("precision", kind, "myopic")
+    paid = attention.than("myopic readers", "more attention", "less attention")
+    return f"pay {paid}, and lose {outcome.compare('loss', kind, 'myopic').than('')}"
+
+
+def _by_cycle(options: Mapping[str, Any], topic: news_topics.Topic) -> str:
+    """What the closed form says of a cycle twice as long."""
+    life, costs = news_topics.half_life(topic.prior), news_figures.usual_costs(options)
+    now, later = (
+        news_figures.myopic_attention(costs, h, options["checks"]) for h in (life, 2 * life)
     )
+    if not now > 1e-9:
+        return "At these costs, myopic readers do not read, however long the news cycle."
+    return (
+        f"Slower news needs less attention: if its half-life went from {life:.3g} to "
+        f"{2 * life:.3g} days, theory says that myopic readers would pay "
+        f"{100 * (1 - later / now):.2g} % less."
+    )
+
+
+def _about_series(
+    options: Mapping[str, Any], topic: news_topics.Topic, fits: "pd.DataFrame"
+) -> list[str]:
+    why = "the best by AIC"
+    if options["process"] is not None:
+        why = "as asked"
+    elif fits.delta_aic.iloc[0] > 0:
+        why = "since nothing fits clearly better"
+    return [
+        f"The topic is {topic.rows:,} rows of {Path(options['data']).name}. What varies over paths "
+        "is the readers' costs, checks and noise, and the topic between rows.",
+        f"Readers model it as {fits.index[0]}, {why}.",
+        *news_topics.description(topic),
+    ]
 
 
 SCENARIO = Scenario(
@@ -179,7 +293,10 @@ SCENARIO = Scenario(
     "How much attention should readers pay, given the length of the news cycle?",
     build,
     explain,
-    headline=("n", "precision", "tracking_error", "spending_rate", "loss", "never_bought"),
+    headline=("precision", "tracking_error", "spending_rate", "loss", "never_bought"),
+    leading=("precision", "loss"),
+    measure=around_paywall,
+    paths=paths,
 )
 
 if __name__ == "__main__":

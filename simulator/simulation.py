@@ -124,7 +124,8 @@ class Simulation(Shared):
         setting = self.environment, self.record_every, self.groups.copy()
         makers: dict[str, Callable[[], Any]] = {"parameters": partial(_parameters, *setting)}
         makers |= table_makers(snapshots, records)
-        results = Results(makers, self.seed, self.now)
+        recorded = None if self.environment is None else self.environment.recorded
+        results = Results(makers, self.seed, self.now, recorded)
         self._results = results if self.clock.horizon is None else None
         return results
 

@@ -4,7 +4,7 @@ import math
 import threading
 from abc import ABC, abstractmethod
 from collections import deque
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,14 @@ from .clock import Clock
 from .kernels import one_layout
 
 _REMEMBERED = 4  # look-ups: about as many as a group makes before the next takes its turn
+
+
+class Recorded(NamedTuple):
+    """A real series' rows: their times in a run, their values, and their own dates or numbers."""
+
+    times: np.ndarray
+    values: np.ndarray
+    labels: np.ndarray
 
 
 class BaseEnvironment(ABC):
@@ -33,6 +41,8 @@ class BaseEnvironment(ABC):
 
     #: What agents believe about the state unless they are given another prior.
     process: Any = None
+    #: The rows that its state passes through, if it has any, for plots to mark.
+    recorded: Recorded | None = None
 
     @property
     def stream(self) -> str | None:

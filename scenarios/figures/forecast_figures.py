@@ -9,6 +9,7 @@ import numpy as np
 from beliefsim.simulator import Fit
 from beliefsim.simulator.plots import add_legend, colour, new_figure
 
+from .. import Estimate
 from ..models.forecast_moments import Pairs
 from ..models.forecast_panels import Panel
 
@@ -20,15 +21,34 @@ if TYPE_CHECKING:
 Figures = dict[str, Callable[[], "Figure"]]
 
 _CLASSES = 12
+_TITLES = "One by one", "As a consensus"
 _SLOPES = (
     f"Errors against revisions, as means in up to {_CLASSES} classes, with the fitted lines. A "
     "rising line is too little reaction to news, and a falling one too much."
 )
 
 
-def of_kinds(pairs: Callable[[], Mapping[str, Pairs]]) -> Figures:
-    """A simulation's figures, by caption."""
-    return {_SLOPES: lambda: slopes(pairs())}
+def of_kinds(found: Mapping[str, Mapping[str, Estimate]], pairs: Mapping[str, Pairs]) -> Figures:
+    """A simulation's figures, by caption. `found` has each kind's slopes, by their name."""
+    caption = (
+        "Each kind's slope of errors on revisions, with 95 % intervals. To the left of 0 it reacts "
+        "too much, and to the right too little. A hollow dot may be luck."
+    )
+    first = f"The first path alone, whose lines have some luck in them. {_SLOPES}"
+    return {caption: partial(reactions, found), first: partial(slopes, pairs)}
+
+
+def reactions(found: Mapping[str, Mapping[str, Estimate]]) -> "Figure":
+    figure, panels = new_figure(1, 2, height=1.8, sharey=True)
+    for axes, title, kinds in zip(panels, _TITLES, found.values(), strict=True):
+        for k, slope in enumerate(kinds.values()):
+            axes.plot([slope.low, slope.high], [k, k], color=colour(k), linewidth=2)
+            axes.plot(slope.value, k, "o", color=colour(k), mfc=colour(k) if slope.sign else "w")
+        axes.axvline(0, color="0.3", linewidth=0.8)
+        axes.set_title(title, fontsize="medium")
+        axes.set(xlabel="slope", yticks=range(len(kinds)), yticklabels=list(kinds))
+        axes.set_ylim(len(kinds) - 0.5, -0.5)
+    return figure
 
 
 def of_data(panel: Panel, moments: "pd.DataFrame", fits: Mapping[str, Fit]) -> Figures:
@@ -36,10 +56,14 @@ def of_data(panel: Panel, moments: "pd.DataFrame", fits: Mapping[str, Fit]) -> F
     figures: Figures = {
         "The outcomes, and the forecasts of them at the usual horizon: their mean, with a band of "
         "one standard deviation.": partial(history, panel),
-        _SLOPES: partial(slopes, {"the data": panel.pairs}),
+        f"{_SLOPES} A line is fitted to every forecast, so the largest revisions weigh most. Its "
+        "band is two standard errors of the slope.": partial(slopes_of_data, panel.pairs, moments),
     }
     if fits:
-        caption = "The data's moments, in bands of two standard errors, and each kind's best fit."
+        caption = (
+            "The data's moments, in bands of two standard errors, and as dots "
+            "those of each kind's best fit."
+        )
         figures[caption] = partial(matches, moments, fits)
     return figures
 
@@ -51,7 +75,20 @@ def slopes(groups: Mapping[str, Pairs]) -> "Figure":
         _binned(together, pairs.consensus(pairs.revision), pairs.consensus(pairs.error), k, name)
     alone.set(xlabel="a forecaster's revision", ylabel="the error that follows")
     together.set(xlabel="the consensus's revision")
-    add_legend(figure)
+    for axes, title in zip((alone, together), _TITLES, strict=True):
+        axes.set_title(title, fontsize="medium")
+    if len(groups) > 1:
+        add_legend(figure)
+    return figure
+
+
+def slopes_of_data(pairs: Pairs, moments: "pd.DataFrame") -> "Figure":
+    figure = slopes({"the data": pairs})
+    revisions = pairs.revision, pairs.consensus(pairs.revision)
+    for axes, revision, error in zip(figure.axes, revisions, moments.se, strict=False):
+        x, y = axes.lines[-1].get_xydata().T  # type: ignore[union-attr]
+        half = 2 * error * (x - revision.mean())
+        axes.fill_between(x, y - half, y + half, color=colour(0), alpha=0.15, linewidth=0)
     return figure
 
 
@@ -77,7 +114,7 @@ def history(panel: Panel) -> "Figure":
     axes.fill_between(mean.index, mean - spread, mean + spread, color=colour(0), alpha=0.2, lw=0)
     axes.plot(mean, color=colour(0), linewidth=1.2, label=f"forecasts at horizon {usual}")
     axes.plot(rows.groupby("target").outcome.mean(), color="black", linewidth=1, label="outcome")
-    axes.set_xlabel("target")
+    axes.set(xlabel="the time that is forecast", ylabel="forecast and outcome")
     add_legend(figure)
     return figure
 
@@ -86,11 +123,13 @@ def matches(moments: "pd.DataFrame", fits: Mapping[str, Fit]) -> "Figure":
     figure, panels = new_figure(1, len(moments), height=2, sharey=True)
     for axes, (name, value, error) in zip(panels, moments.to_numpy(), strict=True):
         axes.axvspan(value - 2 * error, value + 2 * error, color="0.88", linewidth=0)
-        axes.axvline(value, color="black", linewidth=1)
+        axes.axvline(value, color="black", linewidth=1, label="the data")
+        axes.margins(x=0.25)
         for k, fit in enumerate(fits.values()):
             assert fit.moments is not None
             axes.plot(fit.moments.fitted[name], k, "o", color=colour(k))
         axes.set_xlabel(name.replace("_", " "))
     panels[0].set_yticks(range(len(fits)), list(fits))
     panels[0].set_ylim(len(fits) - 0.5, -0.5)
+    add_legend(figure)
     return figure

@@ -79,7 +79,7 @@ def _ranking(outcome: Outcome, measure: str) -> str:
         gaps = listed([against(group) for group in dict.fromkeys([others[0], others[-1]])])
         return f"The {words} is {aim} for {first}, at {means[first]:.3g}: {gaps}."
     if len(leaders) < len(known):
-        tied = listed(leaders) if len(leaders) <= _MOST_NAMED else f"{len(leaders)} groups"
+        tied = listed(leaders, "or") if len(leaders) <= _MOST_NAMED else f"one of {len(leaders)}"
         beaten = [group for group in others if group not in leaders][-1]
         return (
             f"The {words} is {aim} for {tied}, which cannot be told apart: for {first} it is "

@@ -146,13 +146,13 @@ class Comparison:
         return f"{amount} {way}{than}{doubt}"
 
 
-def listed(words: list[str]) -> str:
+def listed(words: list[str], last: str = "and") -> str:
     """Words joined as in a sentence.
 
     >>> listed(["naive", "average", "bayes"])
     'naive, average and bayes'
     """
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def _quantile(paths: int, among: int) -> float:

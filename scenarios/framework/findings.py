@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from .estimates import Comparison, Estimate
 from .pictures import plot_comparisons
+from .reading import without_notes
 
 if TYPE_CHECKING:
     import numpy as np
@@ -29,7 +30,7 @@ class Findings:
         tables: More tables, by the name of their CSV file. They are also shown in the report.
         printed: The names of the tables to print too.
         method: Sentences on how it was measured, which follow the answer.
-        titles: What the report calls each table.
+        titles: What the report calls each table, or None to leave it to its CSV file.
         headings: What the report calls each column, or None to leave it to the CSV file. Under a
             heading that ends in "%", shares are shown as percentages.
 
@@ -42,7 +43,7 @@ class Findings:
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     printed: tuple[str, ...] = ()
     method: list[str] = field(default_factory=list)
-    titles: Mapping[str, str] = field(default_factory=dict)
+    titles: Mapping[str, str | None] = field(default_factory=dict)
     headings: Mapping[str, str | None] = field(default_factory=dict)
 
 
@@ -56,6 +57,7 @@ class Outcome:
         options: All of `build`'s arguments for that run, apart from the seed.
         study: Its first path has the run's seed. It is None if there is only the one run.
         measured: The run's summary with the scenario's own measures, if there is no study.
+        workers: How many processes the user allows.
 
     >>> from beliefsim.scenarios.news import build
     >>> from beliefsim.simulator import sweep
@@ -73,6 +75,7 @@ class Outcome:
     options: Mapping[str, Any]
     study: Study | None = None
     measured: pd.DataFrame | None = None
+    workers: int | None = None
 
     @property
     def paths(self) -> int:
@@ -83,6 +86,11 @@ class Outcome:
     def groups(self) -> list[str]:
         """The groups' names, in the order added."""
         return list(self._by_path.columns.unique("group"))
+
+    @property
+    def varied(self) -> list[str]:
+        """The options that are varied. What they change is put first in the answer."""
+        return [] if self.study is None else self.study.parameters
 
     def values(self, measure: str, group: str) -> np.ndarray:
         """A column of the summary on each path, in one order for every measure and group."""
@@ -114,7 +122,7 @@ class Outcome:
     def best(self, measure: str, *, lowest: bool = False, among: Sequence[str] = ()) -> list[str]:
         """The groups that no other clearly beats, from the highest mean or else the `lowest`.
 
-        Only a group that is alone in the list may be called the best.
+        The best is one of them. Only a group that is alone in the list may be called so.
         """
         better = -1 if lowest else 1
         means = {group: better * self.mean(measure, group) for group in among or self.groups}
@@ -147,6 +155,14 @@ class Outcome:
         }
         in_units = [measures[measure] for measure in absolute]
         return plot_comparisons(panels, self.groups, baseline, in_units)
+
+    def sweep(self, build: Callable[..., Simulation], grid: Mapping[str, Any], paths: int) -> Study:
+        """Run `build` on the first so many paths, at each value of the options in `grid`."""
+        from beliefsim.simulator import sweep
+
+        fixed = {name: value for name, value in self.options.items() if name not in grid}
+        model = partial(without_notes, build, **fixed)
+        return sweep(model, grid, replications=paths, seed=self.sim.seed, workers=self.workers)
 
     @cached_property
     def _by_path(self) -> pd.DataFrame:

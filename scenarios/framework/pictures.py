@@ -40,7 +40,9 @@ def plot_comparisons(
     from beliefsim.simulator.plots import colour, new_figure, plain
 
     others = list(next(iter(panels.values())))
-    figure, axes = new_figure(1, len(panels), height=0.75 + 0.3 * len(others), sharey=True)
+    figure, axes = new_figure(
+        1, len(panels), height=0.75 + 0.3 * len(others), sharey=True, gridspec_kw={"wspace": 0.08}
+    )
     for each, (label, comparisons) in zip(axes, panels.items(), strict=True):
         relative = label not in in_units and all(c.share for c in comparisons.values())
         for row, (group, comparison) in enumerate(comparisons.items()):
@@ -50,12 +52,15 @@ def plot_comparisons(
             each.plot(size.value, row, "o", color=hue, mfc=hue if comparison.sign else "white")
         each.axvline(0, color="0.3", linewidth=0.8)
         each.set_title(plain(label), fontsize="medium")
-        each.xaxis.set_major_locator(MaxNLocator(max(3, 8 // len(panels)), steps=[1, 2, 5, 10]))
+        each.xaxis.set_major_locator(
+            MaxNLocator(max(4, 8 // len(panels)), steps=[1, 2, 2.5, 5, 10])
+        )
         if relative:
             each.xaxis.set_major_formatter(FuncFormatter(_percent))
         each.margins(x=0.1)
         each.spines["left"].set_visible(False)
         each.tick_params("y", length=0)
+        each.tick_params("x", labelsize="small")
     axes[0].set_yticks(range(len(others)), [plain(group) for group in others])
     axes[0].set_ylim(len(others) - 0.5, -0.5)
     figure.supxlabel(f"difference from {plain(baseline)}", fontsize="medium")
@@ -63,4 +68,4 @@ def plot_comparisons(
 
 
 def _percent(share: float, _: object) -> str:
-    return f"{100 * share:+g} %".replace("-", "\N{MINUS SIGN}") if abs(share) > 1e-12 else "0"
+    return f"{100 * share:+g}%".replace("-", "\N{MINUS SIGN}") if abs(share) > 1e-12 else "0"

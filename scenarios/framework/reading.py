@@ -86,6 +86,14 @@ def cached_by_contents(
     return cached
 
 
+def without_notes(build: Callable[..., Result], /, **arguments: Any) -> Result:
+    """For a worker, which would otherwise repeat the notes on the data as raw warnings."""
+    from beliefsim.environments import DataWarning
+
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        return build(**arguments)
+
+
 @lru_cache(maxsize=4)
 def _recorded(
     read: Callable[..., Any], checksum: bytes, path: Path, /, *arguments: Any, **keywords: Any

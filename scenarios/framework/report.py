@@ -36,6 +36,7 @@ def report_files(
         pictures[caption] = base64.b64encode(as_file(figure)).decode()
         if figure_format:
             files[f"figure-{number}.{figure_format}"] = as_file(figure, figure_format)
+    unshown = [name for name, title in findings.titles.items() if title is None]
     tables = [
         {
             "name": name,
@@ -44,6 +45,7 @@ def report_files(
             "blocks": _blocks(table[:_ROWS], headline if name in MEANS else (), findings.headings),
         }
         for name, table in findings.tables.items()
+        if name not in unshown
     ]
     source = resources.files(__package__).joinpath(REPORT).read_text("utf-8")
     page = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True).render(
@@ -52,6 +54,7 @@ def report_files(
         notes=notes,
         pictures=pictures,
         tables=tables,
+        unshown=unshown,
         most_rows=_ROWS,
         command=command,
         version=metadata.version("beliefsim"),

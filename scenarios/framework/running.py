@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from .findings import Outcome
+from .reading import without_notes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -96,7 +97,7 @@ def run_study(build: Build, measure: Measure | None, request: Request) -> Outcom
     name = request.command, fixed, list(grid), seed
     study = _swept(build, measure, request, out=request.out, name=name)
     sim = built(build, seed=study.seed, **fixed, **points[0])
-    return Outcome(sim, sim.run(), fixed | points[0], study)
+    return Outcome(sim, sim.run(), fixed | points[0], study, workers=request.workers)
 
 
 def run_plain(
@@ -108,7 +109,7 @@ def run_plain(
 
     seed = checked_seed(request.seed)
     sim = built(build, seed=seed, **request.fixed)
-    first = Outcome(sim, sim.run(), request.fixed)
+    first = Outcome(sim, sim.run(), request.fixed, workers=request.workers)
     if request.out:
         if Folder(request.out).saved == "study":  # a command replaces an earlier command's study
             Folder(request.out).clear_report()
@@ -143,7 +144,7 @@ def _swept(build: Build, measure: Measure | None, request: Request, **saving: An
     from beliefsim.simulator import sweep
 
     study = sweep(
-        partial(_without_notes, build, **request.fixed),
+        partial(_built_for_measure, build, **request.fixed),
         request.grid,
         replications=request.replications or REPLICATIONS,
         seed=request.seed,
@@ -156,13 +157,9 @@ def _swept(build: Build, measure: Measure | None, request: Request, **saving: An
     return study
 
 
-def _without_notes(build: Build, /, **arguments: Any) -> Simulation:
-    """For a worker, which would otherwise repeat the notes on the data as raw warnings."""
-    from beliefsim.environments import DataWarning
-
+def _built_for_measure(build: Build, /, **arguments: Any) -> Simulation:
     _ARGUMENTS.set({name: value for name, value in arguments.items() if name != "seed"})
-    with warnings.catch_warnings(action="ignore", category=DataWarning):
-        return build(**arguments)
+    return without_notes(build, **arguments)
 
 
 def _measured(measure: Measure, results: Results) -> pd.DataFrame:

@@ -37,10 +37,16 @@ def readable(table: "pd.DataFrame") -> "pd.DataFrame":
     """The table as text, with a named index as a column and each interval beside its mean."""
     table = table.reset_index() if table.index.name else table
     text = table.astype(object).map(_cell)
+    for name in table.select_dtypes(float):
+        # A setting such as 0.25 or 4 is exact, and 0.250 would pass for a measurement.
+        short = (math.isclose(x, float(f"{x:.4g}")) and abs(x) < 1e4 for x in table[name].dropna())
+        if f"{name}_low" not in table and all(short):
+            text[name] = ["" if math.isnan(x) else f"{x:z.4g}" for x in table[name]]
     for name in table.columns:
         low, high = f"{name}_low", f"{name}_high"
         if low in text and high in text:
             wide = (table[high] - table[low]) > 1e-9 * table[name].abs()
+            wide &= text[low] != text[high]
             text[name] += (" [" + text[low] + ", " + text[high] + "]").where(wide, "")
             text = text.drop(columns=[low, high])
     return text
@@ -77,5 +83,6 @@ def _cell(value: object) -> str:
     if math.isnan(value):
         return ""
     number = float(value)
-    whole = isinstance(value, Integral) or 1000 <= abs(number) < 1e12
-    return f"{number:{',' if abs(number) >= 10_000 else ''}.0f}" if whole else f"{number:z.4g}"
+    if isinstance(value, Integral) or 1000 <= abs(number) < 1e12:
+        return f"{number:{',' if abs(number) >= 10_000 else ''}.0f}"
+    return f"{number:.1f}" if 100 <= abs(number) < 1000 else f"{number:z#.3g}" if number else "0"

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import click
 
 from .findings import Findings
-from .tables import MEANS, in_blocks, readable
+from .tables import MEANS, heading, in_blocks, readable
 
 #: The name under which `beliefsim run` loads a user's file.
 USER_MODULE = "beliefsim_model"
@@ -62,6 +62,7 @@ def print_findings(findings: Findings, headline: tuple[str, ...]) -> None:
     click.echo("\n".join(findings.answer))
     for name in findings.printed:
         text = readable(findings.tables[name])
+        text = text[[column for column in text if heading(str(column), findings.headings)]]
         widths = {column: 1 + max(map(len, [str(column), *text[column]])) for column in text}
         for block in in_blocks(text, headline if name in MEANS else (), widths, _WIDTH):
             click.echo(f"\n{block.to_string(index=False, max_rows=60)}")

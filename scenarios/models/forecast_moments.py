@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .. import Comparison, Estimate
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -56,6 +58,16 @@ class Pairs:
     def moments(self) -> dict[str, float]:
         """By name. A slope is NaN if nobody revises."""
         return {name: value for name, (value, _) in zip(MOMENTS, self._estimates(), strict=True)}
+
+    def centred_slopes(self) -> dict[str, float]:
+        """The two slopes of a simulated panel, whose errors and revisions have a known mean of 0.
+
+        Fitting intercepts would bias a short panel's slopes down, by 0.17 in 20 surveys, and the
+        mean of many panels would show an overreaction that is not there.
+        """
+        each = self.revision, self.error
+        both = zip(MOMENTS, [each, tuple(map(self.consensus, each))], strict=False)
+        return {name: _slope(x, y, intercept=False)[0] for name, (x, y) in both}
 
     def influences(self) -> np.ndarray:
         """Each survey's part in each moment's error, as a row for each period."""
@@ -111,25 +123,40 @@ def _window(periods: int, horizon: int) -> int:
     return min(max(2 * (horizon + 1), math.ceil(1.3 * math.sqrt(periods))), periods // 2)
 
 
-def reaction(slope: float, error: float, degrees: float) -> str:
-    """What a slope of errors on revisions says that forecasters do, to follow "they".
-
-    >>> reaction(0.9, 0.2, degrees=16)
-    'react too little (slope +0.90 ± 0.2)'
-    """
+def with_interval(value: float, error: float, degrees: float, among: int = 1) -> Estimate:
+    """A moment with its 95 % interval, which holds together with `among` such."""
     from scipy.special import stdtrit
 
-    if math.isnan(slope):
+    half = float(stdtrit(degrees, 1 - 0.025 / among) * error)
+    return Estimate(float(value), float(value) - half, float(value) + half)
+
+
+def reaction(slope: Estimate) -> str:
+    """What a slope of errors on revisions says that forecasters do, to follow "they".
+
+    >>> reaction(with_interval(0.9, 0.2, degrees=16))
+    'react too little to news'
+    """
+    if math.isnan(slope.value):
         return "never revise"
-    verdict = "react too little" if slope > 0 else "react too much"
-    if not abs(slope) > stdtrit(degrees, 0.975) * error:
-        verdict = "show no clear over- or under-reaction"
-    return f"{verdict} (slope {slope:+.2f} ± {error:.2g})"
+    if not slope.sign:
+        return "show no clear over- or under-reaction"
+    return f"react too {'little' if slope.sign > 0 else 'much'} to news"
 
 
-def _slope(x: np.ndarray, y: np.ndarray) -> tuple[float, np.ndarray]:
-    """Least squares with an intercept, and each observation's influence on it."""
-    x, y = x - x.mean(), y - y.mean()
+def correction(slope: Estimate) -> str:
+    """By how much forecasters with this slope should change their revisions.
+
+    >>> correction(Estimate(-0.25, -0.3, -0.2))
+    '25 % less (20 to 30 %)'
+    """
+    return Comparison(slope, slope).than("")
+
+
+def _slope(x: np.ndarray, y: np.ndarray, intercept: bool = True) -> tuple[float, np.ndarray]:
+    """Least squares, and each observation's influence on it."""
+    if intercept:
+        x, y = x - x.mean(), y - y.mean()
     squares = np.sum(x * x)
     if squares <= 1e-20 * np.sum(y * y):
         return math.nan, np.full(len(x), math.nan)

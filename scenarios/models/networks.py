@@ -1,14 +1,15 @@
 """The four standard networks of the advice scenario."""
 
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, get_args
 
 from beliefsim.simulator.checks import choices, count
 
 if TYPE_CHECKING:
     import networkx as nx
 
-SHAPES = ("families", "small-world", "hubs", "complete")
+Shape = Literal["families", "small-world", "hubs", "complete"]
+SHAPES = get_args(Shape)
 TIE_LIMIT = 5_000_000
 
 _REWIRED = 0.1

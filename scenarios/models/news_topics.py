@@ -54,6 +54,9 @@ class Topic:
     unit: str | None = "day"
     rows: int = 0
     fits: dict[str, Calibration] | None = None
+    #: What its two columns are called, and its rows less any noise.
+    columns: tuple[str, str] = ("day", "topic")
+    lasting: np.ndarray | None = None
 
     @property
     def each(self) -> str:
@@ -61,10 +64,12 @@ class Topic:
         return "an hour" if self.unit == "hour" else f"a {self.unit or 'unit of time'}"
 
     def alert(self, days: float) -> float:
-        """When the story breaks: halfway, or at a series' sharpest rise."""
-        if not isinstance(self.environment, Replay):
+        """When the story breaks: halfway, or at a series' sharpest rise that is not noise."""
+        if not isinstance(self.environment, Replay) or self.lasting is None:
             return days / 2
-        times, rises = self.environment.times[1:], np.diff(self.environment.values)
+        # A rise counts from the highest of three rows, so that a return from a dip is no story.
+        before = np.lib.stride_tricks.sliding_window_view(np.pad(self.lasting, (2, 0), "edge"), 3)
+        times, rises = self.environment.times[1:], self.lasting[1:] - before[:-1].max(axis=1)
         return float(times[rises[times < days].argmax()]) if times[0] < days else days / 2
 
 
@@ -90,7 +95,28 @@ def _replayed(data: Path, process: str | None = None, unit: str | None = None, *
     # A known trend is nothing to learn about, so it must not raise the price of learning.
     scale = float(np.std(replay.values - prior.mean(replay.times)))
     unit = (unit or "day").lower().removesuffix("s") if series.index.dtype.kind in "Mm" else None
-    return Topic(replay, prior, scale, replay.end, unit, len(series), fits)
+    columns = str(series.index.name or "time"), str(series.name or "topic")
+    return Topic(
+        replay, prior, scale, replay.end, unit, len(series), fits, columns, _lasting(replay)
+    )
+
+
+def _noise(replay: Replay) -> list[GaussianProcess]:
+    """The terms of its process that are mostly gone by the next row."""
+    gap = float(np.median(np.diff(replay.times)))
+    return [term for term in terms(replay.process) if half_life(term) < gap / 2]
+
+
+def _lasting(replay: Replay) -> np.ndarray:
+    """The rows, or the best estimate of what lies under their noise."""
+    noise = _noise(replay)
+    rest = [term for term in terms(replay.process) if term not in noise]
+    if not noise or not any(half_life(term) > 0 for term in rest):
+        return replay.values
+    values = replay.values - sum(term.mean(replay.times) for term in noise)
+    precisions = np.full(len(values), 1 / sum(_deviation(term) ** 2 for term in noise))
+    lasting = Sum(rest) if len(rest) > 1 else rest[0]
+    return lasting.posterior(replay.times, replay.times, values, precisions)[0]
 
 
 def _ranked(series: "pd.Series", unit: str | None, asked: str | None) -> dict[str, Calibration]:
@@ -205,11 +231,32 @@ def table(topic: Topic) -> "pd.DataFrame":
     return fits
 
 
+def cycle(topic: Topic) -> str:
+    """How long a series' news lasts, in a sentence."""
+    assert isinstance(topic.environment, Replay)
+    noise, units = _noise(topic.environment), f"{topic.unit}s" if topic.unit else "units of time"
+    lives = sorted(h for t in terms(topic.prior) if t not in noise and (h := half_life(t)) > 0)
+    if not lives:
+        return "News in this series is mostly gone by the next row."
+    fading = [
+        "hardly fades"
+        if life > 10 * topic.days
+        else f"fades by half in about {_roughly(life)} {units}"
+        for life in lives
+    ]
+    if fading[0] != fading[-1]:
+        return f"Some news in this series {fading[0]}, and some {fading[-1]}."
+    return f"{'Under its noise, news' if noise else 'News'} in this series {fading[0]}."
+
+
+def _roughly(number: float) -> str:
+    return f"{float(f'{number:.2g}'):,g}"
+
+
 def description(topic: Topic) -> list[str]:
     """What the readers' prior says of a series, in words."""
     assert isinstance(topic.environment, Replay) and topic.fits
     units = f"{topic.unit}s" if topic.unit else "units of time"
-    gap = float(np.median(np.diff(topic.environment.times)))
     moving = [term for term in terms(topic.prior) if not isinstance(term, Constant | LinearTrend)]
     moving.sort(key=lambda term: -np.nan_to_num(half_life(term)))
     parts = []
@@ -217,7 +264,7 @@ def description(topic: Topic) -> list[str]:
         life, size = half_life(term), _deviation(term)
         if isinstance(term, BrownianMotion):
             parts.append(f"a random walk, with steps of {term.sigma:.3g} over {topic.each}")
-        elif life < gap / 2:
+        elif term in _noise(topic.environment):
             parts.append(f"noise of standard deviation {size:.3g}, mostly gone by the next row")
         elif isinstance(term, Periodic):
             parts.append(

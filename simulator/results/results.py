@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
+    from ..truth import Recorded
+
 TABLES = ("summary", "timeline", "agents", "trace", "decisions", "records", "weights")
 
 
@@ -69,9 +71,11 @@ class Results:
         makers: Mapping[str, Callable[[], Any]],
         seed: int,
         time: float,
+        recorded: "Recorded | None" = None,
     ) -> None:
         """`makers` has a function that builds each table, and one for `parameters`."""
         self._makers, self.seed, self.time = dict(makers), seed, time
+        self._recorded = recorded
 
     def __repr__(self) -> str:
         return f"{self._heading()}\n{self.summary}"
@@ -107,7 +111,7 @@ class Results:
 
         groups = self.parameters.get("groups", {}).values()
         unplotted = {name for group in groups for name in group.get("unplotted", ())}
-        return plot_timeline(self.timeline, unplotted)
+        return plot_timeline(self.timeline, unplotted, self._recorded)
 
     def save(self, folder: PathLike) -> Path:
         """Write a CSV file for each table that has rows, and results.json; return the folder.

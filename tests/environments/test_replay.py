@@ -99,7 +99,7 @@ def test_bad_options_are_refused(options, error, said):
 
 @pytest.mark.parametrize("unit", [None, "hour", "month", "year"])
 @pytest.mark.parametrize("kind", ["stamps", "periods", "dates", "zoned"])
-def test_times_on_the_clock_have_their_dates(kind, unit):
+def test_recorded_rows_have_their_dates(kind, unit):
     stamps = pd.to_datetime(["2020-04-01", "2020-01-01", "2020-04-01", "2020-02-01", "2019-01-01"])
     index = {
         "stamps": stamps,
@@ -108,14 +108,12 @@ def test_times_on_the_clock_have_their_dates(kind, unit):
         "zoned": stamps.tz_localize("UTC").tz_convert("Asia/Tokyo"),
     }[kind]
     replay = Replay(pd.Series([1, 2, 3, 4, None], index), WALK, unit=unit)
-    times = [*replay.times, replay.times[1] / 2]
-    expected = ["2020-01-01", "2020-02-01", "2020-04-01", "2020-01-16T12"]
-    assert (replay.dates(times) == np.array(expected, "datetime64[us]")).all()
-    assert replay.start == 0
+    expected = np.array(["2020-01-01", "2020-02-01", "2020-04-01"], "datetime64[us]")
+    assert (replay.recorded.labels == expected).all()
 
 
-def test_a_series_with_no_dates_starts_at_its_first_number():
-    years = Replay(pd.Series([1, 2, None], [1872, 1871, 1870]), WALK)
-    assert (years.start, years.dates([0])) == (1871, None)
+def test_rows_with_no_dates_keep_their_own_numbers():
+    years = Replay(pd.Series([1, 2, None], [1872, 1871, 1870]), WALK).recorded
+    assert [each.tolist() for each in years] == [[0, 1], [2, 1], [1871, 1872]]
     durations = Replay(pd.Series([1, 2], pd.to_timedelta([1, 2], "D")), WALK)
-    assert (durations.start, durations.dates([0])) == (0, None)
+    assert durations.recorded.labels[0] == np.timedelta64(1, "D")

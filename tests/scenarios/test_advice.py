@@ -15,7 +15,7 @@ TIES = [("007", "7"), ("7", "NA"), ("=1+1", "7"), ("<script>", "$x_$"), ("$x_$",
 
 
 def command(*words):
-    return CliRunner().invoke(main, ["advice", "--seed", "1", *map(str, words)])
+    return CliRunner().invoke(main, ["advice", "--seed", "1", "--workers", "1", *map(str, words)])
 
 
 def saved(folder, text):
@@ -112,7 +112,6 @@ def test_node_names_stay_text_in_the_tables_and_the_report(tmp_path):
     assert set(agents.node.str.removeprefix("'")) == {name for tie in TIES for name in tie}
     page = (tmp_path / "out" / "report.html").read_text("utf-8")
     assert "<script>" not in page
-    assert "A is 7, B is NA, C is 007, D is $x_$" in page
     summary = pd.read_csv(tmp_path / "out" / "summary.csv")
     assert list(summary.group) == ["no advice", "bayes", "naive", "average"]
 
@@ -126,6 +125,26 @@ def test_the_command_says_what_it_read_and_takes_the_readers_options(tmp_path):
     assert "4 ties: 2 mutual ties" in command(*words, "--decimal", ".", "--mutual").output
 
 
+def test_the_answer_and_the_speeds_are_those_of_the_same_paths(tmp_path):
+    small = {"dynasties": 30, "generations": 60}
+    result = command("--dynasties", 30, "--generations", 60, "--answer-paths", 4, "--out", tmp_path)
+    means = pd.read_csv(tmp_path / "intervals.csv", index_col="group").loss
+    gain = 100 * (1 - means["average"] / means["no advice"])
+    assert result.output.startswith(
+        f"Advice pays: dynasties that average what they hear lose {gain:.1f}"
+    )
+    speeds = pd.read_csv(tmp_path / "speeds.csv").set_index(["half_life", "group"]).loss
+    for half_life in 1, 2, 4, 16:
+        again = build(1, half_life=half_life, **small).run().summary.loss
+        assert speeds[half_life].to_dict() == pytest.approx(again.to_dict())
+
+
+def test_an_unknown_network_is_refused_with_the_choices():
+    assert "'small-world', 'hubs'" in command("--network", "hub").output
+    with pytest.raises(ValueError, match="Did you mean 'hubs'"):
+        build(network="hub")
+
+
 def test_the_lawyers_gain_from_bayesian_advice_and_grow_overconfident_if_naive(data_file):
     summary = build(1, data=data_file("law_advice_edges.csv")).run().summary
     assert (summary.n == 71).all()
@@ -136,7 +155,6 @@ def test_the_lawyers_gain_from_bayesian_advice_and_grow_overconfident_if_naive(d
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("--network hub", "Did you mean 'hubs'"),
         ("--dynasties 0", "dynasties must be at least 1"),
         ("--generations 0", "generations must be at least 1"),
         ("--advisers 3", "must be even"),

@@ -1,6 +1,7 @@
 """Forecasters against the closed forms of their slopes, and panels against the real survey's."""
 
 import math
+import re
 
 import numpy as np
 import pandas as pd
@@ -200,7 +201,7 @@ def test_a_panel_of_diagnostic_forecasters_is_found_out(tmp_path, monkeypatch):
     rows = panel_rows("diagnostic", surveys=600, forecasters=12, theta=1.0)
     text = command("--data", written(rows, tmp_path), "--out", tmp_path / "out")
     assert "One by one, forecasters react too much" in text
-    assert "Bayesian forecasters cannot match" in text
+    assert re.search("Bayesian.* sticky forecasters cannot match the data, but .*diagnostic", text)
     moments = pd.read_csv(tmp_path / "out/moments.csv")
     assert (list(moments), tuple(moments.moment)) == (["moment", "value", "se"], MOMENTS)
     kinds = pd.read_csv(tmp_path / "out/summary.csv", index_col="group")
@@ -218,17 +219,24 @@ def test_outcomes_that_nobody_could_foresee_get_moments_and_no_fit(tmp_path):
     assert "none is fitted" in text
 
 
-def test_replications_give_the_slopes_their_mean(tmp_path):
-    small = "--forecasters", 10, "--surveys", 100, "--seed", 1
-    command(*small, "--replications", 2, "--workers", 1, "--out", tmp_path)
-    options = {"forecasters": 10, "surveys": 100, "horizon": 1, "persistence": 0.9}
-    seeds = pd.read_csv(tmp_path / "runs.csv").seed.unique().tolist()
-    runs = [pairs_by_kind(options, build(seed, **options).run())["sticky"] for seed in seeds]
-    means = np.mean([list(pairs.moments().values()) for pairs in runs], axis=0)
-    table = pd.read_csv(tmp_path / "moments.csv").query("group == 'sticky'")
-    assert table.value.tolist() == pytest.approx(means)
+def test_each_point_of_a_study_has_its_own_slopes(tmp_path):
+    small = "--forecasters", 10, "--surveys", 100, "--seed", 1, "--replications", 2
+    text = command(*small, "--vary", "horizon=1,3", "--workers", 1, "--out", tmp_path)
+    assert text.startswith("With horizon 3 in place of 1, the consensus slope is")
+    for run in pd.read_csv(tmp_path / "runs.csv").query("group == 'sticky'").itertuples():
+        options = {"forecasters": 10, "surveys": 100, "horizon": run.horizon, "persistence": 0.9}
+        pairs = pairs_by_kind(options, build(run.seed, **options).run())["sticky"]
+        (slope,), *_ = np.linalg.lstsq(pairs.revision[:, None], pairs.error)
+        assert run.individual_slope == pytest.approx(slope)
+
+
+@pytest.mark.parametrize("paths", [1, 60])
+def test_bayesians_in_a_short_survey_are_not_said_to_overreact(paths):
+    short = "--forecasters", 30, "--surveys", 20, "--seed", 1, "--workers", 1
+    alone = command(*short, "--answer-paths", paths).splitlines()[0]
+    assert re.search("(Bayesian|all four)[^;]* show no clear", alone)
 
 
 def test_forecasters_who_never_buy_never_revise(tmp_path):
     text = command("--forecasters", 5, "--surveys", 30, "--cost", 9, "--out", tmp_path)
-    assert "Bayesian forecasters never revise" in text
+    assert "all four kinds never revise" in text

@@ -60,6 +60,7 @@ def test_the_same_series_in_other_units_tells_the_same_story(tmp_path, process):
 def test_real_page_views_are_calibrated_and_replayed(data_file, tmp_path):
     data = data_file("wikipedia_log_views.csv")
     words = ["news", "--data", str(data), "--readers", "40", "--seed", "1", "--out", str(tmp_path)]
+    words += ["--answer-paths", "2"]
     result = CliRunner().invoke(cli.main, words)
     assert result.exit_code == 0, result.output
     fits = pd.read_csv(tmp_path / "processes.csv")
@@ -95,6 +96,30 @@ def test_polls_are_a_slow_wave_under_noise(tmp_path):
     fit = news_topics.table(topic).iloc[0]
     assert fit.half_life > 20 and fit.fast_half_life < 0.5
     assert topic.prior.terms[1].sigma0 == pytest.approx(3, abs=4 * 3 / 240**0.5)
+
+
+def test_the_alert_is_at_a_lasting_rise_and_not_at_noise_or_after_a_dip(tmp_path):
+    rng = np.random.default_rng(1)
+    polls = 45 + 8 * (np.arange(120) >= 80) + 2 * rng.normal(size=120)
+    polls[30] += 14
+    assert np.diff(polls).argmax() == 29
+    assert abs(topic_for(tmp_path / "a.csv", polls).alert(119) - 80) <= 3
+    views = rng.normal(size=60).cumsum() + 10 * (np.arange(60) >= 40) - 30 * (np.arange(60) == 20)
+    assert topic_for(tmp_path / "a.csv", views, process="brownian + trend").alert(59) == 40
+
+
+def test_many_readers_get_lighter_paths_and_are_told_so(tmp_path):
+    words = ["news", "--readers", "60000", "--seed", "1", "--answer-paths", "3", "--workers", "1"]
+    output = CliRunner().invoke(cli.main, words).output
+    assert "3 simulated paths, each made lighter with --readers 20000" in output
+
+
+def test_readers_who_are_all_alike_are_not_ranked():
+    words = "news --readers 400 --patience 0 --mistake 1 --budget 0 --seed 1 --workers 1"
+    best, _, mistaken = CliRunner().invoke(cli.main, words.split()).output.splitlines()[:3]
+    assert "it is unclear which" in best
+    assert "budget" not in best
+    assert mistaken.endswith("lose no more and no less.")
 
 
 def test_a_plain_walk_is_seldom_given_a_cycle_a_trend_or_noise(tmp_path):

@@ -73,10 +73,53 @@ def test_the_report_is_self_contained_and_its_command_makes_it_again(folder):
     page = (folder / "out/report.html").read_text("utf-8")
     summary = (folder / "out/summary.csv").read_bytes()
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', page))
-    assert page.count("<img") == 4
+    assert page.count("<img") == 5
     again = html.unescape(re.search(r"<pre>beliefsim (.*)</pre>", page)[1])
     run(again.replace("--out out", "--out other"))
     assert (folder / "other/summary.csv").read_bytes() == summary
+
+
+def test_a_plain_run_saves_its_first_path_and_the_means_apart(folder):
+    printed = run("run model.py --seed 3 --out plain")
+    assert run("run model.py --seed 3 --workers 1").split("To")[0] in printed
+    run("run model.py --seed 3 --out alone --answer-paths 1")
+    run("run model.py --seed 3 --out study --replications 20 --workers 1")
+    for name in "summary.csv", "timeline.csv", "agents.csv":
+        assert (folder / "plain" / name).read_bytes() == (folder / "alone" / name).read_bytes()
+    assert (folder / "plain/intervals.csv").read_text() == (
+        folder / "study/summary.csv"
+    ).read_text()
+    run("run model.py --seed 3 --out plain --answer-paths 1")
+    assert not (folder / "plain/intervals.csv").exists()
+
+
+def test_a_build_that_keeps_its_own_seed_gets_one_path_and_a_note(folder):
+    (folder / "model.py").write_text(MODEL.replace("), seed, until", "), 7, until"))
+    printed = run("run model.py")
+    assert "does not pass its seed on" in printed
+    assert "One path cannot" in printed
+
+
+def test_a_varied_option_comes_first_in_the_answer():
+    first, second = run("run model.py --vary cost=1,2 --seed 1 --workers 1").splitlines()[:2]
+    assert re.match(r"With cost 2 in place of 1, the loss is for \S+ \d+ % higher", first)
+    assert second.startswith("With cost 1: ")
+
+
+@pytest.mark.parametrize(("kind", "text"), [("svg", b">mine</text>"), ("pdf", b"/ToUnicode")])
+def test_figures_are_saved_with_their_text_and_the_same_bytes(folder, kind, text):
+    line = f"run model.py --seed 1 --workers 1 --answer-paths 2 --figure-format {kind} --out out"
+    run(line)
+    figure = folder / f"out/figure-1.{kind}"
+    first = figure.read_bytes()
+    assert text in first
+    assert b"/Type3" not in first
+    assert b"Date" not in first.replace(b"dc:date", b"Date")
+    run(line)
+    assert figure.read_bytes() == first
+    figure.write_text("edited")
+    assert figure.name in run(line, 1)
+    assert figure.read_text() == "edited"
 
 
 def test_a_study_has_runs_and_intervals_and_the_folder_can_be_used_again(folder):
@@ -176,6 +219,8 @@ def test_a_users_file_in_the_folder_is_left_alone(folder):
         ("news --vary half-life=1,x", 2, "not a valid float"),
         ("news --vary half-life=1,-1", 1, "half_life must be positive"),
         ("news --half-life 2 --vary half-life=1", 1, "both set and varied"),
+        ("news --figure-format pdf", 2, "needs --out"),
+        ("news --answer-paths 3 --replications 3", 2, "set by --replications"),
         ("news --replications 0", 2, "replications"),
         ("run model.py --cost -1", 1, "model.py, line 13"),
         ("run empty.py", 1, "no function build"),
@@ -193,6 +238,6 @@ def test_an_error_in_a_users_agent_keeps_its_traceback():
 
 
 def test_figures_are_written_as_pictures(folder):
-    names = re.findall(r"^drawn.*", run("figures --out drawn"), re.MULTILINE)
+    names = re.findall(r"^drawn.*", run("figures --out drawn --figure-format pdf"), re.MULTILINE)
     assert len(names) >= 4
-    assert all((folder / name).read_bytes().startswith(b"\x89PNG") for name in names)
+    assert all((folder / name).read_bytes().startswith(b"%PDF") for name in names)

@@ -4,12 +4,13 @@ import tracemalloc
 import weakref
 
 import numpy as np
+import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 from scipy.stats import lognorm
 
 from beliefsim.agents import MyopicAgent
-from beliefsim.environments import BrownianMotion, Environment, OrnsteinUhlenbeck
+from beliefsim.environments import BrownianMotion, Environment, OrnsteinUhlenbeck, Replay
 from beliefsim.simulator import Agent, Every, Poisson, Results, Simulation
 from beliefsim.simulator.results.results import TABLES
 
@@ -93,6 +94,37 @@ def test_the_plot_shows_the_state_and_keeps_names_as_text(tmp_path):
     figure.savefig(tmp_path / "plot.png")
     assert list(figure.axes[0].lines[-1].get_ydata()) == list(sim.state(range(10)))
     assert [text.get_text() for text in figure.legends[0].texts] == [r"\$x_\$", " _hidden", "state"]
+
+
+def test_the_plot_has_a_band_only_for_a_lone_group():
+    sim = Simulation(Environment(BrownianMotion()), seed=1)
+    sim.add(MyopicAgent(cost=0.25), n=10)
+    assert len(sim.run(5).plot().axes[0].collections) == 1
+    sim.add(MyopicAgent(cost=1), n=10, name="dear")
+    results = sim.run(10)
+    beliefs, spread, *_ = results.plot().axes
+    assert not beliefs.collections
+    second = results.timeline.query("group == 'dear'").dispersion
+    assert spread.lines[1].get_ydata().tolist() == second.tolist()
+
+
+@pytest.mark.parametrize(
+    ("index", "unit", "label", "time"),
+    [
+        (pd.to_datetime(["2003-07-01", "2000-01-01", "2001-01-01"]), None, "2002", 731),
+        (pd.PeriodIndex(["2003Q3", "2000Q1", "2001Q1"], freq="Q"), "quarter", "2002", 8),
+        ([1950, 1871, 1900], None, "1900", 29),
+    ],
+)
+def test_the_plot_of_a_real_series_marks_its_rows_and_shows_its_own_times(index, unit, label, time):
+    replay = Replay(pd.Series([3.0, 1, 2], index), BrownianMotion(), unit=unit)
+    sim = Simulation(replay, seed=1)
+    sim.add(MyopicAgent(cost=0.25))
+    top, *_, bottom = sim.run(replay.end).plot().axes
+    assert top.lines[-1].get_xydata()[:2].tolist() == [[0, 1], [replay.times[1], 2]]
+    ticks = {tick.get_text(): tick.get_position()[0] for tick in bottom.get_xticklabels()}
+    (place,) = (place for text, place in ticks.items() if label in text)
+    assert place == pytest.approx(time, abs=0.02)
 
 
 def test_an_array_in_a_record_is_saved_with_all_its_digits(tmp_path):
