@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -28,6 +29,7 @@ _DATUM = re.compile(
 _ZONE = re.compile(r"(?<=:\d\d)( ?[AP]M)? [A-Z]{3,4}\b")
 
 
+@lru_cache(maxsize=4096)  # a wide table repeats a few cells, such as 0 and 1
 def is_datum(cell: str) -> bool:
     """Whether a cell looks like a number or a date, in any notation."""
     cell = cell if cell.isascii() else unicodedata.normalize("NFKC", cell)
@@ -99,7 +101,9 @@ class Cells:
         undecided = self.widths > column
         while undecided.any():
             rows = slice(None) if undecided.all() else np.flatnonzero(undecided)
-            filled[rows] = compute.binary_length(self[rows].text([column])).to_numpy() > 0
+            texts = self.texts.take(self[rows]._places([column]))
+            is_padding = np.asarray(compute.utf8_is_space(texts))
+            filled[rows] = (compute.binary_length(texts).to_numpy() > 0) & ~is_padding
             column += 1
             undecided = ~filled & (self.widths > column)
         return filled

@@ -35,7 +35,8 @@ def read_text(path: Path) -> str:
             f"end its name with one of {', '.join(SPREADSHEETS)}."
         )
     # Fixed-width exports pad with NULs, and macOS stores accents apart from their letters.
-    text = text.replace("\0", "")
+    if "\0" in text:  # looking is ten times as quick as replacing nothing
+        text = text.replace("\0", "")
     return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -29,6 +30,7 @@ class BadCell(Exception):
         self.row = row
 
 
+@lru_cache(maxsize=4096)
 def is_missing(cell: str) -> bool:
     """Whether a cell is empty, or holds one of the usual marks for a missing value."""
     cell = cell.lower()
@@ -40,6 +42,8 @@ def null_if_missing(cells: pa.Array) -> pa.Array:
     import pyarrow as pa
     from pyarrow import compute
 
+    if (compute.binary_length(cells).to_numpy() > max(map(len, _MISSING))).all():
+        return cells  # long numbers and dates are slow to look up, and none can be a mark
     spellings = [spell(mark) for mark in _MISSING for spell in (str, str.upper, str.title)]
     missing = compute.is_in(cells, pa.array([*spellings, "NaN", "NaT", "#N/A"]))
     return compute.if_else(missing, None, cells) if missing.true_count else cells
