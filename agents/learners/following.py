@@ -39,7 +39,7 @@ from .group import LearnerGroup
 from .learner import Learner
 
 _PRECISION_OR_MISSING = Check("zero or more, or NaN for a missing signal", lambda x: ~np.less(x, 0))
-_NEVER = At([])
+_NEVER, _NOTHING = At([]), np.empty(0)
 
 
 def follow(
@@ -165,11 +165,12 @@ def _in_machine_code(
     out: np.ndarray,
 ) -> None:
     table = group.routine.table
-    table.set_constant(FOLLOWED_SIGNALS, signals)
-    table.set_constant(FOLLOWED_PRECISIONS, weights)
-    table.set_constant(FOLLOWED_TIMES, times)
-    table.set_constant(FOLLOWED_BELIEFS, out)
+    places = FOLLOWED_SIGNALS, FOLLOWED_PRECISIONS, FOLLOWED_TIMES, FOLLOWED_BELIEFS
+    for place, array in zip(places, (signals, weights, times, out), strict=True):
+        table.set_constant(place, array)
     group.run_stage(_follow, effort=len(times))
+    for place in places:  # the table lasts until garbage is next collected, and these need not
+        table.set_constant(place, _NOTHING)
 
 
 @kernel

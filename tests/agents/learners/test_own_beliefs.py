@@ -1,4 +1,5 @@
 import math
+import weakref
 
 import networkx as nx
 import numpy as np
@@ -243,3 +244,10 @@ def test_bad_signals_are_refused_by_name(arguments, message):
         follow(Learner(cost=1, prior=BrownianMotion()), *arguments)
     with pytest.raises(ValueError, match="prior="):
         follow(Learner(cost=1), [1], 1)
+
+
+def test_following_keeps_no_hold_on_what_it_returns():
+    means, variances = follow(Learner(cost=1, prior=BrownianMotion()), np.ones((3, 4)), 1)
+    memory = weakref.ref(means.base)
+    del means, variances
+    assert memory() is None
