@@ -1,7 +1,7 @@
 """`Simulation`: an environment, groups of agents and a clock."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, update_wrapper
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -47,6 +47,10 @@ class Simulation(Shared):
     60
     """
 
+    def __new__(cls, *arguments: Any, **options: Any) -> Self:
+        free_dropped_blocks()  # before this one exists, or it would survive and count as old
+        return super().__new__(cls)
+
     def __init__(
         self,
         environment: BaseEnvironment | None,
@@ -56,7 +60,6 @@ class Simulation(Shared):
         record_every: float | None = 1.0,
         threads: int | None = None,
     ) -> None:
-        free_dropped_blocks()
         self.environment = _checked_environment(environment)
         self.seed = checked_seed(seed)
         self.until = None if until is None else NON_NEGATIVE.number("until", until)
@@ -316,7 +319,7 @@ class Simulation(Shared):
     def _watch_over(self, scheduler: Scheduler) -> None:
         """A user's machine code cannot see a constant change, or Ctrl-C, by itself."""
         if scheduler.runs_users_code:
-            code = tuple(hook.address for hook in scheduler.runner.program.hooks)
+            code = tuple(int(hook.address) for hook in scheduler.runner.program.hooks)
             self._watched[scheduler.setup.kind, code] = scheduler
             self.clock.after_event = self._check_constants
             if self._watch and scheduler.runner.program.has_loops:
@@ -325,6 +328,9 @@ class Simulation(Shared):
     def _check_constants(self) -> None:
         for scheduler in self._watched.values():
             scheduler.check_constants()
+
+
+update_wrapper(Simulation.__new__, Simulation.__init__, assigned=())  # `help` shows its arguments
 
 
 def _parameters(
@@ -342,7 +348,7 @@ def _check_template(agent: object) -> None:
         raise TypeError(f"agent must be an instance of an Agent class, but is {brief(agent)}.")
     if seat_of(agent).id >= 0:
         raise TypeError(f"agent must be a new instance, to serve as a template, not {agent!r}.")
-    if agent.is_compiled() and agent.has_process():
+    if agent.has_process() and agent.is_compiled():
         raise TypeError(
             f"{type(agent).__name__} has a `run` process, which cannot be compiled. "
             "Remove `compiled = True`."

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Collection
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -139,9 +139,7 @@ class Learning(Routine):
         return [*stages, add_up_loss]
 
     def _allow_setting(self) -> None:
-        kind = self.setup.kind.__name__
-        mean = Field(kind, "mean", float, checks=(FINITE,))
-        variance = Field(kind, "variance", float, checks=(NON_NEGATIVE,))
+        mean, variance = _belief_fields(self.setup.kind.__name__)
         self.setters = {
             "mean": Setter(mean, partial(self._set, NEW_MEAN), set_own_mean),
             "variance": Setter(variance, partial(self._set, NEW_VARIANCE), set_own_variance),
@@ -221,6 +219,12 @@ class Learning(Routine):
                 f"and now ({now:g}), but is about {at:g}."
             )
         return at
+
+
+@cache
+def _belief_fields(owner: str) -> tuple[Field, Field]:
+    mean = Field(owner, "mean", float, checks=(FINITE,))
+    return mean, Field(owner, "variance", float, checks=(NON_NEGATIVE,))
 
 
 # These take an agent as their `self`, and serve as its methods.

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..schedules import Poisson
-from .layout import OPTIONAL, PENDING_COLUMN, SUMMED, TOTALS_COLUMN, TRACED, WAKEUPS, Column, Layout
+from .layout import OPTIONAL, PENDING_COLUMN, SUMMED, TOTALS_COLUMN, WAKEUPS, Column, Layout
 from .members import Members
 from .routine import Columns, Routine
 from .table import Table
@@ -44,7 +44,6 @@ class Measures:
 
     def attach(self, table: Table) -> None:
         table.set_constant(SUMMED, np.array([column.code for column in self._summed], float))
-        table.set_constant(TRACED, np.array([c.code for c in self.traced.values()], float))
         if self.optional:
             pairs = [(self.columns[name].code, parts.code) for name, parts in self.optional.items()]
             table.set_constant(OPTIONAL, np.array(pairs, float))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..engine.layout import NOW
+from ..engine.layout import NOW, TRACED
 from ..engine.loops import COUNT, ERRORS, TRUTH, WOKEN, chunk_count, survey_rows
 from ..engine.measures import Measures
 from ..engine.routine import Routine
@@ -31,6 +31,7 @@ class Recorder:
         if setup.trace or routine.activity:
             advice = "Use fewer agents or trials." if routine.activity else "Trace a smaller group."
             self.trace = Trace(list(measures.traced), setup.name, advice)
+            table.set_constant(TRACED, np.array([c.code for c in measures.traced.values()], float))
 
     def next_time(self) -> float:
         """When the next record or probe is."""

@@ -155,10 +155,11 @@ def test_a_change_copies_the_agents_only_for_results_that_somebody_holds():
 
 
 def test_a_new_simulation_frees_the_large_tables_of_dropped_ones():
+    Simulation(Environment(BrownianMotion())).add(MyopicAgent(cost=1))  # compiling ages objects
     gc.collect()
-    group = Simulation(Environment(BrownianMotion())).add(MyopicAgent(cost=1), n=50_000)
-    gc.collect(0)  # as happens by itself, after which Python would leave it for a long while
-    table = weakref.ref(group.routine.table)
-    del group
-    Simulation(None)
-    assert table() is None
+    tables = weakref.WeakSet()
+    for _ in range(4):
+        sim = Simulation(Environment(BrownianMotion()))
+        assert not tables
+        tables.add(sim.add(MyopicAgent(cost=1), n=50_000).routine.table)
+        del sim
