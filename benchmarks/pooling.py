@@ -15,14 +15,15 @@ BOUNDS = {"boundary": (0.3, 4), "gain": (0, 2), "delay": (0, 2)}
 
 def snacks():
     trials = pd.read_csv(SNACKS)
-    return trials.assign(gap=trials.left_rating - trials.right_rating, left=trials.choice == "left")
+    gap, left = trials.left_rating - trials.right_rating, trials.choice == "left"
+    return trials[["subject", "rt"]].assign(gap=gap, left=left).astype(float).copy()
 
 
 def log_density(rows, boundary, gain, delay):
-    model = DDM(
-        boundary, drift=gain * rows.gap.to_numpy(), delay=delay, lapse=0.02, lapse_window=25
+    _, rt, gap, left = rows.to_numpy().T
+    return DDM(boundary, drift=gain * gap, delay=delay, lapse=0.02, lapse_window=25).logpdf(
+        rt, left
     )
-    return model.logpdf(rows.rt.to_numpy(), rows.left.to_numpy())
 
 
 def pooled(trials):

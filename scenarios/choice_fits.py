@@ -148,19 +148,9 @@ def pool_trials(trials: Trials) -> tuple["pd.DataFrame", "pd.DataFrame"]:
     return _table([population for population, _ in found]), _table(modes)
 
 
-def _on_one_thread(function: Callable[[Trials], Result], group: Trials) -> Result:
-    """BLAS rounds differently on more threads, which would make a fit depend on the workers."""
-    import scipy.optimize  # noqa: F401 (only a BLAS that is loaded can be limited)
-    from threadpoolctl import threadpool_limits
-
-    with threadpool_limits(1, user_api="blas"):
-        return function(group)
-
-
 def _workers(
     function: Callable[[Trials], Result], groups: dict[str, Trials]
 ) -> Pool[Trials, Result]:
-    function = partial(_on_one_thread, function)
     if len(groups) < _WORTH_WORKERS:
         return Pool(function, workers=1)
     # Kernels that are loaded before the workers start need not be compiled by each.

@@ -22,7 +22,7 @@ def posterior(trials, bounds):
     import pymc as pm
 
     low, high = np.transpose(list(bounds.values()))
-    who = trials.subject.to_numpy() - 1
+    who = trials.subject.to_numpy(int) - 1
     with pm.Model():
         mean = pm.Normal("mean", 0, 3, shape=3, initval=[-1, -1, -1])
         spread = pm.HalfNormal("spread", 1, shape=3)

@@ -74,12 +74,16 @@ def pooled_rows(
         start["fall"] = max(start["fall"], model.moderate_fall / 3)
     start = {name: float(np.clip(value, *bounds[name])) for name, value in start.items()}
 
+    # A row's label is far quicker to read than its group.
+    table = trials.rows.reset_index(drop=True)
+    owners = [subjects[name] for name in table.group]
+
     def log_density(rows: "pd.DataFrame", **terms: float) -> np.ndarray:
-        return _log_density(model, subjects[str(rows["group"].iat[0])], rows, **terms)
+        return _log_density(model, owners[rows.index[0]], rows, **terms)
 
     with warnings.catch_warnings(action="ignore", category=FitWarning):
         found = maximum_likelihood(
-            log_density, trials.rows, bounds, by="group", shared=_SHARED, start=start
+            log_density, table, bounds, by="group", shared=_SHARED, start=start
         )
     assert found.subjects is not None
     modes = {str(name): terms for name, terms in found.subjects.to_dict("index").items()}

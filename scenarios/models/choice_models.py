@@ -8,7 +8,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +28,7 @@ PARAMETERS = (
 )
 
 _PRIOR_VARIANCE = 2.0  # of a difference between two values, when sigma0 is 1
+_FLIPS = ("guess", "lapse")
 _LEAST_LAPSE = 1e-4  # so that no trial is impossible
 
 
@@ -60,6 +61,11 @@ class Subject:
         guess_end = max(early, fastest + typical / 20)
         choice, window = trials.rows.choice.to_numpy(), (fastest, slowest)
         return cls(rt, choice, differences, better, trials.scored, typical, window, guess_end)
+
+    @cached_property
+    def guess_density(self) -> np.ndarray:
+        """Of each trial, if it were a guess."""
+        return (self.rt <= self.guess_end) / (2 * (self.guess_end - self.window[0]))
 
 
 class Model(ABC):
@@ -127,7 +133,7 @@ class Model(ABC):
         return {"drift": drift * subject.better, "drift_sd": spread}
 
     def laws(self, parameters: Values, subject: Subject) -> list[DDM]:
-        """Equally likely laws of the subject's trials.
+        """Equally likely laws of the subject's trials, with coin flips if `parameters` has them.
 
         There are two if choices are scored, since the favoured side is then the correct one in
         half of the trials.
@@ -135,20 +141,29 @@ class Model(ABC):
         options: dict[str, Any] = {"drift": subject.differences}
         if subject.differences is None:
             options = self.unknown_drifts(parameters, subject)
-        options |= {name: parameters[name] for name in ("delay", "delay_range", "guess", "lapse")}
-        options |= {
-            "noise": math.sqrt(2) * parameters["alpha"],
-            "window": subject.window,
-            "guess_window": (subject.window[0], subject.guess_end),
-            "lapse_window": subject.window[1],
-        }
+        options |= {name: parameters[name] for name in ("delay", "delay_range")}
+        options |= {"noise": math.sqrt(2) * parameters["alpha"], "window": subject.window}
+        if "guess" in parameters:
+            options |= {name: parameters[name] for name in _FLIPS}
+            options["guess_window"] = subject.window[0], subject.guess_end
+            options["lapse_window"] = subject.window[1]
         boundary, signs = self.boundary(parameters), (1, -1) if subject.scored else (1,)
         return [DDM(boundary, start=sign * parameters["start"], **options) for sign in signs]
 
     def log_density(self, parameters: Values, subject: Subject) -> np.ndarray:
-        """Of each of the subject's trials."""
-        logs = [law.logpdf(subject.rt, subject.choice) for law in self.laws(parameters, subject)]
-        return logs[0] if len(logs) == 1 else np.logaddexp(*logs) - math.log(2)
+        """Of each of the subject's trials, under `laws`.
+
+        The coin flips are mixed in here, since most steps of a search change nothing else.
+        """
+        guess, lapse, (fastest, slowest) = parameters["guess"], parameters["lapse"], subject.window
+        flipped = guess * subject.guess_density + lapse / (2 * slowest)
+        flips_kept, deciding = guess + lapse * (1 - fastest / slowest), 1 - guess - lapse
+        others = tuple(item for item in parameters.items() if item[0] not in _FLIPS)
+        densities = [
+            (deciding * density + flipped) / (deciding * kept + flips_kept)
+            for density, kept in _decisions(self, others, subject)
+        ]
+        return np.log(densities[0] if len(densities) == 1 else np.mean(densities, axis=0))
 
 
 class ConstantBoundary(Model):
@@ -218,6 +233,18 @@ class Uncertain(Model):
 
 
 MODELS = {model.name: model for model in (Uncertain(), ConstantBoundary(), Collapsing())}
+
+
+@lru_cache(maxsize=16)
+def _decisions(
+    model: Model, parameters: tuple[tuple[str, float], ...], subject: Subject
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each law without coin flips: the trials' densities, and the mass within the window."""
+    found = []
+    for law in model.laws(dict(parameters), subject):
+        kept = law.window_probability()
+        found.append((kept * law.pdf(subject.rt, subject.choice), kept))
+    return found
 
 
 @lru_cache(maxsize=8)

@@ -16,12 +16,13 @@ from .fit import Fit
 from .pooling import Pooled
 from .profiles import Ridge, interval_end
 from .search import Maximum, maximise
-from .watching import watching
+from .watching import on_one_thread, watching
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
+@on_one_thread()
 def maximum_likelihood(
     log_density: LogDensity,
     data: "pd.DataFrame",

@@ -16,6 +16,8 @@ from .curvature import curvature
 MOST_LOGIT = 12.0  # a median this far out is on its bound
 _MOST_VARIANCE = 36.0  # of logits: most subjects are then at one bound or the other
 SHARED_REACH = 0.2  # how far a shared coordinate may move in one step
+_ALIGNED = 0.3  # a cosine
+_STIFFEST = 2.0  # as a multiple of the rough curvature
 
 
 class Prior(NamedTuple):
@@ -77,6 +79,7 @@ class Marginal:
         self.sites = flattened._replace(height=raw.height + lost)
         self._tilt = (self._narrowing(flattened) - self._narrowing(raw)) / 2
         self._coupling = raw.coupling.sum(axis=0)
+        self._stiffness = np.zeros((2 * varies.sum(),) * 2)
         self.height = self(prior)
 
     def __call__(self, prior: Prior) -> float:
@@ -94,13 +97,42 @@ class Marginal:
     ) -> tuple[float, Prior]:
         """The highest prior within a safe step, perhaps with one coordinate's mean `held`."""
         region = _Region(self, self.prior, held, reach)
-        peak = by_gradient(region.height, region.start, region.information)
+
+        def height(point: np.ndarray) -> float:
+            prior = region.prior(point)
+            step = self._step_to(prior)
+            return self(prior) - step @ self._stiffness @ step / 2
+
+        peak = by_gradient(height, region.start, region.information)
         return peak.height, region.prior(peak.point)
+
+    def learn_from(self, earlier: "Marginal") -> None:
+        """Shorten steps in the directions in which the slope fell faster than the sites foretold.
+
+        Sites miss curvature where a likelihood is level on one side and steep on the other. Rounds
+        would then swing about the top for ever. This is a secant update, which only ever stiffens.
+        """
+        step, stiffness = -self._step_to(earlier.prior), earlier._stiffness
+        missed = earlier._slopes(earlier.prior) - self._slopes(earlier.prior) - stiffness @ step
+        errors = self._errors()
+        if (along := missed @ step) > 0:
+            # Slopes that changed across the step, rather than along it, are the nodes' error.
+            least = _ALIGNED * np.linalg.norm(missed * errors) * np.linalg.norm(step / errors)
+            stiffness = stiffness + np.outer(missed, missed) * along / max(along, least) ** 2
+        # With no limit, one wild step could stop the rounds short of the top.
+        units = np.outer(errors, errors)
+        strengths, directions = np.linalg.eigh(stiffness * units)
+        self._stiffness = directions * np.minimum(strengths, _STIFFEST) @ directions.T / units
 
     def covariance(self, prior: Prior) -> tuple[np.ndarray, np.ndarray]:
         """The covariance of the means at the best prior, and which of them are unidentified."""
         region, size = _Region(self, prior, None, SHARED_REACH), len(self.varies)
         shape = curvature(region.height, Peak(self(prior), region.start))
+        if shape.flat[size:].any():  # sites can miss all the curvature in a variance, so it is held
+            means, variances = np.split(region.start, [size])
+            shape = curvature(
+                lambda point: region.height(np.append(point, variances)), Peak(self(prior), means)
+            )
         widths = (region.high - region.low)[:size]
         return shape.covariance[:size, :size] * np.outer(widths, widths), shape.flat[:size]
 
@@ -109,6 +141,22 @@ class Marginal:
         count = len(self.sites.height)
         means = np.where(self.varies, count / self.scale**2, self._information)
         return np.concatenate([means, count / 2 / self.scale[self.varies] ** 4])
+
+    def _step_to(self, prior: Prior) -> np.ndarray:
+        """The change in the means, and then in the variances, of the coordinates that vary."""
+        return np.subtract(prior, self.prior)[:, self.varies].ravel()
+
+    def _errors(self) -> np.ndarray:
+        """Rough standard errors of the same."""
+        means, variances = np.split(self.information(), [len(self.varies)])
+        return np.append(means[self.varies], variances) ** -0.5
+
+    def _slopes(self, prior: Prior) -> np.ndarray:
+        """The slopes in the same, at `prior`."""
+        steps, height = 1e-4 * self._errors(), self(prior)
+        moves = np.eye(2 * len(self.varies))[np.tile(self.varies, 2)] * steps[:, None]
+        ahead = [self(Prior(*np.add(prior, move.reshape(2, -1)))) for move in moves]
+        return (np.array(ahead) - height) / steps
 
     def _floored(self, sites: Site, least: float) -> Site:
         block = np.ix_(np.arange(len(sites.height)), self.varies, self.varies)
@@ -142,7 +190,7 @@ class _Region:
             mean[held[0]], reach[held[0]] = held[1], 0.0
         lowest = np.maximum(mean - reach, np.where(varies, -MOST_LOGIT, 0))
         highest = np.minimum(mean + reach, np.where(varies, MOST_LOGIT, 1))
-        widest = np.minimum(variance + 4 * scale[varies] ** 2, _MOST_VARIANCE)
+        widest = np.minimum(variance + 2 * scale[varies] ** 2, _MOST_VARIANCE)
         self.low = np.concatenate([lowest, np.zeros(len(variance))])
         self.high = np.concatenate([highest, widest])
         widths = self.high - self.low

@@ -18,17 +18,16 @@ from .population import Population
 from .profiles import interval_end
 from .search import maximise
 from .subjects import REFUSED, Subject
-from .watching import watching
+from .watching import on_one_thread, watching
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _PILOT = 4  # how many subjects, taken as one, say where to begin
 _MOST_PILOTS = 8
-_WORTH_WORKERS = 3e-3  # seconds for one call on every subject; a fit makes hundreds
-_MOST_ROUNDS = 40
-_SETTLED = 0.005  # a round that promises a smaller gain in log-likelihood is the last
-_VAGUE = 3.0  # a median whose logit has a larger standard error is not pinned down
+_WORTH_WORKERS = 1.5e-3  # seconds for one call on every subject; a fit makes hundreds
+_MOST_ROUNDS, _ROUGH_ROUNDS = 40, 3
+_VAGUE = 2.0  # a median whose logit has a larger standard error is not pinned down
 
 
 class _Job(NamedTuple):
@@ -74,7 +73,8 @@ class Pooled:
             with Pool(self._site, workers=self.workers) as pool:
                 found = self._solve(pool, first, None)
             prior, marginal = found.prior, found.marginal
-            modes = [each.mode(prior, marginal.site(k)) for k, each in enumerate(self.subjects)]
+            with Pool(partial(self._mode, found), workers=self.workers) as climbers:
+                modes = climbers.map(range(len(self.subjects)), progress=False)
         subjects = pd.DataFrame(self._values(np.array(modes)), index, box.names)
         for likelihood, mode in zip(self.likelihoods, subjects.to_dict("records"), strict=True):
             likelihood.exactly(mode)
@@ -140,6 +140,7 @@ class Pooled:
         """Alternate between the subjects' sites under a prior, and the best prior for them."""
         rough, retreats, reach = last is None, 0, np.full(len(self.box), SHARED_REACH)
         slack = 1 + 0.2 * math.sqrt(len(self.subjects))  # for the integrals' own errors
+        settled = min(0.02 * math.sqrt(len(self.subjects)), 0.1)  # a gain that those errors hide
         steps: list[Marginal] = []  # those that were kept, with as many nodes as now
         for number in range(_MOST_ROUNDS):
             marginal = self._marginal(pool, prior, last, rough)
@@ -147,18 +148,18 @@ class Pooled:
                 prior, retreats = steps[-1].prior.towards(prior, 0.4), retreats + 1
                 reach = np.maximum(abs(prior.mean - steps[-1].prior.mean) / 2, reach / 100)
                 continue
-            height, best = marginal.best(held)
-            # Nodes move with the prior, which can keep up a small swing. Late rounds damp it.
-            gain, late = height - marginal.height, len(steps) >= 8 and not rough
-            if not rough and gain < _SETTLED * (10 if late else 1):
-                return _Solution(height, best, marginal, True)
+            if steps:
+                marginal.learn_from(steps[-1])
+            height, prior = marginal.best(held)
+            gain = height - marginal.height
+            if not rough and gain < settled:
+                return _Solution(height, prior, marginal, True)
             if (reach < SHARED_REACH).any():
-                best = marginal.best(held, reach)[1]
+                prior = marginal.best(held, reach)[1]
                 reach = np.minimum(reach * (1 if retreats else 3), SHARED_REACH)
             last, retreats = marginal, 0
             steps.append(marginal)
-            prior = prior.towards(best, 0.5 if late else 1.0)
-            if rough and (gain < 1 or number >= _MOST_ROUNDS // 2):
+            if rough and (gain < 1 or number + 1 >= _ROUGH_ROUNDS):
                 rough, steps = False, []
         marginal = max(steps or [marginal], key=lambda step: step.height)
         return _Solution(marginal.height, marginal.prior, marginal, False)
@@ -174,6 +175,11 @@ class Pooled:
                 report(last.height if last else -math.inf)
         return Marginal([sites[k] for k in range(count)], prior, self.varies)
 
+    @on_one_thread()
+    def _mode(self, found: _Solution, subject: int) -> np.ndarray:
+        return self.subjects[subject].mode(found.prior, found.marginal.site(subject))
+
+    @on_one_thread()
     def _site(self, job: _Job) -> Site:
         site = self.subjects[job.subject].site(job.prior, job.last, job.rough)
         if job.last is None and site.height < REFUSED / 2:  # raise what the log-density raises

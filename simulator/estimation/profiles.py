@@ -25,8 +25,10 @@ class Ridge:
         self.noise = jitter(height, peak.point)
         self.direction = covariance[k] / (covariance[k, k] or 1.0)
         self.known = [peak]
-        # A loose climb would stop on the plateau of a parameter that the data hardly confine.
-        self.has_plateau = bool((np.diag(covariance)[self.others] > _VAGUE**2).any())
+        # A loose climb would stop on the plateau of a parameter that the data hardly confine. One
+        # that is on its bound has no variance to go by, and may be such a parameter.
+        variances = np.diag(covariance)[self.others]
+        self.has_plateau = bool(((variances > _VAGUE**2) | (variances == 0)).any())
 
     def __call__(self, value: float, tolerance: float) -> Peak:
         """The best point that has this value, to within `tolerance` in height."""

@@ -14,7 +14,7 @@ import numpy as np
 from .bounds import Bounds, Ranges, on_bound
 from .climbing import Height, Peak, between, by_gradient, by_residuals, by_simplex, highest, jitter
 from .curvature import Curvature, curvature
-from .watching import Report, watching
+from .watching import Report, on_one_thread, watching
 
 #: Log-likelihoods closer than this are the same for any inference.
 SAME_HEIGHT = 0.01
@@ -84,6 +84,7 @@ def maximise(
         return _finish(height, box, _until_agreed(climb, starts, _AGREEING), climb)
 
 
+@on_one_thread()
 def refine(
     log_densities: Callable[..., np.ndarray],
     bounds: Ranges,

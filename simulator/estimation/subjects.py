@@ -6,7 +6,6 @@ as in expectation propagation. docs/methods/estimation.md has the method.
 
 import math
 from collections.abc import Callable
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -106,17 +105,18 @@ class Subject:
         kept = cloud.weights > 1e-6
         places = slab.coordinates(cloud.scores[kept])
         places[:, narrow] += inwards
-        here = self.heights(places) if inwards.any() else cloud.heights[kept]
-        moves = np.eye(len(wide))[narrow] * steps[:, None]
-        ahead = np.array([self.heights(places + move) for move in moves])
-        behind = np.array([self.heights(places - move) for move in moves])
-        falls = np.empty((len(narrow), len(narrow), len(places)))
+        size, moves = len(narrow), np.eye(len(wide))[narrow] * steps[:, None]
+        i, j = np.triu_indices(size, 1)
+        stencil = np.vstack([moves, -moves, moves[i] + moves[j], 0 * moves[: int(inwards.any())]])
+        # One node at a time, for the sake of a log-density that remembers its last few calls.
+        around = np.transpose([self.heights(place + stencil) for place in places])
+        here = around[-1] if inwards.any() else cloud.heights[kept]
+        ahead, behind, both, _ = np.split(around, [size, 2 * size, 2 * size + len(i)])
+        falls = np.empty((size, size, len(places)))
         with np.errstate(invalid="ignore"):
             slopes = (ahead - behind) / (2 * steps[:, None])
-            falls[np.diag_indices(len(narrow))] = 2 * here - ahead - behind
-            for i, j in combinations(range(len(narrow)), 2):
-                both = self.heights(places + moves[i] + moves[j])
-                falls[i, j] = falls[j, i] = ahead[i] + ahead[j] - both - here
+            falls[np.diag_indices(size)] = 2 * here - ahead - behind
+            falls[i, j] = falls[j, i] = ahead[i] + ahead[j] - both - here
         usable = np.isfinite(falls).all(axis=(0, 1))
         if not usable.any():
             return

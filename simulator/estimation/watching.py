@@ -1,9 +1,11 @@
-"""A search's progress on a terminal."""
+"""What surrounds every search: its progress on a terminal, and one thread for linear algebra."""
 
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
+from typing import Any
 
 from ..pool import progress_bar
 
@@ -11,6 +13,26 @@ from ..pool import progress_bar
 Report = Callable[[float], None]
 
 _open: ContextVar[Report | None] = ContextVar("report", default=None)
+# The limit is the whole process's. With one stack for all threads, the last search to end lifts it.
+_limits: list[Any] = []
+
+
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    """Keep BLAS to one thread. It rounds differently on more, and a climb would magnify that."""
+    _limits.append(_libraries().limit(limits=1))
+    try:
+        yield
+    finally:
+        _limits.pop().restore_original_limits()
+
+
+@cache
+def _libraries() -> Any:
+    import scipy.linalg  # noqa: F401 (SciPy has a BLAS of its own, which is found only if loaded)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 @contextmanager
@@ -19,7 +41,7 @@ def watching() -> Iterator[Report]:
     if report := _open.get():
         yield report
         return
-    with progress_bar(None, unit=" trials") as bar:
+    with on_one_thread(), progress_bar(None, unit=" trials") as bar:
         shown = None
 
         def show(best: float) -> None:

@@ -15,6 +15,9 @@ from beliefsim.scenarios import cli
 from beliefsim.scenarios.choice_fits import fit_trials
 from beliefsim.scenarios.choice_trials import read_trials
 from beliefsim.scenarios.models.choice_checks import misfit, quantile_table, replicas
+from beliefsim.scenarios.models.choice_models import MODELS, Subject
+from beliefsim.scenarios.models.choice_search import search
+from beliefsim.simulator import FitWarning, maximum_likelihood
 
 UNCERTAIN, CONSTANT, COLLAPSING = "uncertain-difference", "constant-boundary", "collapsing"
 AGENT = UncertainDifference(cost=0.1, sigma0=1, alpha=0.8)
@@ -114,6 +117,36 @@ def test_an_optimal_agent_is_found_and_its_parameters_recovered():
         tol=0.005,
     )
     assert held.fun - loss(best) == pytest.approx(1.92, abs=0.8)
+
+
+def test_the_delays_interval_follows_the_shape_away_from_its_bound():
+    """The best shape is the vaguest here, and shorter delays fit only with other shapes."""
+    rows = simulated(301, seed=5, delay=0.35, delay_range=0.2, start=0.1)
+    subject, peaks = search(Subject.of(read_trials(saved(rows), difference="drift")))
+    model = MODELS[UNCERTAIN]
+
+    def log_density(_, **terms):
+        return model.log_density(model.parameters(terms, subject.typical), subject)
+
+    with pytest.warns(FitWarning, match="fall ended on its upper bound"):
+        found = maximum_likelihood(
+            log_density, rows, model.bounds(subject), start=peaks[UNCERTAIN].terms
+        )
+    low, high = found.profile("delay", 0.95, 0.15)
+    assert low < 0.35 < high
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("columns", [["rt", "choice", "drift"], ["rt", "correct"]])
+def test_the_likelihood_is_that_of_the_laws_from_which_trials_are_drawn(name, columns):
+    rows = simulated(60).assign(correct=lambda t: t.choice == (t.drift > 0))[columns]
+    subject = Subject.of(read_trials(saved(rows), difference="drift" if "drift" in rows else None))
+    model = MODELS[name]
+    terms = {term: low + 0.2 * (high - low) for term, (low, high) in model.bounds(subject).items()}
+    for changes in ({}, {"guess": 0.3}, {"delay": 0.1}):
+        parameters = model.parameters(terms | {"pace": 2} | changes, subject.typical)
+        each = [law.pdf(subject.rt, subject.choice) for law in model.laws(parameters, subject)]
+        np.testing.assert_allclose(np.exp(model.log_density(parameters, subject)), np.mean(each, 0))
 
 
 def test_a_plain_decline_is_told_from_the_optimal_one():

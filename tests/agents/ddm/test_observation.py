@@ -156,6 +156,7 @@ def test_windows_deadlines_and_guesses_follow_their_definitions(boundary, width)
     masses = np.array([integral(0.2, 0.9, side) for side in (0, 1)])
     trimmed = DDM(boundary, window=(0.2, 0.9), **options, **FLIPS)
     assert trimmed.probability([0, 1]) == pytest.approx(masses / masses.sum())
+    assert trimmed.window_probability() == pytest.approx(masses.sum())
     expected = [0, density(0.25, 1) / masses.sum(), 0]
     assert trimmed.pdf([0.15, 0.25, 1], 1) == pytest.approx(expected)
     assert trimmed.mean_rt(0) == pytest.approx(integral(0.2, 0.9, 0, 1) / masses[0])

@@ -136,6 +136,30 @@ def test_a_tiny_shared_scale_is_found_within_wide_bounds():
     assert found.parameters["sd"] == pytest.approx(within, rel=0.005)
 
 
+@pytest.mark.parametrize("seed", [3, 4, 5])
+def test_rounds_do_not_swing_where_a_likelihood_is_level_on_one_side(seed):
+    rng = np.random.default_rng(seed)
+    rates, errors = 0.25 * np.exp(rng.normal(0, 0.5, 39)), rng.uniform(0.2, 0.7, 39)
+    seen = rates + rates**3 + errors * rng.normal(size=39)
+    calls = []
+
+    def log_density(rows, rate):
+        calls.append(rate)
+        return -(((seen[rows.index] - rate - rate**3) / errors[rows.index]) ** 2) / 2
+
+    def exact(population):
+        rate = population.ppf((np.arange(2000)[:, None] + 0.5) / 2000)
+        return np.log(np.exp(-(((seen - rate - rate**3) / errors) ** 2) / 2).mean(axis=0)).sum()
+
+    data, bounds = pd.DataFrame({"who": range(39)}), {"rate": (0, 2.5)}
+    found = maximum_likelihood(log_density, data, bounds, by="who", start={"rate": 0.5}, workers=1)
+    best = minimize(
+        lambda x: -exact(Population(*x, 0, 2.5)), [0.3, 0.5], bounds=[(0.01, 2), (0.01, 3)]
+    )
+    assert exact(found.population("rate")) > -best.fun - 0.2
+    assert len(calls) < 39 * 200
+
+
 def test_workers_change_no_number():
     here, there = (
         maximum_likelihood(normal, panel(1, m=6)[1], WIDE, by="who", workers=n) for n in (1, 2)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from beliefsim.simulator.estimation import Axis, least_squares, maximise, refine
 from beliefsim.simulator.pool import bars
@@ -70,6 +71,28 @@ def test_refining_and_least_squares_give_the_regression_line():
     near = refine(lambda x, y: -((values - x - y * t) ** 2) / 2, BOX, {"x": 0.5, "y": 1.5})
     assert near.parameters == pytest.approx(line, abs=0.005)
     assert least_squares(lambda x, y: values - x - y * t, BOX).parameters == pytest.approx(line)
+
+
+def test_a_search_has_one_thread_of_blas_and_gives_the_others_back():
+    def threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    def log_densities(x, y):
+        if len(seen) < 5:
+            seen.append(threads())
+        return np.array([two_hills(x, y)])
+
+    searches = (
+        lambda: maximise(lambda x, y: log_densities(x, y)[0], BOX),
+        lambda: refine(log_densities, BOX, {"x": 0, "y": 0}),
+        lambda: least_squares(log_densities, BOX),
+    )
+    for search in searches:
+        seen = []
+        with threadpool_limits(2):
+            before = threads()
+            search()
+            assert seen == [{1}] * 5 and threads() >= before
 
 
 def test_a_terminal_sees_progress_and_ctrl_c_tells_the_best_so_far(monkeypatch):
