@@ -6,8 +6,8 @@ The models, and the reading of a real survey, are in docs/scenarios/forecasts.md
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
-from beliefsim.simulator import Check, Results, Simulation
-from beliefsim.simulator.checks import NON_NEGATIVE, POSITIVE, count
+from beliefsim.simulator import Results, Simulation
+from beliefsim.simulator.checks import INSIDE, NON_NEGATIVE, POSITIVE, count
 
 from . import Estimate, Findings, Outcome, Paths, Scenario, Slider, listed
 from .figures import forecast_figures
@@ -19,7 +19,6 @@ from .models.forecasters import BIASES, CHANCE, KINDS, Survey
 if TYPE_CHECKING:
     import pandas as pd
 
-_SHARE = Check("above 0 and below 1", lambda x: (x > 0) & (x < 1))
 _MOST_FORECASTS = 5_000_000  # of each kind: every one is kept, for the regressions
 _LAG = (
     "So a consensus can lag where nobody does: each Bayesian rightly discounts a noisy signal, and "
@@ -76,7 +75,7 @@ def _survey(forecasters: int, surveys: int, horizon: int, persistence: float) ->
             f"{forecasters:,} forecasters in {surveys:,} surveys are more than the "
             f"{_MOST_FORECASTS:,} forecasts of each kind that can be kept. Use fewer of either."
         )
-    return Survey(_SHARE.number("persistence", persistence), 1, forecasters, surveys, (horizon,))
+    return Survey(INSIDE.number("persistence", persistence), 1, forecasters, surveys, (horizon,))
 
 
 def pairs_by_kind(options: Mapping[str, Any], results: Results) -> dict[str, Pairs]:

@@ -83,12 +83,14 @@ def add_legend(figure: "Figure") -> None:
     for axes in figure.axes:
         for handle, label in zip(*axes.get_legend_handles_labels(), strict=True):
             entries.setdefault(label, handle)
-    if entries:
-        room = sum(len(label) + 7 for label in entries) / 84  # in rows
-        wide = math.ceil(len(entries) / math.ceil(room))
-        figure.legend(
+    for rows in range(1, len(entries) + 1):  # the fewest in which it fits across the figure
+        wide = math.ceil(len(entries) / rows)
+        legend = figure.legend(
             entries.values(), entries, loc="outside upper center", ncols=wide, frameon=False
         )
+        if wide == 1 or legend.get_window_extent().width < figure.bbox.width:
+            break
+        legend.remove()
 
 
 def plot_timeline(

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from beliefsim.simulator import Results
-from beliefsim.simulator.plots import add_legend, colour, new_figure, plot_beliefs
+from beliefsim.simulator.plots import add_legend, colour, new_figure
 
 from .. import Outcome
 
@@ -16,7 +15,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_GENERATIONS = 40  # in which beliefs can still be followed
 _COMPARED = {"spending": "Spending", "squared_error": "Squared error", "loss": "Loss"}
 _AGAINST = {"loss": "Loss", "spending": "Spending on signals"}
 
@@ -38,16 +36,7 @@ def figures(
             "Losses depend much on the state's path, and spending not at all."
         )
         drawn[caption] = partial(by_place, places, baseline)
-    caption = "The state in the first path's first generations, and each group's mean belief."
-    return drawn | {caption: partial(beliefs, outcome.results)}
-
-
-def beliefs(results: Results) -> "Figure":
-    figure, (axes,) = new_figure()
-    plot_beliefs(axes, results.timeline.query(f"time < {_GENERATIONS}"))
-    axes.set_xlabel("generation")
-    add_legend(figure)
-    return figure
+    return drawn
 
 
 def by_speed(worlds: Mapping[float, Outcome], baseline: str) -> "Figure":

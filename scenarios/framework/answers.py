@@ -8,12 +8,13 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from .estimates import Comparison, listed
+from .estimates import ONE_PATH, Comparison, listed
 from .findings import Findings, Outcome, by_path
 from .running import Paths
 from .tables import heading
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure
 
     from beliefsim.simulator import Study
@@ -26,12 +27,18 @@ _MOST_NAMED, _MOST_DRAWN = 4, 20  # groups in a sentence, and in a figure
 
 def explain(outcome: Outcome) -> Findings:
     """How the groups of any simulation compare, on its leading measures."""
+    from beliefsim.simulator.checks import counted
+
     results, groups = outcome.results, outcome.groups
     measures = _leading(outcome)
     answer = [_ranking(outcome, measure) for measure in measures]
+    if outcome.paths == 1 and len(groups) > 1 and answer:
+        answer[0] = f"One path cannot rank the groups: t{answer[0][1:]}"
     agents, wakeups = (results.summary[name].sum() if groups else 0 for name in _COUNTS)
-    size = f"{agents:,} agent{'s' * int(agents != 1)}"
-    run = f"The run has {size}, with {wakeups:,} wake-ups by time {results.time:g}."
+    run = (
+        f"The run has {counted(agents, 'agent')}, with {counted(wakeups, 'wake-up')} by time "
+        f"{results.time:g}."
+    )
     figures: dict[str, Callable[[], Figure]] = {}
     if measures and 1 < len(groups) <= _MOST_DRAWN and outcome.paths > 1:
         caption = f"Each group against {groups[0]}, with 95 % intervals. A hollow dot may be luck."
@@ -67,13 +74,15 @@ def _ranking(outcome: Outcome, measure: str) -> str:
     first, *others = sorted(known, key=means.__getitem__, reverse=aim == "highest")
     level = outcome.estimate(measure, first).words()
     if not others:
-        return f"The {words} of {first} is {level}{' on this one path' * (outcome.paths == 1)}."
+        return f"The {words} of {first} is {level}{ONE_PATH * (outcome.paths == 1)}."
     unit = "" if measure == "payoff" else None  # a payoff has no natural zero
 
     def against(group: str) -> str:
         gap = outcome.compare(measure, first, group)
         return gap.than(f"for {group}", "higher", "lower", unit)
 
+    if outcome.paths == 1:
+        return f"The {words} is {means[first]:.3g} for {first}, {against(others[-1])}."
     leaders = outcome.best(measure, lowest=aim == "lowest")
     if len(leaders) == 1:
         gaps = listed([against(group) for group in dict.fromkeys([others[0], others[-1]])])
@@ -85,10 +94,10 @@ def _ranking(outcome: Outcome, measure: str) -> str:
             f"The {words} is {aim} for {tied}, which cannot be told apart: for {first} it is "
             f"{against(beaten)}."
         )
-    opening = (
-        "One path cannot rank the groups by" if outcome.paths == 1 else "No group stands out in"
+    return (
+        f"No group stands out in {words}: for {first} it is {means[first]:.3g}, "
+        f"{against(others[-1])}."
     )
-    return f"{opening} {words}: for {first} it is {means[first]:.3g}, {against(others[-1])}."
 
 
 def completed(
@@ -102,11 +111,13 @@ def completed(
     method = [*_about_paths(outcome, paths), *findings.method]
     leading = leading or _leading(outcome)
     if study is not None and study.parameters and leading:
-        point = listed([_setting(study, name, 0) for name in study.parameters])
+        point = listed([_setting(study.runs, name, 0) for name in study.parameters])
         effects = [_effect(study, name, leading[0], findings.headings) for name in study.parameters]
         answer = [*filter(None, effects), *(f"With {point}: {s}" for s in answer[:1]), *answer[1:]]
         caption = f"Each group at each value. The other figures are for {point}."
-        figures = {caption: partial(study.plot, list(leading)), **figures}
+        figures = {caption: partial(_plot_study, study, leading, findings.headings), **figures}
+    if outcome.paths == 1:
+        answer = _doubted_once(answer)
     name = "intervals" if paths and study else "summary"
     title = f"Means over {outcome.paths} paths, with 95 % intervals"
     table = outcome.results.summary if study is None else study.summary
@@ -119,6 +130,26 @@ def completed(
         printed=(*findings.printed, name),
         titles={name: title if outcome.paths > 1 else "Means on one path", **findings.titles},
     )
+
+
+def _doubted_once(answer: list[str]) -> list[str]:
+    """The answer with one warning that it is from a single path, in place of one at each number."""
+    marked = next((k for k, sentence in enumerate(answer) if ONE_PATH in sentence), None)
+    plain = [sentence.replace(ONE_PATH, "") for sentence in answer]
+    if marked is not None and "One path" not in plain[marked]:
+        plain[marked] = f"{plain[marked].removesuffix('.')}, on a single path, which may be luck."
+    return plain
+
+
+def _plot_study(
+    study: Study, measures: Sequence[str], headings: Mapping[str, str | None]
+) -> Figure:
+    from beliefsim.simulator.plots import plain
+
+    figure = study.plot(measures)
+    for axes, measure in zip(figure.axes, measures, strict=True):
+        axes.set_ylabel(plain(_words(measure, headings)))
+    return figure
 
 
 def _about_paths(outcome: Outcome, paths: Paths | None) -> list[str]:
@@ -159,23 +190,26 @@ def _effect(study: Study, name: str, measure: str, headings: Mapping[str, str | 
     if not gaps:
         return ""
     unit = "" if measure == "payoff" else None
-    parts = [f"for {group} {gap.than('', 'higher', 'lower', unit)}" for group, gap in gaps.items()]
+    parts = []
+    for group, gap in gaps.items():
+        size, bracket, interval = gap.than("", "higher", "lower", unit).partition(" (")
+        parts.append(f"{size} for {group}{bracket}{interval}")
     if len(gaps) > _MOST_NAMED + 1:
         signs = [gap.sign for gap in gaps.values()]
         parts = [f"clearly higher for {signs.count(1)} of {len(signs)} groups"]
         parts.append(f"clearly lower for {signs.count(-1)}")
     return (
-        f"With {_setting(study, name, -1)} in place of {_level(study, name, 0)}, the "
+        f"With {_setting(runs, name, -1)} in place of {_level(runs, name, 0)}, the "
         f"{_words(measure, headings)} is {listed(parts)}."
     )
 
 
-def _setting(study: Study, name: str, place: int) -> str:
-    return f"{_flag(name).removeprefix('--')} {_level(study, name, place)}"
+def _setting(runs: pd.DataFrame, name: str, place: int) -> str:
+    return f"{_flag(name).removeprefix('--')} {_level(runs, name, place)}"
 
 
-def _level(study: Study, name: str, place: int) -> str:
-    level: Any = study.runs[name].unique()[place]
+def _level(runs: pd.DataFrame, name: str, place: int) -> str:
+    level: Any = runs[name].unique()[place]
     return f"{level:.12g}" if isinstance(level, float) else str(level)
 
 

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Self
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+ONE_PATH = " on this one path"
+
 _ROUNDING = 1e-9  # a smaller share of a number is no difference
 
 
@@ -59,7 +61,9 @@ class Estimate:
         if is_wide:  # enough to tell the ends from the value, and no end looks like 0 unless it is
             places = _places(half, 1) if half > abs(value) else max(places, _places(2 * half, 1))
             places = min(places, _places(value, 3)) if half < abs(value) else places
-            while any(end and not round(end, places) for end in (low, high)) and self.sign:
+            while any(
+                abs(end) > _ROUNDING * half and not round(end, places) for end in (low, high)
+            ):
                 places += 1
         middle, least, most = (f"{end:z,.{places}f}" for end in (value, low, high))
         interval = f"{least} to {most}{' %' * (unit == '%')}" if is_wide and least != most else ""
@@ -135,14 +139,14 @@ class Comparison:
         if math.isnan(size.value):
             return f"an unknown amount {more} or {less}{than}"
         if size.value == 0 and not size.high > 0:
-            return f"no {more} and no {less}{than}{' on this one path' * is_single}"
+            return f"no {more} and no {less}{than}{ONE_PATH * is_single}"
         if not self.sign and not is_single:
             ends = size._parts(unit)[1] + ("" if unit == "%" else f" {unit}")
             return f"neither clearly {more} nor {less}{than} ({ends.strip()})"
         way = more if size.value > 0 else less
         size = size if size.value > 0 else Estimate(-size.value, -size.high, -size.low)
         amount, interval = size._parts(unit)
-        doubt = " on this one path" if is_single else f" ({interval})" if interval else ""
+        doubt = ONE_PATH if is_single else f" ({interval})" if interval else ""
         return f"{amount} {way}{than}{doubt}"
 
 

@@ -53,7 +53,7 @@ def plot_comparisons(
         each.axvline(0, color="0.3", linewidth=0.8)
         each.set_title(plain(label), fontsize="medium")
         each.xaxis.set_major_locator(
-            MaxNLocator(max(4, 8 // len(panels)), steps=[1, 2, 2.5, 5, 10])
+            MaxNLocator(max(4, 8 // len(panels)), steps=[1, 2, 2.5, 5, 10], min_n_ticks=3)
         )
         if relative:
             each.xaxis.set_major_formatter(FuncFormatter(_percent))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -127,7 +129,8 @@ def run_plain(
         return replace(first, measured=_summary(measure, first.results, request.fixed)), Paths(1)
     fixed = {**request.fixed, **paths.lighter}
     extra = replace(request, fixed=fixed, seed=seed, replications=paths.count)
-    return replace(first, study=_swept(build, measure, extra)), paths
+    with redirect_stdout(io.StringIO()):  # what a model prints, it has printed for the saved run
+        return replace(first, study=_swept(build, measure, extra)), paths
 
 
 def built(build: Build, /, **arguments: Any) -> Simulation:

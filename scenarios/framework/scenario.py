@@ -110,7 +110,7 @@ class Scenario:
                     self.question, findings, self.headline, notes, again, figure_format
                 )
                 _write(out, findings, files, simulated=analyse is None)
-        print_findings(findings, self.headline)
+        print_findings(findings, (self.leading if request.grid else ()) or self.headline)
         click.echo(f"\nTo make this again: {again}")
         if out:
             click.echo(f"The tables{', figures' * bool(figure_format)} and {REPORT} are in {out}.")

@@ -52,6 +52,10 @@ def plot_study(study: Plotted, measures: list[str], x: str | None) -> "Figure":
             if ticks is not None:
                 at = at + (k - (len(lines) - 1) / 2) * min(0.12, 0.6 / len(lines))
                 style = style | {"linestyle": "none"}
+            elif len(at) <= _MOST_MARKERS and study.replications > 1:
+                at = _shifted(
+                    at, places, (k - (len(lines) - 1) / 2) * min(0.012, 0.06 / len(lines))
+                )
             _draw(panel, at, line, name, style)
         panel.set(xlabel=_title(x or ""), ylabel=_title(name))
         _mark_x(panel, places, ticks, room=70 // columns)
@@ -62,6 +66,7 @@ def plot_study(study: Plotted, measures: list[str], x: str | None) -> "Figure":
         figure.set_figheight(
             figure.get_figheight() + legend.get_window_extent().height / figure.dpi
         )
+    figure.align_ylabels()
     n = study.replications
     note = f"Means of {n:,} replications, with 95 % intervals" if n > 1 else "One replication"
     figure.supxlabel(note, fontsize="small", color="0.4")
@@ -149,11 +154,26 @@ def _mark_x(panel: "Axes", places: np.ndarray, ticks: list[str] | None, room: in
         panel.set_xlim(-0.5, len(ticks) - 0.5)
         return
     values = np.unique(places)
-    if len(values) > 2 and values[0] > 0 and _unevenness(np.log(values)) < _unevenness(values) / 2:
+    if _is_geometric(values):
         panel.set_xscale("log")
     if len(values) <= room // 6:
         panel.set_xticks(values, [_shown(value) for value in values])
         panel.set_xticks([], minor=True)
+
+
+def _shifted(at: np.ndarray, places: np.ndarray, share: float) -> np.ndarray:
+    """Moved by a share of the axis, so that one line's intervals do not hide another's."""
+    values = np.unique(places)
+    if _is_geometric(values):
+        return at * (values[-1] / values[0]) ** share
+    return at + share * (values[-1] - values[0])
+
+
+def _is_geometric(values: np.ndarray) -> bool:
+    """Whether these sorted values are much more evenly spaced on a log scale."""
+    if len(values) < 3 or values[0] <= 0:
+        return False
+    return _unevenness(np.log(values)) < _unevenness(values) / 2
 
 
 def _unevenness(values: np.ndarray) -> float:

@@ -100,9 +100,18 @@ def test_a_build_that_keeps_its_own_seed_gets_one_path_and_a_note(folder):
     assert "One path cannot" in printed
 
 
+def test_what_a_model_prints_and_the_doubt_of_one_path_come_once(folder):
+    (folder / "model.py").write_text(
+        MODEL.replace("    return sim", "    print('!')\n    return sim")
+    )
+    assert run("run model.py --answer-paths 3 --workers 1").count("!") == 1
+    sentences = run("news --readers 40 --answer-paths 1").split("\n\n")[0]
+    assert sentences.lower().count("one path") == 1
+
+
 def test_a_varied_option_comes_first_in_the_answer():
     first, second = run("run model.py --vary cost=1,2 --seed 1 --workers 1").splitlines()[:2]
-    assert re.match(r"With cost 2 in place of 1, the loss is for \S+ \d+ % higher", first)
+    assert re.match(r"With cost 2 in place of 1, the loss is \d+ % higher for MyopicAgent", first)
     assert second.startswith("With cost 1: ")
 
 

@@ -77,7 +77,9 @@ def test_simulated_like_groups_are_seldom_ranked_and_unlike_ones_are():
 
 
 def test_one_path_ranks_nothing():
-    assert all(sentence.startswith("One path cannot") for sentence in answer(1, (1, 0.01), paths=1))
+    sentences = answer(1, (1, 0.01), paths=1)
+    assert sentences[0].startswith("One path cannot rank")
+    assert not any("lowest" in sentence or "highest" in sentence for sentence in sentences)
 
 
 @pytest.mark.parametrize(
