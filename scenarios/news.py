@@ -208,12 +208,13 @@ def explain(outcome: Outcome) -> Findings:
     """Who does best, with how much attention, and how that depends on the news cycle."""
     options, topic = outcome.options, _topic(outcome.options)
     belief = f"that news lasts {options['mistake']:.3g} times as long as it does"
-    answer = [
-        _who_does_best(outcome),
-        _by_cycle(options, topic) if options["data"] is None else news_topics.cycle(topic),
-        f"Readers who think {belief} {_against_myopic(outcome, 'mistaken')}.",
-    ]
-    if options["paywall"]:
+    answer = [_who_does_best(outcome)]
+    if options["data"] is not None:
+        answer.append(news_topics.cycle(topic))
+    elif not outcome.varied:
+        answer.append(_by_cycle(options, topic))
+    answer.append(f"Readers who think {belief} {_against_myopic(outcome, 'mistaken')}.")
+    if options["paywall"] and not math.isnan(outcome.mean("precision_after", "myopic")):
         after, before = (outcome.values(f"precision_{s}", "myopic") for s in ("after", "before"))
         paid = Comparison.of(after, before).than("before it", "more attention", "less attention")
         answer.append(f"After the paywall, myopic readers pay {paid}.")

@@ -43,16 +43,17 @@ def learning(seed: int = 1) -> "Figure":
 def precisions(cost: float = 0.25, discount_factor: float = 0.9, until: int = 10) -> "Figure":
     """Figure 2: what myopic and forward-looking agents buy, and the variances that result."""
     kinds = [
-        ("Myopic", "black", MyopicAgent(cost)),
+        ("Myopic", "black", 1.8, MyopicAgent(cost)),
         (
             f"Forward-looking, δ = {discount_factor:g}",
-            "tab:blue",
+            "#56B4E9",
+            0.9,  # thinner, so that the myopic line still shows where the two all but coincide
             ForwardLookingAgent(cost, discount_factor),
         ),
     ]
     figure, axes = _panels(2, len(_PROCESSES), sharey="row")
     for (top, bottom), (title, process) in zip(axes.T, _PROCESSES.items(), strict=True):
-        for label, colour, agent in kinds:
+        for label, colour, width, agent in kinds:
             sim = Simulation(Environment(process), seed=1)
             (learner,) = sim.add(agent, trace=True)
             times, variances = np.linspace(range(until), range(1, until + 1), 21, axis=1), []
@@ -61,7 +62,7 @@ def precisions(cost: float = 0.25, discount_factor: float = 0.9, until: int = 10
                 variances += [learner.forecast(max(time, sim.now))[1] for time in stretch]
             trace = sim.results.trace
             top.plot(trace.time, trace.precision, "o", color=colour, markersize=4, label=label)
-            bottom.plot(times.ravel(), variances, color=colour, linewidth=1)
+            bottom.plot(times.ravel(), variances, color=colour, linewidth=width)
         top.set(title=title, ylabel="Precision bought")
         bottom.set(ylabel="Posterior variance")
     for row in axes:

@@ -81,7 +81,7 @@ def beliefs(results: Results, topic: Topic) -> "Figure":
         plot_beliefs(each, timeline, recorded, only=name)
         each.lines[0].set_label(None)  # the title names the kind
         each.set_title(name, loc="left", fontsize="medium", color=colour(k))
-        each.set_ylabel(plain(topic.columns[1]) if k % 2 == 0 else "")
+        each.set_ylabel("")
         if k:
             each.sharex(panels[0])
             each.sharey(panels[0])
@@ -92,6 +92,7 @@ def beliefs(results: Results, topic: Topic) -> "Figure":
             label_time(each, recorded, topic.columns[0])
     for line in (line for each in panels for line in each.lines if line.get_label() == "state"):
         line.set_label("the topic")
+    figure.supylabel(plain(f"{topic.columns[1]}, and beliefs about it"), fontsize="medium")
     add_legend(figure)
     return figure
 
@@ -106,7 +107,6 @@ def _overview(
     else:
         plot_rows(axes, recorded, 0, timeline.time.max())
     axes.axvspan(*shown, color="0.85", linewidth=0, label="the stretch below")
-    axes.set_ylabel(plain(topic.columns[1]))
     label_time(axes, recorded, topic.columns[0])
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from .estimates import ONE_PATH, Comparison, listed
+from .estimates import ONE_PATH, Comparison, Estimate, listed
 from .findings import Findings, Outcome, by_path
 from .running import Paths
 from .tables import heading
@@ -75,6 +75,7 @@ def _ranking(outcome: Outcome, measure: str) -> str:
     level = outcome.estimate(measure, first).words()
     if not others:
         return f"The {words} of {first} is {level}{ONE_PATH * (outcome.paths == 1)}."
+    mean = Estimate(means[first]).words()
     unit = "" if measure == "payoff" else None  # a payoff has no natural zero
 
     def against(group: str) -> str:
@@ -82,11 +83,11 @@ def _ranking(outcome: Outcome, measure: str) -> str:
         return gap.than(f"for {group}", "higher", "lower", unit)
 
     if outcome.paths == 1:
-        return f"The {words} is {means[first]:.3g} for {first}, {against(others[-1])}."
+        return f"The {words} is {mean} for {first}, {against(others[-1])}."
     leaders = outcome.best(measure, lowest=aim == "lowest")
     if len(leaders) == 1:
         gaps = listed([against(group) for group in dict.fromkeys([others[0], others[-1]])])
-        return f"The {words} is {aim} for {first}, at {means[first]:.3g}: {gaps}."
+        return f"The {words} is {aim} for {first}, at {mean}: {gaps}."
     if len(leaders) < len(known):
         tied = listed(leaders, "or") if len(leaders) <= _MOST_NAMED else f"one of {len(leaders)}"
         beaten = [group for group in others if group not in leaders][-1]
@@ -94,10 +95,7 @@ def _ranking(outcome: Outcome, measure: str) -> str:
             f"The {words} is {aim} for {tied}, which cannot be told apart: for {first} it is "
             f"{against(beaten)}."
         )
-    return (
-        f"No group stands out in {words}: for {first} it is {means[first]:.3g}, "
-        f"{against(others[-1])}."
-    )
+    return f"No group stands out in {words}: for {first} it is {mean}, {against(others[-1])}."
 
 
 def completed(
@@ -190,10 +188,17 @@ def _effect(study: Study, name: str, measure: str, headings: Mapping[str, str | 
     if not gaps:
         return ""
     unit = "" if measure == "payoff" else None
-    parts = []
+    parts: list[str] = []
+    same: dict[str, list[str]] = {"not clearly changed": [], "unchanged": []}
     for group, gap in gaps.items():
         size, bracket, interval = gap.than("", "higher", "lower", unit).partition(" (")
-        parts.append(f"{size} for {group}{bracket}{interval}")
+        if gap.gap.value == 0 and not gap.gap.high > 0:
+            same["unchanged"].append(group)
+        elif not gap.sign and not math.isnan(gap.gap.low):
+            same["not clearly changed"].append(group)
+        else:
+            parts.append(f"{size} for {group}{bracket}{interval}")
+    parts += [f"{words} for {listed(groups, 'or')}" for words, groups in same.items() if groups]
     if len(gaps) > _MOST_NAMED + 1:
         signs = [gap.sign for gap in gaps.values()]
         parts = [f"clearly higher for {signs.count(1)} of {len(signs)} groups"]

@@ -113,7 +113,7 @@ class Comparison:
             return cls(gap, None)
         centre = float(share - spread[0, 1] / leading)
         half = float(math.sqrt(spread[0, 1] ** 2 + leading * spread[0, 0]) / leading)
-        return cls(gap, Estimate(share, centre - half, centre + half))
+        return cls(gap, Estimate(share, max(centre - half, -1.0), centre + half))
 
     @property
     def sign(self) -> int:
@@ -136,13 +136,15 @@ class Comparison:
         elif unit == "points":
             size = Estimate(100 * size.value, 100 * size.low, 100 * size.high)
         unit, is_single = unit or "", math.isnan(size.low)
+        # So that it is "more nor less attention", with the noun once.
+        up = more.split()[0] if more.split()[1:] == less.split()[1:] else more
         if math.isnan(size.value):
-            return f"an unknown amount {more} or {less}{than}"
+            return f"an unknown amount {up} or {less}{than}"
         if size.value == 0 and not size.high > 0:
-            return f"no {more} and no {less}{than}{ONE_PATH * is_single}"
+            return f"no {up} and no {less}{than}{ONE_PATH * is_single}"
         if not self.sign and not is_single:
             ends = size._parts(unit)[1] + ("" if unit == "%" else f" {unit}")
-            return f"neither clearly {more} nor {less}{than} ({ends.strip()})"
+            return f"neither clearly {up} nor {less}{than} ({ends.strip()})"
         way = more if size.value > 0 else less
         size = size if size.value > 0 else Estimate(-size.value, -size.high, -size.low)
         amount, interval = size._parts(unit)

@@ -44,7 +44,7 @@ def readable(table: "pd.DataFrame") -> "pd.DataFrame":
             text[name] = ["" if math.isnan(x) else f"{x:z.4g}" for x in table[name]]
     for name in table.columns:
         low, high = f"{name}_low", f"{name}_high"
-        if low in text and high in text:
+        if low in text and high in text and len(text):
             wide = (table[high] - table[low]) > 1e-9 * table[name].abs()
             wide &= text[low] != text[high]
             text[name] += (" [" + text[low] + ", " + text[high] + "]").where(wide, "")

@@ -55,7 +55,7 @@ class Topic:
     rows: int = 0
     fits: dict[str, Calibration] | None = None
     #: What its two columns are called, and its rows less any noise.
-    columns: tuple[str, str] = ("day", "topic")
+    columns: tuple[str, str] = ("day", "the topic")
     lasting: np.ndarray | None = None
 
     @property
@@ -95,7 +95,7 @@ def _replayed(data: Path, process: str | None = None, unit: str | None = None, *
     # A known trend is nothing to learn about, so it must not raise the price of learning.
     scale = float(np.std(replay.values - prior.mean(replay.times)))
     unit = (unit or "day").lower().removesuffix("s") if series.index.dtype.kind in "Mm" else None
-    columns = str(series.index.name or "time"), str(series.name or "topic")
+    columns = str(series.index.name or "time"), str(series.name or "the topic")
     return Topic(
         replay, prior, scale, replay.end, unit, len(series), fits, columns, _lasting(replay)
     )
@@ -239,7 +239,7 @@ def cycle(topic: Topic) -> str:
     if not lives:
         return "News in this series is mostly gone by the next row."
     fading = [
-        "hardly fades"
+        "shows no clear sign of fading"
         if life > 10 * topic.days
         else f"fades by half in about {_roughly(life)} {units}"
         for life in lives
