@@ -56,7 +56,7 @@ def figures(
         f"standard deviation across readers. {alert}.": partial(beliefs, results, topic),
         "Attention, and the mean squared gap between beliefs and the topic, on the first "
         "path.": partial(attention, results, topic),
-        "The first path's readers by their cost of attention, in 25 equal classes.": partial(
+        "The first path's readers by their cost of attention, in up to 25 classes.": partial(
             spread, results
         ),
     }

@@ -198,7 +198,7 @@ def _effect(study: Study, name: str, measure: str, headings: Mapping[str, str | 
             same["not clearly changed"].append(group)
         else:
             parts.append(f"{size} for {group}{bracket}{interval}")
-    parts += [f"{words} for {listed(groups, 'or')}" for words, groups in same.items() if groups]
+    parts += [f"{words} for {listed(groups)}" for words, groups in same.items() if groups]
     if len(gaps) > _MOST_NAMED + 1:
         signs = [gap.sign for gap in gaps.values()]
         parts = [f"clearly higher for {signs.count(1)} of {len(signs)} groups"]

@@ -98,7 +98,8 @@ class Scenario:
             request = self._request(arguments, values)
             if out:
                 Folder(out).check_save("study" if request.is_study else "results")
-                Folder(out).check([REPORT])
+                drawn = Folder(out).path.glob(f"figure-[0-9].{figure_format}")
+                Folder(out).check([REPORT, *(file.name for file in drawn)])
             if analyse:
                 findings = analyse(**arguments)
             else:
