@@ -246,11 +246,9 @@ def _seconds(table: Table, times: "pd.Series", unit: str | None) -> "pd.Series":
         raise ValueError(f"--unit must be s or ms, but is {brief(unit)}.")
     if unit is None and times.median() > _LONGEST_MEDIAN:
         unit = "ms"
-        warnings.warn(
-            f"{table.name}: the times look like milliseconds (their median is {times.median():g}), "
-            "so they were converted to seconds. If they are seconds, give --unit s.",
-            DataWarning,
-            stacklevel=3,
+        table.warn(
+            f"the times look like milliseconds (their median is {times.median():g}), "
+            "so they were converted to seconds. If they are seconds, give --unit s."
         )
     return times / 1000 if unit == "ms" else times
 

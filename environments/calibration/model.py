@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,9 @@ _MOST_DENSE_ROWS = 2000  # each trial factorises their whole covariance
 class Calibration:
     """A fitted process, the variance of the noise around it, and how well the two fit.
 
-    `parameters` holds those of a user's own process.
+    `parameters` holds the arguments of a built-in process, with names such as "0.sigma" for the
+    terms of a sum; or else the fitted arguments of a user's own. There are no standard errors:
+    docs/calibration.md shows how to get intervals by simulation.
 
     >>> Calibration(BrownianMotion(), 0.0, log_likelihood=-10.0, n_parameters=1).aic
     22.0
@@ -35,7 +37,7 @@ class Calibration:
     noise_variance: float
     log_likelihood: float
     n_parameters: int
-    parameters: dict[str, float] = field(default_factory=dict, hash=False)
+    parameters: dict[str, Any] = field(default_factory=dict, hash=False)
 
     @property
     def aic(self) -> float:
@@ -128,13 +130,15 @@ class Model:
         if trial is None or best.log_likelihood == -math.inf:
             return None
         own = [self._shape(k, point) for k, term in enumerate(self.terms) if not term.built_in]
-        spread = self.rows.spread
+        process, spread = self._process(trial, best), self.rows.spread
         return Calibration(
-            self._process(trial, best),
+            process,
             float(noise * best.scale * spread**2),
             float(best.log_likelihood - (len(self.rows) - 1) * math.log(spread)),
             self.n_parameters,
-            {name: value for shape in own for name, value in shape.items()},
+            {name: value for shape in own for name, value in shape.items()}
+            if own
+            else _arguments(process),
         )
 
     def _with_noise(self) -> dict[str, Axis | tuple[float, float]]:
@@ -238,6 +242,14 @@ class Model:
         return (fitted[0] if len(fitted) == 1 else Sum(_slowest_first(fitted))) + level
 
 
+def _arguments(process: Any) -> dict[str, Any]:
+    """Those that make a built-in process, or each term of a sum of them."""
+    if isinstance(process, Sum):
+        terms = enumerate(map(_arguments, process.terms))
+        return {f"{k}.{name}": value for k, term in terms for name, value in term.items()}
+    return {each.name: getattr(process, each.name) for each in fields(process)}
+
+
 def _noise_ratio(point: dict[str, float]) -> float:
     if "noise_share" in point:
         return (point["noise_share"] / (1 - point["noise_share"])) ** 2
@@ -256,9 +268,9 @@ def _resized(term: Term, unit: GaussianProcess, size: float) -> GaussianProcess:
     return _with(unit, **sizes | ({"sigma0": 0.0} if term.diffuse else {}))
 
 
-def _with(process: GaussianProcess, **fields: float) -> GaussianProcess:
+def _with(process: GaussianProcess, **values: float) -> GaussianProcess:
     """A built-in process with other values. They are all dataclasses."""
-    return replace(process, **fields)  # type: ignore[type-var]
+    return replace(process, **values)  # type: ignore[type-var]
 
 
 def _slowest_first(terms: list[GaussianProcess]) -> list[GaussianProcess]:

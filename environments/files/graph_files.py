@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import re
 import shlex
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 from xml.etree.ElementTree import ParseError
@@ -149,7 +150,9 @@ def _matrix_market(text: str) -> nx.Graph:
     from scipy import io as scipy_io
     from scipy.sparse import coo_array
 
-    matrix = coo_array(scipy_io.mmread(io.BytesIO(text.encode())))
+    # SciPy warns that it will return an array in place of a matrix. Either will do.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        matrix = coo_array(scipy_io.mmread(io.BytesIO(text.encode())))
     _announced(matrix.shape[0])
     graph = nx.from_scipy_sparse_array(matrix, create_using=nx.DiGraph)
     return nx.convert_node_labels_to_integers(graph, first_label=1)

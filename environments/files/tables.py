@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
@@ -95,6 +95,12 @@ class Table:
 
     def __contains__(self, name: str) -> bool:
         return name_key(name) in map(name_key, self.columns)
+
+    def __getitem__(self, column: Column) -> NoReturn:
+        raise TypeError(
+            f"Say how to read the column: .numbers({column!r}), .times({column!r}) or "
+            f".text({column!r})."
+        )
 
     def __repr__(self) -> str:
         return f"<Table {self.name}: {len(self):,} rows of {', '.join(self.columns)}>"
@@ -217,6 +223,10 @@ class Table:
             raise ValueError(f"{self.name} has only rows {why}.")
         self._left_out(self._lines_where(where, True), why)
         return rows[~where] if where.any() else rows
+
+    def warn(self, message: str) -> None:
+        """Say what was assumed about the file, in a `DataWarning` that begins with its name."""
+        self._source.warn(message)
 
     def _position(self, column: Column) -> int:
         if not isinstance(column, str):

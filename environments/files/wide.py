@@ -42,7 +42,7 @@ def series_across(table: Table, value: str | None, dayfirst: bool | None) -> pd.
         raise ValueError(f"{table.name}, line {line}: the row has no values.")
     if missing:
         left_out = f"left out {counted(len(missing), 'column')} with no value on line {line}"
-        warnings.warn(f"{table.name}: {left_out} ({first_few(missing)}).", DataWarning, 3)
+        table.warn(f"{left_out} ({first_few(missing)}).")
     name = value or next(filter(None, labels.loc[line]), "value")
     return pd.Series(values, pd.Index(times, name="time"), name=name).dropna().sort_index()
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from beliefsim.simulator.estimation import Axis, maximise
-from beliefsim.simulator.kernels import kernel
+from beliefsim.simulator.kernels import kernel, one_layout
 
 _FEWEST_DRAWS, _MOST_DRAWS = 399, 9999
 _SIMULATED_TRIALS = 2_000_000  # in all draws together, if that leaves enough draws
@@ -130,8 +130,7 @@ class Estimates:
         self, samples: np.ndarray, own: np.ndarray, rates: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         logs, squares = np.zeros((2, len(samples)))
-        # Converted, so that the kernel is compiled for one kind of array.
-        gaps, samples = np.diff(self.years).astype(float), np.require(samples, float, ["C", "W"])
+        gaps, samples = np.diff(self.years).astype(float), one_layout(samples)
         _surprises(samples, self.errors**2, gaps, own, rates, logs, squares)
         return logs, squares
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from beliefsim.environments import DataWarning, Table
+from beliefsim.environments import Table
 from beliefsim.simulator import Check
 
 from . import drug_columns as usual
@@ -122,7 +121,7 @@ def _effects(table: Table, given: Columns, time: str) -> _Effects:
     if given.variance or given.lower:
         error = None
     if given.error and is_among(table, error, usual.VARIANCES):
-        _note(table, f"read {error} as variances, going by its name.")
+        table.warn(f"read {error} as variances, going by its name.")
         error, variance = None, error
     if given.lower and given.upper:
         ends = [table.find(given.lower), table.find(given.upper)]
@@ -221,7 +220,7 @@ def _are_ratios(table: Table, value: str | None, rows: pd.DataFrame) -> bool:
         if off_plain < off_logs / 2:
             return False
         if off_logs < off_plain / 2:
-            _note(table, f"took {value} for ratios, as its intervals are symmetric in logs.")
+            table.warn(f"took {value} for ratios, as its intervals are symmetric in logs.")
             return True
     raise ValueError(
         f"{table.name}: the intervals may be those of ratios, whose logs are pooled, or of "
@@ -244,8 +243,8 @@ def _from_counts(table: Table, time: str, names: list[str]) -> _Effects:
     has_zero = (cells == 0).any(axis=1)
     if has_zero.any():
         cells[has_zero] += 0.5
-        _note(
-            table, f"added 0.5 to the counts of each trial with a zero ({has_zero.sum():,} in all)."
+        table.warn(
+            f"added 0.5 to the counts of each trial with a zero ({has_zero.sum():,} in all)."
         )
     rows = rows.assign(value=np.log(cells) @ [1, -1, -1, 1], error=np.sqrt((1 / cells).sum(axis=1)))
     source = f"Each effect is a log odds ratio, from the counts in {', '.join(names)}."
@@ -254,7 +253,3 @@ def _from_counts(table: Table, time: str, names: list[str]) -> _Effects:
 
 def _needs(table: Table, what: str) -> ValueError:
     return ValueError(f"Name {what}. {table.name} has: {', '.join(table.columns)}.")
-
-
-def _note(table: Table, message: str) -> None:
-    warnings.warn(f"{table.name}: {message}", DataWarning, stacklevel=2)

@@ -183,6 +183,16 @@ def test_a_users_own_version_of_a_built_in_gets_the_same_fit(own, bounds, noise)
         assert fit.process == Exponential(**fit.parameters)
 
 
+def test_parameters_are_the_arguments_of_the_fitted_process():
+    series = observed(fading(4, 2, level=3), np.arange(70.0))
+    for name in "ar1", "ou", "brownian", "matern32", "periodic", "fractional", "constant":
+        fit = calibrate(name, series)
+        assert type(fit.process)(**fit.parameters) == fit.process
+    fit = calibrate("ou + trend", series)
+    assert fit.parameters["0.level"] == fit.process.terms[0].level
+    assert fit.parameters["1.drift"] == fit.process.terms[1].drift
+
+
 def test_a_users_process_can_be_a_term_or_be_sure_of_its_start():
     class Pinned(GaussianProcess):
         def covariance(self, s, t):

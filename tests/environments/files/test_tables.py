@@ -95,6 +95,11 @@ def test_a_file_as_people_save_it_gives_the_clean_result(table, form):
     assert trials(table(FORMS[form])) == CLEAN
 
 
+def test_a_subscript_says_how_to_get_a_column(table):
+    with pytest.raises(TypeError, match=r"\.numbers\('year'\)"):
+        table(TRIALS)["year"]
+
+
 def test_a_spreadsheet_gives_the_clean_result(table):
     rows = [["Trials"], [], [None, "Trial", "Year", "Patients", "Log odds"]]
     rows += [[None, *row] for row in zip(*CLEAN.values(), strict=True)]
