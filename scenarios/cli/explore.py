@@ -11,7 +11,7 @@ import click
 from beliefsim.simulator.checks import choices
 
 from ..explorer.recipes import Model, Recipe, new_seed
-from ..framework.options import options_of
+from ..framework.options import arguments_of, is_default, options_of
 from ..framework.terminal import plain_messages
 from .built_in import SCENARIOS, scenario_named
 from .model_files import load
@@ -55,10 +55,13 @@ def _announce(address: str, opens: bool) -> None:
 def starting_point(name: str, options: tuple[str, ...], seed: int) -> tuple[Model, Recipe]:
     """The model as it is now on disk, with the values that the command line gives it."""
     model = _model(name)
-    own = options_of(model.scenario.build).values()
+    own = options_of(model.scenario.build)
     seeds = click.Option(["--seed"], type=click.IntRange(min=0), default=seed)
-    parser = click.Command(name, params=[*own, seeds], add_help_option=False)
+    parser = click.Command(name, params=[*own.values(), seeds], add_help_option=False)
     values = parser.make_context(f"beliefsim explore {name}", list(options)).params
+    for each in arguments_of(model.scenario.build):
+        if not each.has_plain_default and is_default(values[each.name], own[each.name]):
+            del values[each.name]  # so that it follows edits of the file
     return model, Recipe(values.pop("seed"), values)
 
 

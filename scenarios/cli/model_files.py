@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 from beliefsim.simulator import Simulation
+from beliefsim.simulator.checks import NON_NEGATIVE
 
 from ..framework.answers import explain
 from ..framework.options import named_parameters
@@ -43,7 +44,7 @@ def _with_horizon(build: Callable[..., Simulation]) -> Callable[..., Simulation]
     def wrapped(until: float | None = None, **arguments: Any) -> Simulation:
         sim = build(**arguments)
         if until is not None and isinstance(sim, Simulation):
-            sim.until = until
+            sim.until = NON_NEGATIVE.number("until", until)
         return sim
 
     hint = Annotated[float, "The horizon, in place of the simulation's own."]

@@ -1,20 +1,17 @@
-"""What the charts draw: a few hundred points for each group, however many agents it has."""
+"""What is drawn over time: a few hundred points for each group, however many agents it has."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from beliefsim.simulator import Group, Results
+from beliefsim.simulator import Results
 from beliefsim.simulator.plots import measure_lines
 
 from .runs import Run
 
-_BINS = 40  # at most
-_SAMPLE = 2000  # agents of each group, from whom the range of a histogram is chosen
-_RECORDS = 2000  # points of a line of records, at most
+_DOTS = 2000  # rows of records or of data that are drawn, at most
 _RECORDED = " (records)"
 _NOT_MEASURES = ("time", "group", "state", "mean")
 
@@ -57,19 +54,41 @@ def measure_curves(results: Results, measure: str) -> list[Curve]:
     if measure not in records:
         return []
     rows = records.dropna(subset=measure)
-    rows = rows.iloc[:: len(rows) // _RECORDS + 1]
+    rows = rows.iloc[:: len(rows) // _DOTS + 1]
     return [Curve(None, rows[f"time{_RECORDED}"].to_numpy(float), rows[measure].to_numpy(float))]
 
 
-def belief_curves(results: Results) -> list[Curve]:
-    """Each group's mean belief, and each different truth."""
-    if "state" not in results.timeline:
-        return []
+def truth_curves(results: Results) -> list[Curve]:
+    """Each different truth that a group faces."""
     truths: list[Curve] = []
     for curve in measure_curves(results, "state"):
         if not any(np.array_equal(curve.y, known.y) for known in truths):
             truths.append(curve._replace(group=None))
-    return [*measure_curves(results, "mean"), *truths]
+    return truths
+
+
+def real_rows(run: Run) -> Curve | None:
+    """The rows of data so far, if the truth is a recorded series."""
+    recorded = run.sim.environment and run.sim.environment.recorded
+    if not recorded:
+        return None
+    rows = slice(0, recorded.times.searchsorted(run.now, "right"), len(recorded.times) // _DOTS + 1)
+    return Curve(None, recorded.times[rows], recorded.values[rows])
+
+
+def time_labels(run: Run, last: float) -> dict[float, str]:
+    """A few times of a recorded series, with their own dates or numbers."""
+    recorded = run.sim.environment and run.sim.environment.recorded
+    if not recorded or recorded.labels.dtype.kind == "m":
+        return {}
+    places = recorded.times.searchsorted(np.linspace(0, last, 4, endpoint=False))
+    rows = np.unique(places[places < len(recorded.times)])
+    labels = recorded.labels[rows]
+    if labels.dtype.kind == "M":
+        texts = np.datetime_as_string(labels, "auto").tolist()
+    else:
+        texts = [f"{label:g}" for label in labels]
+    return dict(zip(recorded.times[rows].tolist(), texts, strict=True))
 
 
 def belief_band(results: Results, group: str) -> Band | None:
@@ -83,52 +102,3 @@ def belief_band(results: Results, group: str) -> Band | None:
         measure_lines(rows, name)[group] for name in ("mean", "dispersion")
     )
     return Band(group, times, means - spreads, means + spreads)
-
-
-def columns_of(run: Run, leading: Sequence[str]) -> list[str]:
-    """The numbers in which agents may differ: beliefs first, and no planner's bookkeeping."""
-    names: list[str] = []
-    for group in run.sim.groups.values():
-        setup = group.routine.setup
-        others = [name for name in group.columns if name not in (*setup.fields, "agent")]
-        names += [*setup.measures, *group.parameters, *others]
-    first = [name for name in ("mean", *leading) if name in names]
-    return list(dict.fromkeys([*first, *names]))
-
-
-def histograms(run: Run, pinned: Run | None, column: str) -> list[Curve]:
-    """The share of each group's agents in each of the same bins, which span nearly all of them."""
-    found = [(name, values, False) for name, values in _values(run, column)]
-    if pinned:
-        found += [(name, values, True) for name, values in _values(pinned, column)]
-    if not found:
-        return []
-    samples = [values[:: len(values) // _SAMPLE + 1] for _, values, _ in found]
-    ends = np.array([np.quantile(each, [0.005, 0.995], method="nearest") for each in samples])
-    low, high = ends.min(), ends.max()
-    if high - low <= 1e-9 * abs(high):
-        low, high = low - (abs(low) or 1) / 2, high + (abs(high) or 1) / 2
-    bins = min(_BINS, 2 * math.isqrt(max(len(values) for _, values, _ in found)) + 1)
-    curves = []
-    for name, values, is_pinned in found:
-        counts, edges = np.histogram(values, bins, (low, high))
-        heights = np.concatenate([[0], np.repeat(counts / len(values), 2), [0]])
-        curves.append(Curve(name, np.repeat(edges, 2), heights, is_pinned))
-    return curves
-
-
-def _values(run: Run, column: str) -> Iterator[tuple[str, np.ndarray]]:
-    for name, group in run.sim.groups.items():
-        if column in group.columns and len(group):
-            values = _one_each(group, column)
-            if len(values):
-                yield name, values
-
-
-def _one_each(group: Group, column: str) -> np.ndarray:
-    """The finite values of a column. Of a vector or a matrix, they are its first entry's."""
-    values = np.asarray(group[column])
-    if values.dtype.kind not in "biuf":
-        return np.empty(0)
-    values = values.reshape(len(group), -1)[:, 0].astype(float, copy=False)
-    return values[np.isfinite(values)]

@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any
 
 from bokeh.layouts import column, row
-from bokeh.models import Button, NumericInput, Select, Slider, Tooltip
+from bokeh.models import Button, Select, Slider, TextInput, Tooltip
 
-from .controls import Choice, Number, controls_of
+from .controls import Choice, Number, controls_of, number_in
 from .frames import Frame, Picture
 from .recipes import Model, Recipe, new_seed
 from .session import Session
@@ -31,6 +31,12 @@ def _button(label: str, pressed: Callable[[], None], **options: Any) -> Button:
     return button
 
 
+def _slider(css_class: str, **options: Any) -> Slider:
+    """One that shows no number of its own, which would be its position."""
+    bare = {"title": None, "show_value": False, "tooltips": False}
+    return Slider(start=0, css_classes=[css_class], **bare, **_WIDE, **options)
+
+
 class Arguments:
     """A control for each argument of `build`, and one for the seed."""
 
@@ -38,7 +44,7 @@ class Arguments:
         self._ask = ask
         rows = []
         for control in controls_of(model.scenario.build, recipe.arguments):
-            value = recipe.arguments[control.argument.name]
+            value = recipe.arguments.get(control.argument.name)
             if isinstance(control, Number):
                 rows.append(self._number(control, value))
             else:
@@ -47,32 +53,46 @@ class Arguments:
 
     def _number(self, control: Number, value: float | None) -> Any:
         name, stops = control.argument.name, control.stops
-        box = NumericInput(
-            value=value, mode="float", placeholder="default", width=108, **_labels(control)
-        )
+        box = TextInput(value=_as_text(value), placeholder="default", width=108, **_labels(control))
         if len(stops) < 2:
-            _on_change(box, lambda typed: self._set(name, control.accept(typed)))
+            self._when_read(box, control.accept, partial(self._set, name))
             return box
         at = 0 if value is None else control.nearest_stop(value)
-        slider = Slider(start=0, end=len(stops) - 1, value=at, title=None, align="end", **_WIDE)
-        slider.update(css_classes=[f"slider-{name}"], margin=(5, 12, 12, 8), show_value=False)
+        slider = _slider(f"slider-{name}", end=len(stops) - 1, value=at, align="end")
+        slider.margin = (5, 12, 12, 8)
         is_typing = False
 
         def slid(stop: float) -> None:
             if not is_typing and stop in range(len(stops)):
-                box.value = stops[int(stop)]
+                box.value = _as_text(stops[int(stop)])
 
         def typed(number: float | None) -> None:
             nonlocal is_typing
-            self._set(name, control.accept(number))
+            self._set(name, number)
             if number is not None:
                 is_typing = True  # the slider follows, without rounding what was typed
                 slider.value = control.nearest_stop(number)
                 is_typing = False
 
         _on_change(slider, slid)
-        _on_change(box, typed)
+        self._when_read(box, control.accept, typed)
         return row(box, slider, **_WIDE)
+
+    def _when_read(
+        self, box: TextInput, read: Callable[[str], Any], use: Callable[[Any], None]
+    ) -> None:
+        """Use what is typed in a box or, if it cannot be read, put back what was there."""
+
+        def changed(attr: str, old: str, new: str) -> None:
+            try:
+                value = read(new)
+            except ValueError as error:
+                box.value = old
+                self._ask(partial(Session.complain, error=error))
+            else:
+                use(value)
+
+        box.on_change("value", changed)
 
     def _choice(self, control: Choice, value: object) -> Select:
         words = {None: "default", True: "yes", False: "no"}
@@ -91,13 +111,23 @@ class Arguments:
         return menu
 
     def _seed(self, seed: int) -> Any:
-        box = NumericInput(title="seed", value=seed, mode="int", width=108, css_classes=["seed"])
-        _on_change(box, lambda typed: self._ask(partial(Session.set_seed, seed=typed)))
-        draw = _button("New luck", lambda: box.update(value=new_seed()), align="end")
+        box = TextInput(title="seed", value=str(seed), width=108, css_classes=["seed"])
+        self._when_read(box, _seed_in, lambda new: self._ask(partial(Session.set_seed, seed=new)))
+        draw = _button("New luck", lambda: box.update(value=str(new_seed())), align="end")
         return row(box, draw)
 
     def _set(self, name: str, value: object) -> None:
         self._ask(partial(Session.set_argument, name=name, value=value))
+
+
+def _as_text(value: float | None) -> str:
+    return "" if value is None else repr(value).removesuffix(".0")
+
+
+def _seed_in(typed: str) -> int:
+    if not typed.strip().isdecimal():
+        raise ValueError(f"Write the seed as a whole number, not as {typed[:40]!r}.")
+    return int(typed)
 
 
 def _labels(control: Number | Choice) -> dict[str, Any]:
@@ -127,8 +157,7 @@ class Player:
         )
         speed = Select(options=list(_DURATIONS), value="normal", css_classes=["speed"])
         _on_change(speed, lambda name: ask(lambda s: s.set_duration(_DURATIONS[name])))
-        self._time = Slider(start=0, end=1, value=0, title=None, align="center", **_WIDE)
-        self._time.update(css_classes=["time"], margin=(5, 16), min_width=120, show_value=False)
+        self._time = _slider("time", end=1, value=0, align="center", margin=(5, 16), min_width=120)
         _on_change(self._time, lambda at: ask(lambda s: s.go_to(float(at))), "value_throttled")
         parts = [self._play, step, reset, speed, self._time, self._pin]
         self.root = row(*parts, name="player", styles=_WRAPS, **_WIDE)
@@ -153,20 +182,24 @@ class SteppingIn:
         self._group = Select(css_classes=["group"], width=130)
         self._field = Select(css_classes=["field"], width=130)
         self._how = Select(options=["times", "set to"], value="times", css_classes=["how"])
-        self._amount = NumericInput(value=2, mode="float", width=70, css_classes=["amount"])
-        self._size = NumericInput(value=1, mode="float", width=70, css_classes=["size"])
+        self._amount = TextInput(value="2", width=70, css_classes=["amount"])
+        self._size = TextInput(value="1", width=70, css_classes=["size"])
         self._variable = Select(visible=False, css_classes=["variable"])
         self._undo = _button("Undo", lambda: ask(Session.undo), disabled=True)
         _on_change(self._group, lambda _: self._offer_fields())
-        change, shock = _button("Change", self._change), _button("Shock the state", self._shock)
-        parts = [self._group, self._field, self._how, self._amount, change]
-        parts += [self._size, self._variable, shock, self._undo]
+        self._changer = _button("Change", self._change)
+        self._shocker = _button("Shock the state", self._shock)
+        parts = [self._group, self._field, self._how, self._amount, self._changer]
+        parts += [self._size, self._variable, self._shocker, self._undo]
         for first_of_its_kind in (self._size, self._undo):
             first_of_its_kind.margin = (5, 5, 5, 24)
         self.root = row(*parts, name="stepping_in", styles=_WRAPS, **_WIDE)
 
     def show(self, picture: Picture) -> None:
         self._undo.disabled = not picture.changes
+        self._changer.disabled = picture.is_over or not any(picture.parameters.values())
+        self._shocker.disabled = picture.is_over
+        self._shocker.visible = self._size.visible = picture.has_state
         self._variable.visible = bool(picture.variables)
         _offer(self._variable, list(picture.variables))
         if picture.parameters != self._parameters:
@@ -187,11 +220,13 @@ class SteppingIn:
         field, amount = str(self._field.value), self._amount.value
         groups = tuple(name for name in self._picked_groups() if field in self._parameters[name])
         multiplies = self._how.value == "times"
-        self._ask(lambda session: session.change_field(groups, field, amount, multiplies))
+        self._ask(
+            lambda s: s.change_field(groups, field, number_in("the amount", amount), multiplies)
+        )
 
     def _shock(self) -> None:
         size, variable = self._size.value, str(self._variable.value) or None
-        self._ask(lambda session: session.shock(size, variable))
+        self._ask(lambda s: s.shock(number_in("the shock", size), variable))
 
 
 def _offer(menu: Select, options: list[str]) -> None:

@@ -1,14 +1,14 @@
 """All that fixes a run of the explorer, and the command and script that make it again."""
 
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from beliefsim.simulator import Simulation
 
-from ..framework.options import arguments_of, as_typed, options_of
+from ..framework.options import as_typed, is_default, options_of
 from ..framework.scenario import Scenario
 
 
@@ -95,15 +95,18 @@ def new_seed() -> int:
 
 
 def command(model: Model, recipe: Recipe) -> str:
-    """The command that runs the model to its horizon, with no changes by hand."""
+    """The command that runs this one path to its horizon, with no changes by hand."""
     options = as_typed(options_of(model.scenario.build).values(), recipe.arguments)
-    return " ".join(filter(None, [model.scenario.command, options, f"--seed {recipe.seed}"]))
+    return " ".join(
+        filter(None, [model.scenario.command, options, f"--seed {recipe.seed}", "--answer-paths 1"])
+    )
 
 
 def script(model: Model, recipe: Recipe, until: float) -> str:
     """A Python script that makes the run again, up to a time."""
     build = model.scenario.build
-    given = _not_default(build, recipe.arguments)
+    options = options_of(build)
+    given = {name: v for name, v in recipe.arguments.items() if not is_default(v, options[name])}
     horizon = given.pop("until", None) if model.has_added_horizon else None
     lines = []
     if any(isinstance(value, Path) for value in given.values()):
@@ -123,11 +126,6 @@ def script(model: Model, recipe: Recipe, until: float) -> str:
             lines += [f"sim.run(until={change.time!r})", *change.as_python()]
     lines += [f"results = sim.run(until={until!r})", "print(results.summary)"]
     return "\n".join(lines) + "\n"
-
-
-def _not_default(build: Callable[..., Any], values: Mapping[str, Any]) -> dict[str, Any]:
-    defaults = {each.name: each.default for each in arguments_of(build)}
-    return {name: value for name, value in values.items() if value != defaults[name]}
 
 
 def _literal(value: object) -> str:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from beliefsim.simulator import Every
 
+from ..framework.options import check_given
 from ..framework.running import built
 from ..framework.terminal import USER_MODULE
 from .recipes import Change, Model, Recipe
@@ -26,7 +27,8 @@ class Run:
     """
 
     def __init__(self, model: Model, recipe: Recipe) -> None:
-        self.recipe = recipe
+        self.model, self.recipe = model, recipe
+        check_given(model.scenario.build, recipe.arguments)
         self.sim = built(model.scenario.build, seed=recipe.seed, **recipe.arguments)
         self.start = self.sim.now
         self.end = math.inf if self.sim.until is None else self.sim.until
@@ -89,8 +91,9 @@ class Run:
 
 def described(error: BaseException) -> str:
     """An error as a message, with the line of the user's file that led to it."""
-    lines = [line.rstrip() for line in traceback.format_exception_only(error)]
+    text = "".join(traceback.format_exception_only(error)).rstrip()
+    text = text.removeprefix("ValueError: ")  # our refusals are whole sentences
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
         if frame.f_globals.get("__name__") == USER_MODULE:
-            return "\n".join([*lines, f"See {frame.f_code.co_filename}, line {line}."])
-    return "\n".join(lines)
+            return f"{text}\nSee {frame.f_code.co_filename}, line {line}."
+    return text

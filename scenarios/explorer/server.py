@@ -1,9 +1,11 @@
 """Serves the explorer to a browser on this computer, and to nothing else."""
 
 import asyncio
+import contextlib
+import io
 import secrets
-import shutil
 import tempfile
+import zipfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from http import HTTPStatus
@@ -22,6 +24,7 @@ from .runs import MODEL_ERRORS, described
 from .session import Session
 
 _LOOPBACK = "127.0.0.1"
+_WATCH_MS = 500
 
 
 class Explorer:
@@ -52,6 +55,21 @@ class Explorer:
             del self.sessions[key]
 
         document.on_session_destroyed(close)
+        if session.model.file:
+            document.add_periodic_callback(self._watcher(page, session.model.file), _WATCH_MS)
+
+    def _watcher(self, page: Page, file: Path) -> Callable[[], None]:
+        """Looks whether the file has been saved again, and has the page follow it."""
+        seen = file.stat().st_mtime_ns
+
+        def look() -> None:
+            nonlocal seen
+            with contextlib.suppress(FileNotFoundError):  # an editor is replacing it
+                if (saved := file.stat().st_mtime_ns) != seen:
+                    seen = saved
+                    page.ask(lambda session: session.follow_edit(lambda: self._load()[0]))
+
+        return look
 
 
 class _Download(web.RequestHandler):
@@ -70,16 +88,22 @@ class _Download(web.RequestHandler):
 
 def _script(session: Session) -> bytes:
     assert session.run
-    return script(session.model, session.run.recipe, session.run.now).encode()
+    return script(session.run.model, session.run.recipe, session.run.now).encode()
 
 
 def _tables(session: Session) -> bytes:
     """The folder that `Results.save` writes, with the script that makes it again."""
     assert session.run
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = session.run.sim.results.save(Path(scratch, "tables"))
-        (folder / "run.py").write_bytes(_script(session))
-        return Path(shutil.make_archive(str(folder), "zip", folder)).read_bytes()
+    zipped = io.BytesIO()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        zipfile.ZipFile(zipped, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        for file in sorted(session.run.sim.results.save(folder).iterdir()):
+            if file.is_file():
+                archive.write(file, file.name)
+        archive.writestr("run.py", _script(session))
+    return zipped.getvalue()
 
 
 class _OwnOrigin(BokehTornado):

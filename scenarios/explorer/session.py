@@ -12,8 +12,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from beliefsim.environments import DataWarning
-from beliefsim.simulator.checks import FINITE, count
+from beliefsim.simulator.checks import FINITE
 
+from ..framework.options import arguments_of
 from .recipes import Change, FieldChange, Model, Recipe, Shock
 from .runs import MODEL_ERRORS, Run, described
 
@@ -37,6 +38,7 @@ class Session:
         self._needs_building = True
         self._refusal: str | None = None  # by `build`
         self._complaint: str | None = None  # about the latest thing done
+        self._outdated: str | None = None  # why an edit of the file has not been taken up
         self._steps_due, self._played_at = 0.0, 0.0
 
     @property
@@ -45,7 +47,7 @@ class Session:
         if refusal and self.run:
             refusal += "\nThe charts show the last run that could be built."
         pinned = self.pinned and self.pinned.failure and f"Pinned run: {self.pinned.failure}"
-        found = [self._complaint, refusal, self.run and self.run.failure, pinned]
+        found = [self._complaint, self._outdated, refusal, self.run and self.run.failure, pinned]
         return [each for each in found if isinstance(each, str)]
 
     @property
@@ -53,8 +55,10 @@ class Session:
         """Whether there is more to run before the time that is wanted."""
         if self.run is None:
             return False
-        pinned_lags = self.pinned and self.pinned.now < self.run.now and not self.pinned.is_over
-        return bool(pinned_lags) or (self.run.now < self._target(self.run) and not self.run.is_over)
+        goals = [(self.run, self._target(self.run))]
+        if self.pinned:
+            goals.append((self.pinned, _alongside(self.pinned, self.run)))
+        return any(run.now < goal and not run.is_over for run, goal in goals)
 
     def do(self, action: Callable[["Session"], None]) -> None:
         """Do something that a person asked for. If it fails, that becomes a message."""
@@ -85,8 +89,24 @@ class Session:
     def set_argument(self, name: str, value: object) -> None:
         self._want(replace(self.recipe, arguments={**self.recipe.arguments, name: value}))
 
-    def set_seed(self, seed: object) -> None:
-        self._want(replace(self.recipe, seed=count("The seed", seed)))
+    def set_seed(self, seed: int) -> None:
+        self._want(replace(self.recipe, seed=seed))
+
+    def follow_edit(self, load: Callable[[], Model]) -> None:
+        """The user's file has been edited. A pinned run keeps the model as it was."""
+        stale = "The page keeps the file as it was, so its script would not make this run again."
+        try:
+            model = load()
+        except MODEL_ERRORS as error:
+            self._outdated = f"{described(error)}\n{stale}"
+            return
+        if _controls(model) != _controls(self.model):
+            self._outdated = f"The arguments of build have changed: reload this page. {stale}"
+        else:
+            self.model, self._outdated, self._needs_building = model, None, True
+
+    def complain(self, error: ValueError) -> None:
+        self._complaint = described(error)
 
     def set_duration(self, seconds: float) -> None:
         self.duration = seconds
@@ -122,14 +142,12 @@ class Session:
         self._want(replace(self.recipe, changes=()))
 
     def change_field(
-        self, groups: tuple[str, ...], field: str, amount: object, multiplies: bool
+        self, groups: tuple[str, ...], field: str, amount: float, multiplies: bool
     ) -> None:
-        if not groups:
-            raise ValueError("These agents have no numeric field to change.")
         number = FINITE.number("The amount", amount)
         self._make(FieldChange(self._unfinished().now, groups, field, number, multiplies))
 
-    def shock(self, size: object, variable: str | None) -> None:
+    def shock(self, size: float, variable: str | None) -> None:
         number = FINITE.number("A shock's size", size)
         self._make(Shock(self._unfinished().now, number, variable))
 
@@ -139,7 +157,7 @@ class Session:
 
     def pin(self) -> None:
         if self.run:
-            self.pinned = Run(self.model, self.run.recipe)
+            self.pinned = Run(self.run.model, self.run.recipe)
 
     def unpin(self) -> None:
         self.pinned = None
@@ -185,15 +203,17 @@ class Session:
         pinned = self.pinned
         if pinned is None:
             return
-        goal = run.now if run.is_over else max(self._target(run), run.now)
-        if pinned.now > goal or pinned.recipe.seed != run.recipe.seed:
+        goal = _alongside(pinned, run)
+        # While a rebuilt run catches up, the pinned one waits for it at the time that is wanted.
+        furthest = goal if run.is_over else max(self._target(run), goal)
+        if pinned.now > furthest or pinned.recipe.seed != run.recipe.seed:
             try:
-                pinned = Run(self.model, replace(pinned.recipe, seed=run.recipe.seed))
+                pinned = Run(pinned.model, replace(pinned.recipe, seed=run.recipe.seed))
             except MODEL_ERRORS as error:
                 self.pinned, self._complaint = None, f"Pinned run: {described(error)}"
                 return
         self.pinned = pinned
-        pinned.advance(run.now, max(deadline, time.perf_counter() + 0.1))
+        pinned.advance(goal, max(deadline, time.perf_counter() + 0.1))
 
     def _unfinished(self) -> Run:
         """The run, brought to the time that is wanted, if a change could still affect it."""
@@ -222,3 +242,17 @@ class Session:
                 yield
             finally:
                 self.notes = list(dict.fromkeys([*self.notes, *(str(w.message) for w in caught)]))
+
+
+def _alongside(pinned: Run, run: Run) -> float:
+    """When to show a pinned run. If `run` has nothing left to do, it may finish too."""
+    has_run_out = run.end == math.inf and run.is_over and not run.failure
+    return max(pinned.whole, run.now) if has_run_out else run.now
+
+
+def _controls(model: Model) -> list[str]:
+    """What the page's controls were made from, in a form that two loadings of a file share."""
+    return [
+        repr((each.name, each.kind, each.default)) if each.has_plain_default else each.name
+        for each in arguments_of(model.scenario.build)
+    ]

@@ -2,10 +2,12 @@
 
 import ast
 import inspect
+import re
 import shlex
 import types
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, Union, Unpack, get_args, get_origin, get_type_hints
 
@@ -22,6 +24,8 @@ class _Literal(click.ParamType):
     name = "value"
 
     def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        if isinstance(param.default, int | float) and re.fullmatch(r"[-\d.]+,[-\d.,]+", str(value)):
+            self.fail(f"write one number, with a point for decimals, not {value}.", param, ctx)
         try:
             return ast.literal_eval(value) if isinstance(value, str) else value
         except (ValueError, SyntaxError):
@@ -56,6 +60,11 @@ class Argument:
     kind: Any
     default: Any
     marks: tuple[object, ...]
+    is_required: bool
+
+    @property
+    def has_plain_default(self) -> bool:
+        return isinstance(self.default, int | float | str | None)
 
     @property
     def help(self) -> str | None:
@@ -76,7 +85,19 @@ def _argument(parameter: inspect.Parameter) -> Argument:
     default = None if parameter.default is parameter.empty else parameter.default
     if hint is parameter.empty:
         hint = type(default) if isinstance(default, str | bool) else None
-    return Argument(parameter.name, hint, default, tuple(marks))
+    return Argument(
+        parameter.name, hint, default, tuple(marks), parameter.default is parameter.empty
+    )
+
+
+def check_given(build: Callable[..., Any], values: Mapping[str, Any]) -> None:
+    """Refuse values that leave out an argument which has no default."""
+    missing = [a.name for a in arguments_of(build) if a.is_required and values.get(a.name) is None]
+    if missing:
+        raise ValueError(
+            f"build has no default for {' or '.join(missing)}. Give a value, such as "
+            f"--{missing[0].replace('_', '-')} 1, or write a default in build."
+        )
 
 
 def options_of(function: Callable[..., Any]) -> dict[str, click.Option]:
@@ -94,9 +115,10 @@ def _option(argument: Argument) -> click.Option:
         kind = click.Path(exists=True, dir_okay=False, path_type=Path)
     opposite = f"/--{_OPPOSITES.get(flag, f'no-{flag}')}" if hint is bool else ""
     names = [f"--{flag}{opposite}", argument.name]
-    return click.Option(
-        names, type=kind, default=argument.default, help=argument.help, show_default=True
-    )
+    default = argument.default
+    if callable(default):  # such as a class, which click would call
+        default = partial(getattr, argument, "default")
+    return click.Option(names, type=kind, default=default, help=argument.help, show_default=True)
 
 
 def parse_grid(
@@ -122,12 +144,17 @@ def parse_grid(
     return grid
 
 
+def is_default(value: object, option: click.Parameter) -> bool:
+    default = option.default() if callable(option.default) else option.default
+    return value is default or (value == default) is True  # arrays compare item by item
+
+
 def as_typed(options: Iterable[click.Parameter], values: Mapping[str, Any]) -> str:
     """The words that give these values, leaving out defaults."""
     words = []
     for option in options:
         value = values.get(str(option.name))
-        if value is None or value == option.default:
+        if value is None or is_default(value, option):
             continue
         if isinstance(value, bool):
             words.append((option.opts if value else option.secondary_opts)[0])

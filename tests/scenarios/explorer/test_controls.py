@@ -41,9 +41,15 @@ def test_a_count_stays_whole_and_an_empty_box_is_the_default():
     def build(n=10, size: int = 3, cost: float = 1): ...
 
     found = controls(build)
-    assert [repr(found["n"].accept(typed)) for typed in (20.0, 2.5, None)] == ["20", "2.5", "10"]
-    assert repr(found["cost"].accept(2)) == "2.0"
+    assert [repr(found["n"].accept(typed)) for typed in ("2e1", "2.5", " ")] == ["20", "2.5", "10"]
+    assert repr(found["cost"].accept("2")) == "2.0"
     assert all(isinstance(stop, int) for stop in found["size"].stops)
+
+
+@pytest.mark.parametrize("typed", ["0,25", "100,000", "1/4", "40%", "nan", "__import__('os')"])
+def test_what_is_not_plainly_a_number_is_refused(typed):
+    with pytest.raises(ValueError, match="Write cost as a number"):
+        controls(lambda cost=0.5: None)["cost"].accept(typed)
 
 
 def test_a_log_slider_spends_as_much_of_its_length_on_each_decade():

@@ -90,7 +90,7 @@ def test_a_seminar(page, model_file, tmp_path):
         page.goto(address)
         wait_for_time(page, 40)
         expect(page.locator(".status p")).to_contain_text("100,000 agents")
-        page.get_by_role("combobox").filter(has_text="wakeups").first.select_option("variance")
+        page.locator(".three select").first.select_option("variance")
 
         press(page, "Pin this run")
         page.locator(".slider-cost .noUi-handle").press("End")
@@ -139,6 +139,9 @@ def test_names_stay_text_and_errors_are_messages(page, model_file):
         assert page.locator("img").count() == 0 and page.evaluate("window.hacked") is None
         assert page.locator(".argument-label, .argument-notes").count() == 0
 
+        enter(page, "argument-cost", "0,5")
+        expect(page.get_by_role("alert")).to_contain_text("Write cost as a number")
+        expect(page.locator(".argument-cost input")).to_have_value("0.25")
         enter(page, "argument-cost", -1)
         expect(page.get_by_role("alert")).to_contain_text("cost must be positive")
         enter(page, "argument-cost", 0.5)
@@ -156,6 +159,8 @@ def test_names_stay_text_and_errors_are_messages(page, model_file):
         expect(page.locator(".script")).to_contain_text("cost=0.5, n=3)")
 
         text = model_file.read_text()
+        model_file.write_text(text.replace("until=40", "until=30"))
+        wait_for_time(page, 30)
         model_file.write_text(text + "def broken(:\n")
         page.reload()
         expect(page.get_by_role("alert")).to_contain_text("SyntaxError")

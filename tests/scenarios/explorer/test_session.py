@@ -183,6 +183,57 @@ def test_a_change_at_the_end_is_refused_since_it_would_show_nothing(model_file):
     assert "This run is over" in settled(opened(model_file), shocking(1)).problems[0]
 
 
+def test_an_argument_with_no_default_is_asked_for(tmp_path):
+    session = opened(
+        written(tmp_path, "def build(seed, n): return Simulation(None, seed, until=n)")
+    )
+    assert "no default for n" in session.problems[0]
+    assert settled(session, setting("n", 4)).run.now == 4
+
+
+def test_an_edit_of_the_file_is_followed_and_a_pinned_run_keeps_the_old_one(model_file):
+    session, text = settled(opened(model_file), Session.pin), model_file.read_text()
+
+    def edited(old, new):
+        model_file.write_text(text.replace(old, new))
+        load = partial(starting_point, str(model_file), (), 1)
+        return settled(session, lambda session: session.follow_edit(lambda: load()[0]))
+
+    assert "reload this page" in edited("n=50", "n=60").problems[0]
+    assert "SyntaxError" in edited("return sim", "return (").problems[0]
+    settled(edited("cost=0.04", "cost=0.09"), at(5))
+    variances = [
+        run.sim.results.summary.variance["others"] for run in (session.run, session.pinned)
+    ]
+    assert variances == pytest.approx([0.3, 0.2])
+    assert picture(session).pinned == "the file before it was edited"
+
+
+def test_a_pinned_run_of_deciders_may_finish_its_slower_decisions(tmp_path):
+    body = """
+def build(seed=None, cost=0.02):
+    sim = Simulation(ChoiceTask(), seed)
+    sim.add(DDMSampler(cost=cost, trials=4), n=50)
+    return sim"""
+    session = settled(opened(written(tmp_path, body)), Session.pin, setting("cost", 1.0))
+    assert session.pinned.now > session.run.now and len(session.pinned.sim.results.decisions) == 200
+    shown = picture(session, column="own mean of accuracy")
+    assert not shown.has_state and np.count_nonzero(shown.histograms[0].y) > 4
+
+
+def test_a_recorded_truth_shows_its_rows_and_its_dates(tmp_path):
+    body = """
+import pandas as pd
+def build(seed=None):
+    series = pd.Series([1.0, 3, 2, 5, 4], pd.date_range("2020-01-01", periods=5, freq="10D"))
+    sim = Simulation(Replay(series, BrownianMotion()), seed, until=40)
+    sim.add(MyopicAgent(cost=1))
+    return sim"""
+    shown = picture(settled(opened(written(tmp_path, body)), at(25)))
+    assert shown.beliefs.rows.y.tolist() == [1, 3, 2]
+    assert shown.time_labels[20] == "2020-01-21"
+
+
 def test_a_build_that_ignores_its_seed_is_pointed_out(tmp_path):
     body = "def build(seed=None): return Simulation(None, until=1)"
     assert "do not share their luck" in opened(written(tmp_path, body)).notes[0]
@@ -225,7 +276,7 @@ def build(seed=None):
 def test_each_scenario_runs_in_the_explorer_as_it_does_by_itself(name, tmp_path):
     session = opened(name)
     shown = picture(session)
-    assert session.run.is_over and shown.command == f"beliefsim {name} --seed 1"
+    assert session.run.is_over and shown.command == f"beliefsim {name} --seed 1 --answer-paths 1"
     assert all(lines for _, lines in shown.measures) and shown.histograms
     alone = session.model.scenario.build(seed=1).run().summary
     pd.testing.assert_frame_equal(session.run.sim.results.summary, alone, rtol=1e-9)
