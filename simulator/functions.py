@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from types import CodeType, FunctionType, ModuleType
 
+_LOAD_GLOBAL = dis.opmap["LOAD_GLOBAL"]
+
 
 def nested_code(code: CodeType) -> Iterator[CodeType]:
     """The code, and then that of its inner functions and comprehensions."""
@@ -16,8 +18,14 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
 
 def global_names(code: CodeType) -> list[str]:
     """The globals that all of that code loads, in order, as often as it does."""
-    steps = [step for part in nested_code(code) for step in dis.get_instructions(part)]
-    return [step.argval for step in steps if step.opname == "LOAD_GLOBAL"]
+    # Every launch asks this of every kernel, and `dis.get_instructions` takes twenty times as long.
+    names, high = [], 0
+    for part in nested_code(code):
+        for operation, low in zip(part.co_code[::2], part.co_code[1::2], strict=True):
+            if operation == _LOAD_GLOBAL:
+                names.append(part.co_names[(high | low) >> 1])
+            high = (high | low) << 8 if operation == dis.EXTENDED_ARG else 0
+    return names
 
 
 def captured_by(function: FunctionType) -> dict[str, object]:

@@ -13,7 +13,7 @@ from beliefsim.simulator.truth import StatePath
 from ..gaussian.dense import DENSE_LIMIT, History, bands, check_size, evaluate
 from ..gaussian.law import GaussianLaw, separate, shocks_are_linear
 from ..gaussian.process import GaussianProcess
-from .linear_path import LinearPath, LinearShocks
+from .linear_path import LinearPath, LinearShocks, compile_meanwhile
 
 
 class ShockablePath(StatePath):
@@ -93,6 +93,8 @@ class ProcessPath(ShockablePath):
     def __init__(self, process: GaussianProcess, seed: int, *labels: str) -> None:
         super().__init__(process)
         self._seed, self._labels = seed, labels
+        if not self.capacity:
+            compile_meanwhile()
 
     def unshocked(self, times: np.ndarray, threads: int) -> np.ndarray:
         linear, others = self._pieces

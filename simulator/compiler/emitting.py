@@ -19,7 +19,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.core.typing.templates import signature as signature_of
 from numba.extending import lower_builtin
 
-from ..kernels.loading import PARAMETERS
+from ..kernels.loading import BREAK, PARAMETERS
 from . import lanes
 from .interface import Slot
 from .lanes import Fault, LaneType
@@ -195,13 +195,10 @@ class Code:
         """One of the numbers that the stage is loaded with."""
         if self.builder is None:
             return Value(self, lanes.KINDS[kind])
-        module = self.builder.module
-        if PARAMETERS not in module.globals:
-            # Since it is constant, and has a size, it can be read once before a loop.
-            size = ir.ArrayType(cgutils.intp_t, _MOST_PARAMETERS)
-            ir.GlobalVariable(module, size, PARAMETERS).global_constant = True
-        place = cgutils.gep_inbounds(self.builder, module.globals[PARAMETERS], 0, index)
-        word = self.builder.load(place)
+        # Since it is constant, and has a size, it can be read once before a loop.
+        words = self._external(PARAMETERS, ir.ArrayType(cgutils.intp_t, _MOST_PARAMETERS))
+        words.global_constant = True
+        word = self.builder.load(cgutils.gep_inbounds(self.builder, words, 0, index))
         if kind is float:
             return Value(self, types.float64, self.builder.bitcast(word, ir.DoubleType()))
         return Value(self, types.int64, word).to(lanes.KINDS[kind])
@@ -212,11 +209,11 @@ class Code:
             return Value(self, types.int64)
         return Value(self, types.int64, self.builder.load(self._view().fault))
 
-    def flag_at(self, address: int) -> Value:
-        """Whether a byte that another thread may write is set."""
+    def must_break(self) -> Value:
+        """Whether another thread has asked for loops to end."""
         if self.builder is None:
             return Value(self, types.boolean)
-        place = self.builder.inttoptr(cgutils.intp_t(address), cgutils.voidptr_t)
+        place = self._external(BREAK, cgutils.int8_t)
         return Value(self, types.int8, self.builder.load_atomic(place, "monotonic", 1)) > 0
 
     def rarely(self, condition: Value) -> AbstractContextManager[None]:
@@ -244,6 +241,10 @@ class Code:
                 self.context.call_conv.return_user_exc(
                     self.builder, fault.error, (fault.message,), fault.place, "compiled method"
                 )
+
+    def _external(self, symbol: str, kind: Any) -> Any:
+        module = self.builder.module
+        return module.globals.get(symbol) or ir.GlobalVariable(module, kind, symbol)
 
     def _view(self) -> Any:
         return self.context.make_helper(self.builder, self.lane.kind, self.lane.register)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..kernels.decorator import Kernel
-from ..kernels.fingerprints import code_digest, digest, is_library
+from ..kernels.fingerprints import code_digest, digest, is_numbas
 from .interface import POINTERS, ArraySlot, Member, Settable, Slot, by_value
 from .library import BUILT_INS, MISSING_MATH, STAND_INS
 from .parameters import Parameter
@@ -65,7 +65,7 @@ class Reading:
         parameters: The user's numbers, which stand in the above for their values.
         key: The same for two readings only if they compile to the same machine code.
         has_loops: Whether any of the functions has a loop.
-        built_in: Whether all the code is the package's own.
+        is_portable: Whether the key means the same in every process.
 
     >>> class Taxed:
     ...     RATE = 0.2
@@ -84,7 +84,7 @@ class Reading:
         self.outside: dict[FunctionType, dict[str, Any]] = {}
         self.defaults: dict[FunctionType, list[Any]] = {}
         self.parameters: list[Parameter] = []
-        self.built_in = True
+        self.is_portable = True
         self._watched: dict[object, Constant] = {}
         self._callers: list[FunctionType] = []
         self._parts: list[object] = []
@@ -127,7 +127,7 @@ class Reading:
             return
         self.outside[function] = {}
         code = function.__code__
-        self._parts.append(code_digest(code))
+        self._parts += [code_digest(code), is_built_in(function)]
         self._callers.append(function)
         line = code.co_firstlineno
         try:
@@ -152,7 +152,6 @@ class Reading:
             if takes_any_number and parameter.kind is parameter.KEYWORD_ONLY:
                 raise _Refusal(f"its parameter {name} comes after *args")
         if not is_built_in(function):
-            self.built_in = False
             # A notebook that reloads a module replaces these, and keeps the function.
             for part in ("__code__", "__defaults__", "__kwdefaults__"):
                 self._watch(function, part, function.__name__, partial(getattr, function, part))
@@ -191,7 +190,7 @@ class Reading:
         if use.attribute and isinstance(value, ModuleType | type):
             label = f"{use.name}.{use.attribute}"
             read = partial(getattr, value, use.attribute, _ABSENT)
-            varies = is_users and not (isinstance(value, ModuleType) and is_library(value.__name__))
+            varies = is_users and not (isinstance(value, ModuleType) and is_numbas(value.__name__))
             names.setdefault(use.name, {})[use.attribute] = self._value(label, read(), varies)
             if is_users:
                 self._watch(value, use.attribute, label, read)
@@ -247,6 +246,11 @@ class Reading:
             self.setters[name] = self._value(name, member.setter)
         elif isinstance(member, property) and member.fset:
             self.setters[name] = self._value(name, member.fset)
+        elif member is _ABSENT:
+            raise _Refusal(
+                f"it assigns to {name}, which is not a numeric field. Declare it in the class, as "
+                f"in `{name}: float = 0.0`"
+            )
         else:
             raise _Refusal(f"it assigns to {name}, which is not a numeric field")
 
@@ -259,7 +263,7 @@ class Reading:
             raise _Refusal(f"{label} is not defined")
         if isinstance(value, Kernel):
             self._parts.append(value.fingerprint or id(value.callee))
-            self.built_in &= is_built_in(value.py_func)
+            self.is_portable &= value.fingerprint is not None
         elif isinstance(value, FunctionType) and not _is_library(value):
             self._read(value)
         elif hasattr(value, "py_func"):  # the user's own numba function
@@ -273,7 +277,7 @@ class Reading:
         elif isinstance(value, type) and issubclass(value, Exception):
             standard = value.__module__ == "builtins"
             self._parts.append(value if standard else id(value))
-            self.built_in &= standard
+            self.is_portable &= standard
         elif value is None or any(value is allowed for allowed in BUILT_INS):
             self._parts.append(value)
         else:

@@ -3,7 +3,6 @@
 Unlike bytecode, that code is the same in every version of Python.
 """
 
-import ctypes
 import operator
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -17,14 +16,13 @@ from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.untyped_passes import IRProcessing
 
-from ..kernels.interrupts import BREAK_FLAG
 from .arithmetic import EXACT, checked_function, checked_operator
 from .emitting import OPERATIONS, Code, Value, operation, refusal
 from .lanes import Fault, LaneType
 from .parameters import Parameter
 from .reading import SHORT_LOOP
 
-#: A global of each function. Only a user's can hold the flag's address: it is not kept on disk.
+#: A global of each function. Only a user's loops are checked for Ctrl-C, which takes time.
 IS_USERS = "is a user's"
 _CHECKED = (
     *(operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod, operator.pow),
@@ -78,7 +76,7 @@ def _parameter(start: int, form: Any) -> Callable[..., Any]:
 
 @operation
 def _break_check(code: Code) -> None:
-    asked = code.flag_at(ctypes.addressof(BREAK_FLAG))
+    asked = code.must_break()
     code.raise_if(asked, Fault(KeyboardInterrupt, "a compiled loop was interrupted", code.place))
 
 

@@ -19,8 +19,7 @@ _need_values: set[str] = set()
 def compile_call(reading: Reading, call: Call, reporting: Reporting) -> int:
     """The address of a stage that calls the method for each agent. Keep it while it is in use.
 
-    Methods that differ only in their parameters are compiled once. Only the package's own are
-    kept on disk, never a user's.
+    Methods that differ only in their parameters are compiled once, and kept on disk.
 
     >>> from beliefsim.simulator.compiler import Slot
     >>> class Counter:
@@ -51,7 +50,8 @@ def _code(reading: Reading, call: Call, reporting: Reporting, key: str, with_val
         return compile_loop(reading, call, reporting, key, with_values)
 
     if key not in _codes:
-        _codes[key] = loader().kept(digest(key, _sources()) if reading.built_in else None, (), make)
+        is_kept = reading.is_portable and not (with_values and reading.parameters)
+        _codes[key] = loader().kept(digest(key, _sources()) if is_kept else None, (), make)
     return _codes[key]
 
 

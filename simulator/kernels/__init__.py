@@ -26,6 +26,7 @@ from .randomness import (
     turned,
     uniform_pair,
 )
+from .rehearsals import rehearse
 from .threads import available_threads, in_parts, limit_threads
 
 __all__ = [
@@ -55,6 +56,7 @@ __all__ = [
     "philox",
     "pick",
     "pointer",
+    "rehearse",
     "shifted",
     "squared_radius",
     "stream_key",

@@ -6,7 +6,6 @@ from, and starting with a checksum.
 """
 
 import hashlib
-import multiprocessing
 import os
 import pickle
 import sys
@@ -26,7 +25,6 @@ from numba.core.registry import cpu_target
 from .fingerprints import digest
 
 _CHECKSUM_SIZE = 32
-_NOTICE = "beliefsim is compiling for this computer. It keeps the result, so later runs start fast."
 
 
 def read(key: str, arguments: Sequence[Any] = ()) -> Any:
@@ -40,7 +38,6 @@ def read(key: str, arguments: Sequence[Any] = ()) -> Any:
             written_for, value = pickle.loads(content)
             if written_for == tuple(arguments):
                 return value
-    _explain_the_wait()
     return None
 
 
@@ -55,15 +52,6 @@ def write(key: str, arguments: Sequence[Any], value: object) -> None:
     except OSError:
         with suppress(OSError):
             draft.unlink()
-
-
-@cache
-def _explain_the_wait() -> None:
-    if sys.stderr is not None and sys.stderr.isatty() and not multiprocessing.parent_process():
-        from tqdm import tqdm
-
-        # This goes above any progress bar. Making tqdm's lock would fix how workers are started.
-        tqdm.write(_NOTICE, file=sys.stderr, nolock=True)
 
 
 def _path(key: str, arguments: Sequence[Any]) -> Path:

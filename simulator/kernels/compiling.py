@@ -5,8 +5,11 @@ its callers. Here numba only turns a function into a `Piece` of LLVM's code. Wha
 engine calls is then linked with all its pieces, and optimised once.
 """
 
+import multiprocessing
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -19,13 +22,14 @@ from numba.core.environment import lookup_environment
 from numba.core.registry import CPUDispatcher, cpu_target
 from numba.core.runtime import rtsys
 
-from . import cache
+from .cache import read, write
 from .collector import collector_paused
 from .loading import MachineCode
 from .lowering import STAGE
 
 # How numba's symbols begin: for an environment, its own functions, and an address in this process.
 _ENVIRONMENT, _NUMBAS, _ADDRESS = "_ZN08NumbaEnv", "_ZN5numba", "numba.dynamic.globals"
+_NOTICE = "beliefsim is compiling for this computer. It keeps the result, so later runs start fast."
 _OPTIONS = {
     "nopython": True,
     "nogil": True,
@@ -124,13 +128,25 @@ class _KeptPieces(caching.NullCache):
         self._key = key
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        parts = cache.read(self._key, sigutils.normalize_signature(signature)[0])
-        return parts and compiler.CompileResult._rebuild(context, *parts)
+        parts = read(self._key, sigutils.normalize_signature(signature)[0])
+        if parts is None:
+            _explain_the_wait()
+            return None
+        return compiler.CompileResult._rebuild(context, *parts)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if not (compiled.library.has_dynamic_globals or compiled.lifted):
             parts = compiled._replace(type_annotation="")._reduce()
-            cache.write(self._key, sigutils.normalize_signature(signature)[0], parts)
+            write(self._key, sigutils.normalize_signature(signature)[0], parts)
+
+
+@cache
+def _explain_the_wait() -> None:
+    if sys.stderr is not None and sys.stderr.isatty() and not multiprocessing.parent_process():
+        from tqdm import tqdm
+
+        # This goes above any progress bar. Making tqdm's lock would fix how workers are started.
+        tqdm.write(_NOTICE, file=sys.stderr, nolock=True)
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """The `kernel` decorator: numba functions that cost nothing until they are first called."""
 
-import dis
 from collections.abc import Callable, Mapping
 from functools import cache, cached_property, partial, update_wrapper
 from pathlib import Path
@@ -10,8 +9,9 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..functions import global_names, nested_code
 from .collector import collector_paused
-from .fingerprints import code_digest, digest, file_digest, has_name, is_library, value_digest
+from .fingerprints import code_digest, digest, file_digest, has_name, is_numbas, value_digest
 
 # A pointer to float64 inside a kernel. It is indexed like an array, with no checks.
 Pointer = Any
@@ -45,7 +45,7 @@ class Kernel:
     @cached_property
     def native(self) -> Any:
         """What a call from Python goes to: a numba dispatcher."""
-        return loader().Entry(self.py_func, self._entry_code)
+        return loader().Entry(self)
 
     @cached_property
     def callee(self) -> Any:
@@ -69,7 +69,9 @@ class Kernel:
         key = self.fingerprint and f"stage of {self.fingerprint}"
         return int(loader().load(loader().kept(key, (), make)))
 
-    def _entry_code(self, arguments: tuple[Any, ...]) -> Any:
+    def machine_code(self, arguments: tuple[Any, ...]) -> Any:
+        """What `native` loads for arguments of these types."""
+
         def make() -> Any:
             from .compiling import entry_code
 
@@ -95,7 +97,8 @@ class Kernel:
     def _outside(self) -> dict[str, Any]:
         """The globals and the enclosing function's variables that it uses, as they are now."""
         function, code = self.py_func, self.py_func.__code__
-        space, (used, attributes) = function.__globals__, _names(code)
+        space, used = function.__globals__, set(global_names(code))
+        attributes = {name for part in nested_code(code) for name in part.co_names}
         values = {name: space[name] for name in sorted(used) if name in space}
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             values[name] = cell.cell_contents
@@ -198,7 +201,7 @@ def _frozen(value: Any, attributes: set[str]) -> Any:
     if isinstance(value, tuple):
         items = [_frozen(item, attributes) for item in value]
         return value._make(items) if hasattr(value, "_make") else tuple(items)
-    if isinstance(value, ModuleType) and not is_library(value.__name__):
+    if isinstance(value, ModuleType) and not is_numbas(value.__name__):
         names = sorted(attributes & vars(value).keys())
         return _Attributes({n: _frozen(vars(value)[n], attributes - {n}) for n in names})
     return value
@@ -219,15 +222,3 @@ def _fingerprint(value: Any) -> str | None:
         parts = [_fingerprint(item) for item in value]
         return None if None in parts else digest(getattr(value, "_fields", ()), parts)
     return value_digest(value)
-
-
-def _names(code: CodeType) -> tuple[set[str], set[str]]:
-    """The globals that the code and its inner functions load, and all the names that they use."""
-    loaded = {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"}
-    named = set(code.co_names)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            inner_loaded, inner_named = _names(constant)
-            loaded |= inner_loaded
-            named |= inner_named
-    return loaded, named

@@ -39,11 +39,11 @@ def value_digest(value: object) -> str | None:
     if isinstance(value, int | float | complex | str | bytes | np.dtype | np.ufunc | None):
         return digest(value)
     if isinstance(value, ModuleType):
-        return value.__name__ if is_library(value.__name__) else None
+        return value.__name__ if is_numbas(value.__name__) else None
     module, name = getattr(value, "__module__", None) or "", getattr(value, "__qualname__", "")
     if isinstance(value, type) and issubclass(value, tuple | BaseException):
         return digest(module, name, getattr(value, "_fields", ())) if has_name(value) else None
-    return digest(module, name) if is_library(module) and has_name(value) else None
+    return digest(module, name) if is_numbas(module) and has_name(value) else None
 
 
 def has_name(value: object) -> bool:
@@ -53,6 +53,6 @@ def has_name(value: object) -> bool:
     return found is value and module != "__main__"
 
 
-def is_library(module: str) -> bool:
+def is_numbas(module: str) -> bool:
     """Whether numba itself supplies the machine code for this module's functions."""
     return module.partition(".")[0] in ("builtins", "math", "cmath", "operator", "numpy", "numba")

@@ -13,10 +13,14 @@ from numba.core.registry import CPUDispatcher, cpu_target
 from numba.core.runtime import _nrt_python  # type: ignore[attr-defined]
 
 from . import cache
+from .interrupts import BREAK_FLAG
 
 #: The symbol of an array that machine code reads, and that each copy of it has for itself.
 PARAMETERS = "beliefsim_parameters"
+#: The symbol of `interrupts.BREAK_FLAG`.
+BREAK = "beliefsim_break"
 
+llvm.add_symbol(BREAK, ctypes.addressof(BREAK_FLAG))
 for _name, _address in _nrt_python.c_helpers.items():  # numba's allocator
     llvm.add_symbol(_name if _name.startswith("_") else f"NRT_{_name}", _address)
 
@@ -92,17 +96,20 @@ def _find(symbols: list[str]) -> None:
 class Entry(CPUDispatcher):
     """A kernel as Python calls it: with the machine code for the types of its arguments."""
 
-    def __init__(self, function: Any, code_for: Callable[[tuple[Any, ...]], MachineCode]) -> None:
-        super().__init__(function, targetoptions={"nopython": True})
-        self._code_for = code_for
+    def __init__(self, kernel: Any) -> None:
+        super().__init__(kernel.py_func, targetoptions={"nopython": True})
+        self._kernel = kernel
         self._functions: dict[tuple[Any, ...], Callable[..., Any]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self._kernel, "native")
 
     @global_compiler_lock
     def compile(self, signature: Any) -> Callable[..., Any]:
         """The function for these types, which does not check them."""
         arguments = tuple(sigutils.normalize_signature(signature)[0])
         if arguments not in self._functions:
-            address, name = load(self._code_for(arguments)), self.py_func.__name__
+            address, name = load(self._kernel.machine_code(arguments)), self.py_func.__name__
             function = _dynfunc.make_function(
                 _dynfunc, name, "", address, _dynfunc.Environment({}), None
             )

@@ -262,3 +262,9 @@ def test_super_follows_a_mixin_applied_twice_and_cannot_skip_a_class():
     assert run(doubled(doubled(MyopicAgent))(cost=0.25), 1).summary.precision.item() == 4
     with pytest.raises(CompileError, match="super"):
         run(Skipping(cost=1))
+
+
+def test_an_undeclared_field_is_an_error_that_says_how_to_declare_it():
+    kind = type("Odd", (Agent,), {"compiled": True, "step": invents_a_field})
+    with pytest.raises(CompileError, match=r"`other: float = 0\.0`"):
+        Simulation(None).add(kind())

@@ -2,7 +2,10 @@
 
 import gc
 import math
+import subprocess
+import sys
 import types
+import uuid
 import weakref
 
 import pytest
@@ -80,7 +83,7 @@ def test_a_sweep_over_an_enclosed_value_compiles_once():
         study = sweep(build, {"amount": amounts}, replications=1, seed=1, workers=1)
         return study.runs.precision.tolist()
 
-    assert compilations(lambda: precisions([0.25]))[0] > 0
+    precisions([0.25])
     assert compilations(lambda: precisions([0.5, 1.0, 4.0])) == (0, [0.5, 1.0, 4.0])
 
 
@@ -113,7 +116,9 @@ def test_numbers_that_decide_a_type_are_compiled_in():
 
         return Picking
 
-    assert [level_after(picking(index), steps=1)[0] for index in (0, 2)] == [1, 9]
+    assert level_after(picking(0), steps=1)[0] == 1
+    count, levels = compilations(lambda: level_after(picking(2), steps=1))
+    assert (count > 0, levels[0]) == (True, 9)
 
 
 def test_a_small_global_count_is_compiled_in_so_that_it_unrolls():
@@ -153,3 +158,39 @@ def test_a_copy_of_the_code_goes_when_nothing_holds_it():
     del address
     gc.collect()
     assert engine() is None
+
+
+SCRIPT = """
+import sys
+import numpy as np
+from beliefsim.simulator.compiler import Call, Reading, Reporting, Slot
+from beliefsim.simulator.compiler.stages import compile_call
+from beliefsim.simulator.engine.loops import UNCOUNTED, run_lanes
+
+RATE = float(sys.argv[1])
+
+class Saver:
+    def step(self):
+        while self.level < 100:
+            self.level = self.level {} RATE
+
+reading = Reading(Saver, "step", dict(level=Slot(1, writable=True)))
+stage = compile_call(reading, Call(), Reporting(0, 0, 1))
+compiled = "beliefsim.simulator.compiler.looping" in sys.modules
+cells, work, stages = np.ones(2), np.zeros(2), np.array([stage], float)
+run_lanes(0, cells.ctypes.data, work.ctypes.data, 1, stages.ctypes.data, 1, UNCOUNTED, 0)
+print(cells[1], compiled)
+"""
+
+
+def test_a_later_launch_compiles_a_users_method_only_if_it_was_edited(tmp_path):
+    script = tmp_path / f"{uuid.uuid4()}.py"  # which no earlier run of the tests has compiled
+
+    def launch(sign, rate):
+        script.write_text(SCRIPT.format(sign))
+        command = [sys.executable, script, rate]
+        return subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
+
+    assert launch("*", "2") == ["128.0", "True"]
+    assert launch("*", "3") == ["243.0", "False"]
+    assert launch("+", "3") == ["100.0", "True"]

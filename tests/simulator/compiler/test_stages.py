@@ -388,5 +388,4 @@ def test_a_script_beside_the_packages_files_is_not_built_in():
     names = {"__name__": "__main__"}
     exec(compile(SOURCE, Reading.__init__.__code__.co_filename, "exec"), names)
     reading = Reading(names["Child"], "step", VECTORS)
-    assert not reading.built_in
     assert "LIMIT" in [constant.label for constant in reading.constants]

@@ -1,4 +1,6 @@
+import importlib
 import math
+import os
 import pickle
 import shutil
 import subprocess
@@ -12,7 +14,7 @@ import numba
 import numpy as np
 import pytest
 
-from beliefsim.simulator.kernels import as_matrix, as_vector, borrowed, kernel, pointer
+from beliefsim.simulator.kernels import as_matrix, as_vector, borrowed, kernel, pointer, rehearsals
 
 
 @pytest.fixture(autouse=True)
@@ -103,6 +105,7 @@ def test_a_full_disk_leaves_nothing_behind(folder, monkeypatch):
 
 def test_a_notebooks_kernel_can_go_to_a_worker():
     assert pickle.loads(cloudpickle.dumps(made("inner(x, 0)", inner=made("x + K", K=3))))(1) == 4
+    assert pickle.loads(cloudpickle.dumps(made("x + 2").native))(1) == 3
 
 
 def test_memory_can_be_seen_as_a_vector_or_a_matrix():
@@ -188,3 +191,21 @@ def test_only_a_first_run_starts_the_compiler_and_it_tells_only_a_terminal(folde
     assert [launch("terminal"), launch("terminal")] == [["1", "True"], ["0", "False"]]
     shutil.rmtree(folder)
     assert launch("file") == ["0", "True"]
+
+
+def test_a_rehearsal_leaves_its_kernels_on_disk_and_is_made_once(tmp_path, monkeypatch):
+    source = "from beliefsim.simulator.kernels import kernel\nhalf = kernel(lambda x: x / 2)\n"
+    (tmp_path / "rehearsed.py").write_text(f"{source}def job():\n    half(1)\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
+    monkeypatch.setattr(rehearsals, "available_threads", lambda: 2)
+    monkeypatch.setattr(rehearsals.multiprocessing, "parent_process", lambda: None)
+    started = []
+    exits = types.SimpleNamespace(register=lambda _, process: started.append(process))
+    monkeypatch.setattr(rehearsals, "atexit", exits)
+    module = importlib.import_module("rehearsed")
+    for _ in range(2):
+        rehearsals.rehearse(module.job)
+    assert [process.wait() for process in started] == [0]
+    assert module.half(3) == 1.5
+    assert was_loaded(module.half)
