@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Unpack
 
 from beliefsim.simulator import Fit
 
-from . import Findings, Reading, listed, reader_options
+from . import Estimate, Findings, Reading, listed, reader_options
 from .figures import forecast_figures
 from .models.forecast_estimates import fit_kinds, survey_like
-from .models.forecast_moments import MOMENTS, correction, freedom, reaction, with_interval
+from .models.forecast_moments import MOMENTS, correction, freedom, reaction
 from .models.forecast_panels import Panel, read_panel
 from .models.forecasters import Survey
 
@@ -88,7 +88,7 @@ def _reactions(panel: Panel, moments: "pd.DataFrame") -> str:
     degrees = freedom(panel.surveys, max(panel.pairs.horizons))
     verdicts = []
     for _, value, error in moments.to_numpy()[:2]:
-        slope = with_interval(value, error, degrees)
+        slope = Estimate.around(value, error, degrees)
         size = f", and should revise {correction(slope)}"
         if not slope.sign:
             size = f", with a slope of {slope.words()}"

@@ -12,7 +12,7 @@ from beliefsim.simulator.checks import INSIDE, NON_NEGATIVE, POSITIVE, count
 from . import Estimate, Findings, Outcome, Paths, Scenario, Slider, listed
 from .figures import forecast_figures
 from .forecast_fits import HEADINGS, SLOPES, analyse
-from .models.forecast_moments import MOMENTS, Pairs, correction, freedom, reaction, with_interval
+from .models.forecast_moments import MOMENTS, Pairs, correction, freedom, reaction
 from .models.forecast_panels import FEWEST_SURVEYS
 from .models.forecasters import BIASES, CHANCE, KINDS, Survey
 
@@ -114,7 +114,7 @@ def explain(outcome: Outcome) -> Findings:
             found[name][kind] = Estimate.of(outcome.values(name, kind), among=len(KINDS))
         else:
             degrees = freedom(options["surveys"], options["horizon"])
-            found[name][kind] = with_interval(value, error, degrees, among=len(KINDS))
+            found[name][kind] = Estimate.around(value, error, degrees, among=len(KINDS))
     if outcome.paths == 1:
         method.append("The slopes' intervals come from the surveys of that path.")
     alone, together = found.values()

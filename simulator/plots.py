@@ -35,6 +35,11 @@ def plain(text: object) -> str:
     return f" {escaped}" if escaped.startswith("_") else escaped
 
 
+def percent_label(share: float, position: object = None) -> str:
+    """A tick's label for a change by this share, such as +5%."""
+    return f"{100 * share:+g}%".replace("-", "\N{MINUS SIGN}") if abs(share) > 1e-12 else "0"
+
+
 def colour(number: int) -> str:
     return COLOURS[number % len(COLOURS)]
 

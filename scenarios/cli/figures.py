@@ -18,8 +18,9 @@ from ..choice_trials import (
 )
 from ..figures import davies_figures, stopping_figures
 from ..framework.options import FOLDER, options_of
-from ..framework.pictures import FORMATS, as_file
+from ..framework.pictures import as_file
 from ..framework.reading import Reading
+from ..framework.scenario import format_option
 from ..framework.terminal import plain_messages
 
 
@@ -46,20 +47,15 @@ def _trials(
     return read_trials(data, **options)
 
 
-@click.command("figures", params=[*options_of(_trials).values()])
+@click.command(
+    "figures", params=[*options_of(_trials).values(), format_option("The kind of file.", "png")]
+)
 @click.option(
     "--out",
     type=FOLDER,
     default="figures",
     show_default=True,
     help="The folder for the files.",
-)
-@click.option(
-    "--figure-format",
-    type=click.Choice(list(FORMATS), case_sensitive=False),
-    default="png",
-    show_default=True,
-    help="The kind of file.",
 )
 def command(out: Path, figure_format: str, **reading: Any) -> None:
     """Redraw the papers' figures."""

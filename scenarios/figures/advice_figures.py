@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from beliefsim.simulator.plots import add_legend, colour, new_figure
+from beliefsim.simulator.plots import add_legend, colour, new_figure, percent_label
 
 from .. import Outcome
 
@@ -83,4 +83,4 @@ def _finish(axes: "Axes", measure: str, xlabel: str) -> None:
         axes.minorticks_off()
         axes.yaxis.set_major_locator(SymmetricalLogLocator(base=10, linthresh=10, subs=[1, 3]))
         axes.set_ylabel("log scale beyond 10 %")
-    axes.yaxis.set_major_formatter(lambda y, _: f"{y:+g}%".replace("-", "−") if y else "0")
+    axes.yaxis.set_major_formatter(lambda percent, _: percent_label(percent / 100))

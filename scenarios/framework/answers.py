@@ -6,10 +6,11 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from .estimates import ONE_PATH, Comparison, Estimate, listed
-from .findings import Findings, Outcome, by_path
+from .effects import as_option, effects, first_point
+from .estimates import ONE_PATH, Estimate, listed
+from .findings import Findings, Outcome
 from .running import Paths
 from .tables import heading
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 _AIMS = {"loss": "lowest", "payoff": "highest"}
 _PARTS = ("spending_rate", "tracking_error", "rt", "accuracy")
 _COUNTS = ("n", "wakeups")
+_MOST_RECORDS = 5  # panels
 _MOST_NAMED, _MOST_DRAWN = 4, 20  # groups in a sentence, and in a figure
 
 
@@ -47,9 +49,27 @@ def explain(outcome: Outcome) -> Findings:
         figures[caption] = partial(outcome.plot, labels, groups[0], absolute=absolute)
     if len(results.timeline):
         figures["The first path, over time."] = results.plot
+    records = results.records
+    if recorded := [name for name in records.select_dtypes("number") if name != "time"]:
+        caption = "What the model's hooks recorded on the first path. All of it is in records.csv."
+        figures[caption] = partial(_plot_records, records, recorded[:_MOST_RECORDS])
     if not answer:
-        return Findings([run, "They measure nothing else."], figures)
+        return Findings([run, "They have no measures to compare."], figures)
     return Findings(answer, figures, method=[f"{run} Measures are means over wake-ups."])
+
+
+def _plot_records(records: pd.DataFrame, columns: list[str]) -> Figure:
+    from beliefsim.simulator.plots import colour, new_figure, plain
+
+    figure, axes = new_figure(len(columns), height=1.7, sharex=True)
+    for each, name in zip(axes, columns, strict=True):
+        rows = records.dropna(subset=[name])
+        style = "o-" if len(rows) < 40 else "-"
+        each.plot(rows.time, rows[name], style, color=colour(0), linewidth=1.2, markersize=3)
+        each.set_ylabel(plain(str(name).replace("_", " ")))
+    axes[-1].set_xlabel("time")
+    figure.align_ylabels()
+    return figure
 
 
 def _leading(outcome: Outcome) -> list[str]:
@@ -68,13 +88,13 @@ def _own_measures(agent: object) -> list[str]:
 
 
 def _ranking(outcome: Outcome, measure: str) -> str:
-    words, aim = _words(measure, {}), _AIMS.get(measure, "highest")
+    words, aim = f"mean {_words(measure, {})}", _AIMS.get(measure, "highest")
     means = {group: outcome.mean(measure, group) for group in outcome.groups}
     known = [group for group, mean in means.items() if not math.isnan(mean)]
     first, *others = sorted(known, key=means.__getitem__, reverse=aim == "highest")
     level = outcome.estimate(measure, first).words()
     if not others:
-        return f"The {words} of {first} is {level}{ONE_PATH * (outcome.paths == 1)}."
+        return f"The {words} is {level} for {first}{ONE_PATH * (outcome.paths == 1)}."
     mean = Estimate(means[first]).words()
     unit = "" if measure == "payoff" else None  # a payoff has no natural zero
 
@@ -109,9 +129,9 @@ def completed(
     method = [*_about_paths(outcome, paths), *findings.method]
     leading = leading or _leading(outcome)
     if study is not None and study.parameters and leading:
-        point = listed([_setting(study.runs, name, 0) for name in study.parameters])
-        effects = [_effect(study, name, leading[0], findings.headings) for name in study.parameters]
-        answer = [*filter(None, effects), *(f"With {point}: {s}" for s in answer[:1]), *answer[1:]]
+        point, words = first_point(study), _words(leading[0], findings.headings)
+        changes = [s for name in study.parameters for s in effects(study, name, leading[0], words)]
+        answer = [*changes, *(f"With {point}: {first}" for first in answer[:1]), *answer[1:]]
         caption = f"Each group at each value. The other figures are for {point}."
         figures = {caption: partial(_plot_study, study, leading, findings.headings), **figures}
     if outcome.paths == 1:
@@ -156,7 +176,9 @@ def _about_paths(outcome: Outcome, paths: Paths | None) -> list[str]:
     if outcome.paths == 1:
         option = "--replications" if paths is None else "--answer-paths"
         return [f"One path cannot tell a difference from luck. For intervals, add {option} 10."]
-    lighter = listed([f"{_flag(name)} {v}" for name, v in paths.lighter.items()] if paths else [])
+    lighter = listed(
+        [f"--{as_option(name)} {v}" for name, v in paths.lighter.items()] if paths else []
+    )
     several = ", which allow for comparing every pair of groups" * (len(outcome.groups) > 2)
     sentences = [
         f"Numbers are means over {outcome.paths} simulated paths"
@@ -169,57 +191,6 @@ def _about_paths(outcome: Outcome, paths: Paths | None) -> list[str]:
         size = " at full size" * bool(lighter)
         sentences.append(f"summary.csv and the other saved tables are the first path{size}.")
     return sentences
-
-
-def _effect(study: Study, name: str, measure: str, headings: Mapping[str, str | None]) -> str:
-    """What an option's last value changes against its first, with the others at their first."""
-    runs = study.runs
-    for other in study.parameters:
-        if other != name:
-            runs = runs[runs[other].factorize(use_na_sentinel=False)[0] == 0]
-    levels = runs[name].factorize(use_na_sentinel=False)[0]
-    if not levels.any():
-        return ""
-    before, after = (by_path(runs[levels == k], [measure])[measure] for k in (0, levels.max()))
-    before, after = before.align(after, join="inner")
-    among = len(before.columns) * len(study.parameters)
-    gaps = {group: Comparison.of(after[group], before[group], among) for group in before}
-    gaps = {group: gap for group, gap in gaps.items() if not math.isnan(gap.gap.value)}
-    if not gaps:
-        return ""
-    unit = "" if measure == "payoff" else None
-    parts: list[str] = []
-    same: dict[str, list[str]] = {"not clearly changed": [], "unchanged": []}
-    for group, gap in gaps.items():
-        size, bracket, interval = gap.than("", "higher", "lower", unit).partition(" (")
-        if gap.gap.value == 0 and not gap.gap.high > 0:
-            same["unchanged"].append(group)
-        elif not gap.sign and not math.isnan(gap.gap.low):
-            same["not clearly changed"].append(group)
-        else:
-            parts.append(f"{size} for {group}{bracket}{interval}")
-    parts += [f"{words} for {listed(groups)}" for words, groups in same.items() if groups]
-    if len(gaps) > _MOST_NAMED + 1:
-        signs = [gap.sign for gap in gaps.values()]
-        parts = [f"clearly higher for {signs.count(1)} of {len(signs)} groups"]
-        parts.append(f"clearly lower for {signs.count(-1)}")
-    return (
-        f"With {_setting(runs, name, -1)} in place of {_level(runs, name, 0)}, the "
-        f"{_words(measure, headings)} is {listed(parts)}."
-    )
-
-
-def _setting(runs: pd.DataFrame, name: str, place: int) -> str:
-    return f"{_flag(name).removeprefix('--')} {_level(runs, name, place)}"
-
-
-def _level(runs: pd.DataFrame, name: str, place: int) -> str:
-    level: Any = runs[name].unique()[place]
-    return f"{level:.12g}" if isinstance(level, float) else str(level)
-
-
-def _flag(name: str) -> str:
-    return "--" + name.removesuffix("_parameter").replace("_", "-")
 
 
 def _words(measure: str, headings: Mapping[str, str | None]) -> str:

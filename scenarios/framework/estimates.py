@@ -37,8 +37,13 @@ class Estimate:
         if len(known) < 2:
             return cls(float(known[0]) if len(known) else math.nan)
         mean, error = float(known.mean()), float(known.std(ddof=1)) / math.sqrt(len(known))
-        half = _quantile(len(known), among) * error
-        return cls(mean, mean - half, mean + half)
+        return cls.around(mean, error, len(known) - 1, among)
+
+    @classmethod
+    def around(cls, value: float, error: float, degrees: float, among: int = 1) -> Self:
+        """From a standard error, which is known with so many degrees of freedom."""
+        value, half = float(value), _quantile(degrees, among) * float(error)
+        return cls(value, value - half, value + half)
 
     @property
     def sign(self) -> int:
@@ -107,7 +112,7 @@ class Comparison:
             return cls(gap, Estimate(share))
         # The shares s at which the mean of gaps - s base is just not told from 0 solve a quadratic.
         rest = gaps - share * base
-        spread = np.cov(rest, base) * _quantile(len(base), among) ** 2 / len(base)
+        spread = np.cov(rest, base) * _quantile(len(base) - 1, among) ** 2 / len(base)
         leading = base.mean() ** 2 - spread[1, 1]
         if leading <= 0:
             return cls(gap, None)
@@ -161,11 +166,11 @@ def listed(words: list[str], last: str = "and") -> str:
     return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
-def _quantile(paths: int, among: int) -> float:
+def _quantile(degrees: float, among: int) -> float:
     """Student's t, with Bonferroni's allowance for several intervals."""
     from scipy.special import stdtrit
 
-    return float(stdtrit(paths - 1, 1 - 0.025 / max(among, 1)))
+    return float(stdtrit(degrees, 1 - 0.025 / max(among, 1)))
 
 
 def _places(number: float, digits: int) -> int:

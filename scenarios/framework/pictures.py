@@ -35,9 +35,9 @@ def plot_comparisons(
     in_units: Collection[str],
 ) -> "Figure":
     """A panel for each label, with a dot and interval for each group. An unclear one is hollow."""
-    from matplotlib.ticker import FuncFormatter, MaxNLocator
+    from matplotlib.ticker import MaxNLocator
 
-    from beliefsim.simulator.plots import colour, new_figure, plain
+    from beliefsim.simulator.plots import colour, new_figure, percent_label, plain
 
     others = list(next(iter(panels.values())))
     figure, axes = new_figure(
@@ -56,7 +56,7 @@ def plot_comparisons(
             MaxNLocator(max(4, 8 // len(panels)), steps=[1, 2, 2.5, 5, 10], min_n_ticks=3)
         )
         if relative:
-            each.xaxis.set_major_formatter(FuncFormatter(_percent))
+            each.xaxis.set_major_formatter(percent_label)
         each.margins(x=0.1)
         each.spines["left"].set_visible(False)
         each.tick_params("y", length=0)
@@ -65,7 +65,3 @@ def plot_comparisons(
     axes[0].set_ylim(len(others) - 0.5, -0.5)
     figure.supxlabel(f"difference from {plain(baseline)}", fontsize="medium")
     return figure
-
-
-def _percent(share: float, _: object) -> str:
-    return f"{100 * share:+g}%".replace("-", "\N{MINUS SIGN}") if abs(share) > 1e-12 else "0"

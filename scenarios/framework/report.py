@@ -25,6 +25,7 @@ def report_files(
     headline: Sequence[str],
     notes: list[str],
     command: str,
+    settings: Mapping[str, object],
     figure_format: str | None,
 ) -> dict[str, bytes]:
     """The page, and each figure in `figure_format`. `notes` may grow while they are drawn."""
@@ -57,6 +58,7 @@ def report_files(
         unshown=unshown,
         most_rows=_ROWS,
         command=command,
+        settings=settings,
         version=metadata.version("beliefsim"),
     )
     return {**files, REPORT: page.encode(errors="backslashreplace")}  # a name need not be Unicode

@@ -11,6 +11,7 @@ import click
 from click.core import ParameterSource
 
 from .answers import completed
+from .effects import as_option
 from .findings import Findings, Outcome
 from .options import FOLDER, as_typed, options_of, parse_grid
 from .pictures import FORMATS
@@ -107,8 +108,9 @@ class Scenario:
             options = click.get_current_context().command.params
             again = f"{self.command} {as_typed(options, values)}"
             if out:
+                settings = _settings(request)
                 files = report_files(
-                    self.question, findings, self.headline, notes, again, figure_format
+                    self.question, findings, self.headline, notes, again, settings, figure_format
                 )
                 _write(out, findings, files, simulated=analyse is None)
         print_findings(findings, (self.leading if request.grid else ()) or self.headline)
@@ -143,11 +145,7 @@ def common_options() -> list[click.Option]:
     return [
         click.Option(["--seed"], type=click.IntRange(min=0), help="Fixes the result."),
         click.Option(["--out"], type=FOLDER, help="A folder for the tables and report.html."),
-        click.Option(
-            ["--figure-format"],
-            type=click.Choice(list(FORMATS), case_sensitive=False),
-            help="Also save each figure in that folder, as such a file.",
-        ),
+        format_option("Also save each figure in that folder, as such a file."),
         click.Option(
             ["--answer-paths"],
             type=positive,
@@ -169,6 +167,21 @@ def common_options() -> list[click.Option]:
             ["--workers"], type=positive, help="Processes for the paths.  [default: all cores]"
         ),
     ]
+
+
+def format_option(text: str, default: str | None = None) -> click.Option:
+    """`--figure-format`, with this help."""
+    kinds = click.Choice(list(FORMATS), case_sensitive=False)
+    return click.Option(
+        ["--figure-format"], type=kinds, default=default, help=text, show_default=True
+    )
+
+
+def _settings(request: Request) -> dict[str, object]:
+    """Each option that has a value, or several."""
+    varied = {name: ", ".join(map(str, values)) for name, values in request.grid.items()}
+    settings = request.fixed | varied
+    return {as_option(name): value for name, value in settings.items() if value is not None}
 
 
 def _is_given(name: str) -> bool:

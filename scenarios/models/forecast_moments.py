@@ -123,18 +123,10 @@ def _window(periods: int, horizon: int) -> int:
     return min(max(2 * (horizon + 1), math.ceil(1.3 * math.sqrt(periods))), periods // 2)
 
 
-def with_interval(value: float, error: float, degrees: float, among: int = 1) -> Estimate:
-    """A moment with its 95 % interval, which holds together with `among` such."""
-    from scipy.special import stdtrit
-
-    half = float(stdtrit(degrees, 1 - 0.025 / among) * error)
-    return Estimate(float(value), float(value) - half, float(value) + half)
-
-
 def reaction(slope: Estimate) -> str:
     """What a slope of errors on revisions says that forecasters do, to follow "they".
 
-    >>> reaction(with_interval(0.9, 0.2, degrees=16))
+    >>> reaction(Estimate.around(0.9, 0.2, degrees=16))
     'react too little to news'
     """
     if math.isnan(slope.value):

@@ -109,6 +109,25 @@ def test_what_a_model_prints_and_the_doubt_of_one_path_come_once(folder):
     assert sentences.lower().count("one path") == 1
 
 
+def test_a_middle_value_that_beats_both_ends_is_not_missed():
+    lines = run("run model.py --vary cost=1,2.9,5 --seed 1 --workers 1").splitlines()
+    assert re.match(
+        r"With cost 2.9, the loss for mine is .* higher than with 1 .* than with 5", lines[0]
+    )
+    assert re.match(
+        r"With cost 5 in place of 1, the loss is .* for MyopicAgent \(.*\)\.$", lines[1]
+    )
+
+
+def test_the_report_has_the_default_settings_and_draws_a_hooks_records(folder):
+    hook = "    sim.on(Every(1), lambda: {'level': sim.state()})\n    return sim"
+    model = MODEL.replace("    return sim", hook).replace("import Sim", "import Every, Sim")
+    (folder / "model.py").write_text(model)
+    run("run model.py --answer-paths 1 --out out --figure-format svg")
+    assert "cost&nbsp;1.0; label&nbsp;mine." in (folder / "out/report.html").read_text("utf-8")
+    assert ">level</text>" in (folder / "out/figure-2.svg").read_text("utf-8")
+
+
 def test_a_varied_option_comes_first_in_the_answer():
     first, second = run("run model.py --vary cost=1,2 --seed 1 --workers 1").splitlines()[:2]
     assert re.match(r"With cost 2 in place of 1, the loss is \d+ % higher for MyopicAgent", first)

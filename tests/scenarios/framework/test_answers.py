@@ -71,9 +71,11 @@ def answer(seed, costs, paths=8):
 def test_simulated_like_groups_are_seldom_ranked_and_unlike_ones_are():
     firsts = [answer(seed, (1, 1, 1, 1))[0] for seed in range(30)]
     assert sum(not first.startswith("No group stands out") for first in firsts) <= at_most(0.05, 30)
-    assert answer(1, (1, 0.01, 1))[0].startswith("The loss is lowest for b,")
+    assert answer(1, (1, 0.01, 1))[0].startswith("The mean loss is lowest for b,")
     tie = answer(1, (0.01, 1, 0.01))[0]
-    assert tie.startswith(("The loss is lowest for a or c", "The loss is lowest for c or a"))
+    assert tie.startswith(
+        ("The mean loss is lowest for a or c", "The mean loss is lowest for c or a")
+    )
 
 
 def test_one_path_ranks_nothing():
