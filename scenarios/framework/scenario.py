@@ -13,7 +13,7 @@ from click.core import ParameterSource
 from .answers import completed
 from .effects import as_option
 from .findings import Findings, Outcome
-from .options import FOLDER, as_typed, options_of, parse_grid
+from .options import FOLDER, as_typed, check_given, options_of, parse_grid
 from .pictures import FORMATS
 from .report import REPORT, report_files
 from .running import (
@@ -120,6 +120,7 @@ class Scenario:
 
     def _simulated(self, request: Request) -> tuple[Findings, int]:
         """What the runs show, and their seed."""
+        check_given(self.build, request.fixed | request.grid)
         if request.is_study:
             outcome, paths = run_study(self.build, self.measure, request), None
         else:

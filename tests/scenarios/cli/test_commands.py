@@ -114,9 +114,7 @@ def test_a_middle_value_that_beats_both_ends_is_not_missed():
     assert re.match(
         r"With cost 2.9, the loss for mine is .* higher than with 1 .* than with 5", lines[0]
     )
-    assert re.match(
-        r"With cost 5 in place of 1, the loss is .* for MyopicAgent \(.*\)\.$", lines[1]
-    )
+    assert re.match(r"With cost 5 in place of 1, the loss is .* for MyopicAgent\.$", lines[1])
 
 
 def test_the_report_has_the_default_settings_and_draws_a_hooks_records(folder):
@@ -251,12 +249,14 @@ def test_a_users_file_in_the_folder_is_left_alone(folder):
         ("news --answer-paths 3 --replications 3", 2, "set by --replications"),
         ("news --replications 0", 2, "replications"),
         ("run model.py --cost -1", 1, "model.py, line 13"),
+        ("run needy.py", 1, "no default for cost"),
         ("run empty.py", 1, "no function build"),
     ],
 )
 def test_bad_input_gets_a_message_and_no_traceback(folder, line, status, cause):
     (folder / "series.csv").write_text("year,flow\n1,3\n2,5\n3,4\n4,8\n5,6\n")
     (folder / "empty.py").write_text("")
+    (folder / "needy.py").write_text(MODEL.replace("seed=None, cost=1.0", "seed, cost"))
     assert cause in run(line, status)
 
 
