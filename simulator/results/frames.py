@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..engine.routine import Columns
+from ..kernels.collector import collector_paused
 from .agent_rows import stacked
 from .snapshot import Snapshot
 
@@ -75,7 +76,8 @@ def _frame(columns: Columns, index: "pd.Index | None", copy: bool) -> "pd.DataFr
 @lru_cache(maxsize=32)
 def _labels(names: tuple[str, ...]) -> "pd.Index":
     """Making an index of text takes much longer than copying one, and a sweep needs many alike."""
-    import pandas as pd
+    with collector_paused():  # this is where a script first needs pandas
+        import pandas as pd
 
     return pd.Index(list(names))
 
