@@ -8,6 +8,7 @@ from bokeh.models import (
     BasicTicker,
     ColumnDataSource,
     HoverTool,
+    NoOverlap,
     NumeralTickFormatter,
     Range1d,
     Select,
@@ -67,6 +68,7 @@ class Chart:
         if over_time:
             self.figure.x_range = Range1d(0, 1)
             self.figure.xaxis.axis_label = "time"
+            self.figure.xaxis.major_label_policy = NoOverlap()
         else:
             self.figure.yaxis.formatter = NumeralTickFormatter(format="0%")
             self.figure.y_range.start = 0

@@ -165,13 +165,9 @@ def _beliefs(
     if pinned:
         lines += _pinned(curves.truth_curves(pinned.sim.results))
     banded = Menu.of(believers if followed.chosen == "mean" else {}, selection.group)
-    rows, truth = curves.real_rows(run), "the truth"
-    if rows:
-        truth = "the data, simulated between rows"
-    elif _variables(run):
-        truth = "the truth of the first target"
+    truth = "the truth of the first target" if _variables(run) else "the truth"
     band = curves.belief_band(results, banded.chosen)
-    return Beliefs(followed, lines, banded, band, rows, truth)
+    return Beliefs(followed, lines, banded, band, curves.real_rows(run), truth)
 
 
 def _lines(run: Run, pinned: Run | None, measure: str) -> list[Curve]:

@@ -57,9 +57,9 @@ class Arguments:
         if len(stops) < 2:
             self._when_read(box, control.accept, partial(self._set, name))
             return box
-        at = 0 if value is None else control.nearest_stop(value)
+        at = len(stops) // 2 if value is None else control.nearest_stop(value)
         slider = _slider(f"slider-{name}", end=len(stops) - 1, value=at, align="end")
-        slider.margin = (5, 12, 12, 8)
+        slider.update(margin=(5, 12, 12, 8), styles=_faded_if_unknown(value))
         is_typing = False
 
         def slid(stop: float) -> None:
@@ -69,6 +69,7 @@ class Arguments:
         def typed(number: float | None) -> None:
             nonlocal is_typing
             self._set(name, number)
+            slider.styles = _faded_if_unknown(number)
             if number is not None:
                 is_typing = True  # the slider follows, without rounding what was typed
                 slider.value = control.nearest_stop(number)
@@ -118,6 +119,11 @@ class Arguments:
 
     def _set(self, name: str, value: object) -> None:
         self._ask(partial(Session.set_argument, name=name, value=value))
+
+
+def _faded_if_unknown(value: float | None) -> dict[str, str]:
+    """The slider cannot show a default that `build` works out for itself."""
+    return {"opacity": "0.35" if value is None else "1"}
 
 
 def _as_text(value: float | None) -> str:
@@ -179,11 +185,11 @@ class SteppingIn:
         self._ask = ask
         self._parameters: dict[str, tuple[str, ...]] = {}
         self._groups: dict[str, tuple[str, ...]] = {}  # what each item of the menu stands for
-        self._group = Select(css_classes=["group"], width=130)
-        self._field = Select(css_classes=["field"], width=130)
+        self._group = Select(css_classes=["group"], width=120)
+        self._field = Select(css_classes=["field"], width=120)
         self._how = Select(options=["times", "set to"], value="times", css_classes=["how"])
-        self._amount = TextInput(value="2", width=70, css_classes=["amount"])
-        self._size = TextInput(value="1", width=70, css_classes=["size"])
+        self._amount = TextInput(value="2", width=60, css_classes=["amount"])
+        self._size = TextInput(value="1", width=60, css_classes=["size"])
         self._variable = Select(visible=False, css_classes=["variable"])
         self._undo = _button("Undo", lambda: ask(Session.undo), disabled=True)
         _on_change(self._group, lambda _: self._offer_fields())
@@ -192,7 +198,7 @@ class SteppingIn:
         parts = [self._group, self._field, self._how, self._amount, self._changer]
         parts += [self._size, self._variable, self._shocker, self._undo]
         for first_of_its_kind in (self._size, self._undo):
-            first_of_its_kind.margin = (5, 5, 5, 24)
+            first_of_its_kind.margin = (5, 5, 5, 16)
         self.root = row(*parts, name="stepping_in", styles=_WRAPS, **_WIDE)
 
     def show(self, picture: Picture) -> None:
