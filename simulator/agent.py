@@ -84,13 +84,11 @@ class Agent(Seated):
         if "compiled" in vars(cls):
             cls.compiled = cast(bool, _Declared(cls.compiled))
         cls._fields = fields_of(cls)
-        built_in_bases = [base for base in cls.__mro__ if is_built_in(base)]
-        built_in_measures = [m for b in built_in_bases for m in vars(b).get("measures", ())]
         for name in cls._fields:
-            is_column = not is_built_in(cls) and name in (*_TAKEN, *built_in_measures)
-            is_method = any(_is_fixed(vars(base).get(name)) for base in built_in_bases)
-            if is_column or (is_method and name not in _HIDEABLE):
-                raise TypeError(f"{cls.__name__} cannot have a field {name!r}: the name is taken.")
+            if holder := _holder_of(name, cls):
+                raise TypeError(
+                    f"{cls.__name__} cannot have a field {name!r}: the name is taken by {holder}."
+                )
         declared = [vars(base).get("measures", ()) for base in reversed(cls.__mro__)]
         names = [name for d in declared for name in ((d,) if isinstance(d, str) else d)]
         cls._measures = tuple(dict.fromkeys(names))
@@ -210,8 +208,11 @@ class Agent(Seated):
             raise TypeError(f"Give {cls.__name__} its fields by keyword: {', '.join(cls._fields)}.")
         for name in named:
             if name not in cls._fields:
-                known = choices(name, cls._fields)
-                raise TypeError(f"{cls.__name__} has no field {name!r}. {known}")
+                hint, default = choices(name, cls._fields), getattr(cls, name, None)
+                if isinstance(default, float | int) and name not in dir(Agent):
+                    kind = "bool" if isinstance(default, bool) else "float"
+                    hint = f"To make it one, annotate it: `{name}: {kind} = {default}`."
+                raise TypeError(f"{cls.__name__} has no field {name!r}. {hint}")
         return dict(zip(order, values, strict=False)) | named
 
 
@@ -224,6 +225,18 @@ def planner_of(kind: type[Agent]) -> Callable[[Group], None] | None:
     """A class's `prepare`, if it has one of its own."""
     owner = next(base for base in kind.__mro__ if "prepare" in vars(base))
     return None if owner is Agent else kind.prepare
+
+
+def _holder_of(name: str, kind: type) -> str | None:
+    """What in the package already has the name that a class wants for a field, if anything."""
+    built_in_bases = [base for base in kind.__mro__ if is_built_in(base)]
+    measures = [each for base in built_in_bases for each in vars(base).get("measures", ())]
+    if not is_built_in(kind) and name in (*_TAKEN, *measures):
+        return "a column of the results"
+    for base in built_in_bases:
+        if _is_fixed(vars(base).get(name)) and name not in _HIDEABLE:
+            return f"{base.__name__}.{name}"
+    return None
 
 
 def _is_fixed(member: object) -> bool:

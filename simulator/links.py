@@ -1,7 +1,7 @@
 """Links: fields through which agents read each other."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
@@ -51,6 +51,15 @@ class Link:
             self.edges = Edges(kind, graph, weight)
         elif weight is not None:
             raise ValueError(f"{kind}'s weight is that of a graph's edges, so it needs a graph.")
+
+    def _refuse_arithmetic(self, *_: object) -> NoReturn:
+        raise TypeError(
+            f"{self} is not a number until an agent wakes. Give it to a field as it is, and do the "
+            "arithmetic in the method that reads that field."
+        )
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __neg__ = _refuse_arithmetic
+    __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __pow__ = _refuse_arithmetic
 
     def __repr__(self) -> str:
         parts = [repr(self.column)]

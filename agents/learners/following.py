@@ -168,7 +168,7 @@ def _in_machine_code(
     places = FOLLOWED_SIGNALS, FOLLOWED_PRECISIONS, FOLLOWED_TIMES, FOLLOWED_BELIEFS
     for place, array in zip(places, (signals, weights, times, out), strict=True):
         table.set_constant(place, array)
-    group.run_stage(_follow, effort=len(times))
+    group.run_stage(_follow, effort=len(times) / 4)
     for place in places:  # the table lasts until garbage is next collected, and these need not
         table.set_constant(place, _NOTHING)
 

@@ -1,6 +1,6 @@
 """Probes: samples of a group's squared error, from which comes its mean over continuous time.
 
-Time is cut into *strata*, each about as long as the gap between wake-ups, and each is probed once.
+Time is cut into *strata*, which end at regular wake-ups, and each is probed once.
 The place within a stratum turns by the golden ratio from one to the next, from a start that the
 seed draws. A probe takes some slices of the group, in rotation. See docs/methods/learning.md.
 """
@@ -14,8 +14,11 @@ from ..kernels import Word, bits, from_bits, kernel, stream_key
 
 #: Neighbouring agents that are probed together.
 SLICE = 32
+#: The rows of what `take_due` returns.
+TIME, WEIGHT, TURN, SPACING = range(4)
 
 _SPARSEST = 32  # a probe takes at least one slice in so many
+_SAMPLE = 8192  # probe number k takes at least this many agents over k, since a short run has few
 _EXPONENT = Word(0x7FF << 52)  # of a float: with the rest cleared, the power of two below it
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
@@ -48,6 +51,10 @@ class Probes:
             return math.inf
         return max(upcoming, self.state.item(_FIRST)) + later * self.state.item(_GAP)
 
+    @property
+    def born(self) -> float:
+        return self.state.item(_BORN)
+
     def mean(self) -> float:
         """The mean squared error over time so far, or NaN before the first probe."""
         total, weight = self.state.item(_TOTAL), self.state.item(_WEIGHT)
@@ -55,10 +62,10 @@ class Probes:
 
 
 @kernel(inline=True)
-def spacing(size: int) -> int:
+def _spacing(size: int, number: float) -> int:
     """A probe of so many agents takes one slice in this many, which is a power of two."""
-    every = 1
-    while every < _SPARSEST and every * 2 * SLICE < size + SLICE:
+    every, most = 1, min(_SPARSEST, (size + SLICE - 1) / SLICE, size * number / _SAMPLE)
+    while 2 * every <= most:
         every *= 2
     return every
 
@@ -69,8 +76,12 @@ def _open_stratum(state: np.ndarray, start: float) -> None:
     # Strata grow with age, so that there are some in any run, however rare its wake-ups.
     if start < state[_FIRST]:
         width = min(age / 64, max(state[_FIRST] - start, state[_GAP]))
+    elif start < state[_LAST]:
+        # Errors jump at wake-ups, so a stratum that straddled one would be the noisier.
+        cycles = (start - state[_FIRST]) / state[_GAP]
+        width = min((np.floor(cycles + 1e-6) + 1 - cycles) * state[_GAP], age / 4)
     else:
-        width = min(state[_GAP], age / 4) if start < state[_LAST] else age / 64
+        width = age / 64
     width = max(width, start * 2.0**-40)
     turns = state[_PHASE] + state[_NUMBER] * _GOLDEN
     time = start + width * (turns - np.floor(turns))
@@ -81,35 +92,36 @@ def _open_stratum(state: np.ndarray, start: float) -> None:
 
 
 @kernel(inline=True)
-def take_next(state: np.ndarray) -> tuple[float, float, float]:
-    """Move past the next probe. Returns its time, its stratum's width, and its turn."""
+def take_next(state: np.ndarray, size: int) -> tuple[float, float, float, float]:
+    """Move past the next probe of `size` agents. Returns its time, weight, turn and spacing."""
     # Slices that follow each other may be alike, so the turn jumps about among them.
-    probe = state[_NEXT], state[_WIDTH], np.floor(state[_PHASE] * 1024) + 13 * state[_NUMBER]
+    turn = np.floor(state[_PHASE] * 1024) + 13 * state[_NUMBER]
     state[_NUMBER] += 1
+    every = _spacing(size, state[_NUMBER])
+    probe = state[_NEXT], state[_WIDTH] * every / size, turn, float(every)
     _open_stratum(state, state[_START] + state[_WIDTH])
     return probe
 
 
 @kernel
-def take_due(state: np.ndarray, before: float) -> np.ndarray:
+def take_due(state: np.ndarray, before: float, size: int) -> np.ndarray:
     """Move past the probes before a time. Returns a column for each, as `take_next` gives it."""
     ahead, count = state.copy(), 0
     while ahead[_NEXT] < before:
-        take_next(ahead)
+        take_next(ahead, size)
         count += 1
-    due = np.empty((3, count))
+    due = np.empty((4, count))
     for k in range(count):
-        due[0, k], due[1, k], due[2, k] = take_next(state)
+        due[TIME, k], due[WEIGHT, k], due[TURN, k], due[SPACING, k] = take_next(state, size)
     return due
 
 
 @kernel(inline=True)
 def count_probe(
-    state: np.ndarray, row: np.ndarray, width: float, size: int, count: float, errors: float
+    state: np.ndarray, row: np.ndarray, weight: float, count: float, errors: float
 ) -> None:
-    """Add the squared errors of `count` agents out of `size`, to the whole and to an interval."""
+    """Add the squared errors of `count` agents, to the whole and to an interval."""
     if count:
-        weight = width * spacing(size) / size
         state[_TOTAL] += weight * errors
         state[_WEIGHT] += weight * count
         row[PROBED] += weight * errors

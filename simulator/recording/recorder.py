@@ -48,9 +48,10 @@ class Recorder:
         """
         edges = self.ledger.due(stop)
         records = edges[:-1] if len(edges) and edges[-1] >= now else edges
-        times, plan, probes = plan_stops(wakes, records, self.probes.state, min(stop, now))
+        size = self._table.size
+        times, plan, probes = plan_stops(wakes, records, self.probes.state, min(stop, now), size)
         states = self.path.at(times) if self.path else times
-        chunks = chunk_count(self._table.size)
+        chunks = chunk_count(size)
         sums = np.zeros((chunks, len(plan) - 1, self.ledger.sums.shape[1]))
         probe_sums = np.zeros((chunks, probes.shape[1], ERRORS + 1))
         by_row = states if states.ndim == 2 else states.reshape(-1, 1)
@@ -59,7 +60,7 @@ class Recorder:
     def post(self, stops: Stops, edges: np.ndarray, now: float) -> None:
         """Put a stride's sums on the timeline."""
         rows, assessed = self.ledger.window(len(edges)), self._routine.assess is not None
-        post(stops, edges, rows, self.probes.state, self._table.size, assessed)
+        post(stops, edges, rows, self.probes.state, assessed)
         self.ledger.recorded += len(edges) - int(len(edges) > 0 and edges[-1] >= now)
 
     def has_few_before(self, time: float) -> bool:
@@ -92,10 +93,10 @@ class Recorder:
             self.cross_section(time, row)
         self.ledger.recorded += len(times)
         if self.probes.next_time() < before:
-            for time, width, turn in take_due(self.probes.state, before).T.tolist():
-                count, errors = self._probe(time, self._table.rows()[probed_rows(size, turn)])
+            for time, weight, *slices in take_due(self.probes.state, before, size).T.tolist():
+                count, errors = self._probe(time, self._table.rows()[probed_rows(size, *slices)])
                 row = rows[times.searchsorted(time, side="right")]
-                count_probe(self.probes.state, row, width, size, count, errors)
+                count_probe(self.probes.state, row, weight, count, errors)
 
     def cross_section(self, time: float, row: np.ndarray) -> None:
         """Fill a row of sums with everyone's estimates, as they are predicted for a time."""
@@ -109,9 +110,9 @@ class Recorder:
 
     def tracking_error(self) -> float:
         """The mean squared error over time. Until the first probe, it is the present one."""
-        mean = self.probes.mean()
-        if math.isnan(mean) and len(self._table):
-            count, errors = self._probe(self._routine.setup.clock.now, self._table.rows())
+        mean, now = self.probes.mean(), self._routine.setup.clock.now
+        if math.isnan(mean) and len(self._table) and now > self.probes.born:
+            count, errors = self._probe(now, self._table.rows())
             return errors / count
         return mean
 

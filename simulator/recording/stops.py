@@ -18,7 +18,7 @@ from ..engine.loops import (
     survey,
 )
 from ..kernels import Pointer, borrowed, kernel, pointer, shifted
-from .probes import SLICE, count_probe, spacing, take_due, take_next
+from .probes import SLICE, SPACING, TIME, TURN, WEIGHT, count_probe, take_due, take_next
 
 #: What happens at a stop. The bits may be combined.
 WAKE, RECORD = 1, 2
@@ -42,10 +42,10 @@ class Stops(NamedTuple):
 
 @kernel
 def plan_stops(
-    wakes: np.ndarray, records: np.ndarray, probe_state: np.ndarray, before: float
+    wakes: np.ndarray, records: np.ndarray, probe_state: np.ndarray, before: float, size: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The times, the plan and the probes. At one time, wake-ups come first and probes last."""
-    probes = take_due(probe_state, before)
+    probes = take_due(probe_state, before, size)
     times = np.empty(len(wakes) + len(records) + probes.shape[1])
     plan = np.zeros((len(wakes) + len(records) + 1, 3), np.int64)
     w = r = p = stop = 0
@@ -58,13 +58,13 @@ def plan_stops(
         if record_is_next and (not plan[stop, KIND] or times[stop] == records[r]):
             times[stop], plan[stop, KIND] = records[r], plan[stop, KIND] | RECORD
             r += 1
-        while p < probes.shape[1] and probes[0, p] < times[stop]:
+        while p < probes.shape[1] and probes[TIME, p] < times[stop]:
             p += 1
         plan[stop, PROBES_BEFORE] = p
         stop += 1
     plan[stop, PROBES_BEFORE] = probes.shape[1]
     for p in range(probes.shape[1]):
-        times[stop + p] = probes[0, p]
+        times[stop + p] = probes[TIME, p]
     return times[: stop + probes.shape[1]], plan[: stop + 1], probes
 
 
@@ -91,14 +91,14 @@ def probe_block(
     constants: Pointer,
     cells: Pointer,
     work: Pointer,
-    block: tuple[int, int, int, int],
+    block: tuple[int, int, int],
     stops: Stops,
     probe: int,
 ) -> None:
-    """Take one probe of a block, which is given as its chunk, first row, lanes and `spacing`."""
-    chunk, row, lanes, every = block
-    number = len(stops.plan) - 1 + probe
-    first = -(row // SLICE + int(stops.probes[2, probe])) & (every - 1)
+    """Take one probe of a block, which is given as its chunk, first row and lanes."""
+    chunk, row, lanes = block
+    number, every = len(stops.plan) - 1 + probe, int(stops.probes[SPACING, probe])
+    first = -(row // SLICE + int(stops.probes[TURN, probe])) & (every - 1)
     state, sums = state_at(stops.states, number), sums_at(stops.probe_sums, chunk, probe)
     _probe_slices(constants, cells, work, (first, every, lanes), stops.times[number], state, sums)
 
@@ -137,18 +137,19 @@ def probe_whole_block(
     address: int, scratch: int, size: int, probe_state: np.ndarray, state: float, row: np.ndarray
 ) -> None:
     """The same for the next probe."""
-    constants, every, found = pointer(address), spacing(size), np.zeros(WOKEN)
-    time, width, turn = take_next(probe_state)
+    constants, found = pointer(address), np.zeros(WOKEN)
+    time, weight, turn, spacing = take_next(probe_state, size)
+    every = int(spacing)
     found[TRUTH] = state
     sums, slices = pointer(address_of(found)), (-int(turn) & (every - 1), every, size)
     cells, work = cells_of(constants, 0), pointer(scratch)
     _probe_slices(constants, cells, work, slices, time, shifted(sums, TRUTH), sums)
-    count_probe(probe_state, row, width, size, found[COUNT], found[ERRORS])
+    count_probe(probe_state, row, weight, found[COUNT], found[ERRORS])
 
 
-def probed_rows(size: int, turn: float) -> np.ndarray:
+def probed_rows(size: int, turn: float, spacing: float) -> np.ndarray:
     """The rows that `probe_block` takes, for a routine that predicts in Python."""
-    return np.flatnonzero((np.arange(size) // SLICE + int(turn)) % spacing(size) == 0)
+    return np.flatnonzero((np.arange(size) // SLICE + int(turn)) % int(spacing) == 0)
 
 
 @kernel
@@ -157,7 +158,6 @@ def post(
     edges: np.ndarray,
     rows: np.ndarray,
     probe_state: np.ndarray,
-    size: int,
     assessed: bool,
 ) -> None:
     """Add the chunks' sums to the timeline, in which `rows[k + 1]` is the interval from `edges[k]`.
@@ -187,10 +187,10 @@ def post(
             row[TRUTH] = row[TRUTH] / row[COUNT] if assessed else stops.states[stop, 0]
     opened = 0
     for probe in range(stops.probes.shape[1]):
-        while opened < len(edges) and edges[opened] <= stops.probes[0, probe]:
+        while opened < len(edges) and edges[opened] <= stops.probes[TIME, probe]:
             opened += 1
         count = errors = 0.0
         for chunk in range(len(sums)):
             count += stops.probe_sums[chunk, probe, COUNT]
             errors += stops.probe_sums[chunk, probe, ERRORS]
-        count_probe(probe_state, rows[opened], stops.probes[1, probe], size, count, errors)
+        count_probe(probe_state, rows[opened], stops.probes[WEIGHT, probe], count, errors)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from time import perf_counter
 from typing import Any, NoReturn
 
 import numpy as np
@@ -28,6 +29,8 @@ from .strides import read_chunks, run_in_step, run_on_chunks, run_together
 
 _NO_TIMES = np.empty(0)
 _NOW = int(NOW)
+# Between strides Python may read the table, so another thread must first fetch its part back.
+_THREAD_WORTHY_SECONDS = 1e-3
 
 
 class Runner:
@@ -74,6 +77,7 @@ class Runner:
         self._records_natively = bool(is_pure) and isinstance(routine.predict, Kernel)
         self._records_one_number = self._records_natively and routine.assess is None
         self._state_offset = int(routine.state)
+        self._pace = _THREAD_WORTHY_SECONDS / THREAD_WORTHY  # for one agent and stop, as last timed
         self._just_predicted: Seat | None = None
         self._born, self._self_counted, self._next_review = self.clock.now, 0, 1
 
@@ -254,20 +258,27 @@ class Runner:
         if len(wakes) and wiring.readings:
             self._stride_in_step(stops, trace)
         else:
-            threads = self.threads_for(size * (len(stops.plan) - 1))
-            self._run_stops((0, len(stops.plan)), stops, trace, threads)
+            lanes = size * (len(stops.plan) - 1)
+            threads = self.setup.threads if lanes * self._pace >= _THREAD_WORTHY_SECONDS else 1
+            seconds = self._run_stops((0, len(stops.plan)), stops, trace, threads)
+            if len(wakes) and lanes:
+                self._pace = seconds / lanes
         self.recorder.post(stops, edges, now)
         self._open_until = -math.inf
         if self.trace:
             self.trace.size += size * len(wakes)
 
-    def _run_stops(self, span: tuple[int, int], stops: Stops, trace: int, threads: int) -> None:
-        address, size = self.table.address, self.table.size
+    def _run_stops(self, span: tuple[int, int], stops: Stops, trace: int, threads: int) -> float:
+        """Returns how long one thread would have taken."""
+        address, size, times = self.table.address, self.table.size, []
 
         def run(first: int, last: int, work: Blocks) -> None:
+            started = perf_counter()
             run_together(address, work.address, size, (first, last), span, stops, trace)
+            times.append((perf_counter() - started) * chunk_count(size) / max(last - first, 1))
 
         self.in_chunks(run, threads)
+        return min(times)  # a thread that has to fetch its part from another's cache is slower
 
     def _stride_in_step(self, stops: Stops, trace: int) -> None:
         """All agents read their links before any acts, so threads must meet at each stop."""

@@ -16,7 +16,6 @@ from ..engine.loops import (
 )
 from ..kernels import call, kernel, pointer, shifted
 from ..linking.boards import add_up_boards, publish, read_graphs, read_totals
-from ..recording.probes import spacing
 from ..recording.stops import (
     KIND,
     PROBES_BEFORE,
@@ -43,14 +42,14 @@ def run_together(
 ) -> None:
     """Take a range of chunks through a range of the plan's rows: the probes, and then the stop."""
     stops = borrow(stops)
-    constants, work, plan, every = pointer(address), pointer(scratch), stops.plan, spacing(size)
+    constants, work, plan = pointer(address), pointer(scratch), stops.plan
     for chunk in range(chunks[0], chunks[1]):
         for row in range(chunk_start(chunk, size), chunk_start(chunk + 1, size), LANES):
             cells, lanes = cells_of(constants, row), min(LANES, size - row)
             probe = plan[span[0] - 1, PROBES_BEFORE] if span[0] else 0
             for stop in range(span[0], span[1]):
                 while probe < plan[stop, PROBES_BEFORE]:
-                    probe_block(constants, cells, work, (chunk, row, lanes, every), stops, probe)
+                    probe_block(constants, cells, work, (chunk, row, lanes), stops, probe)
                     probe += 1
                 kind, state = plan[stop, KIND], state_at(stops.states, stop)
                 if kind & WAKE:

@@ -40,7 +40,6 @@ from ..engine.loops import (
     trace_row,
 )
 from ..kernels import Pointer, Word, kernel, log, pointer, shifted, uniform_pair, whole
-from ..recording.probes import spacing
 from ..recording.stops import KIND, PROBES_BEFORE, Stops, borrow, probe_block, state_at, sums_at
 
 _AT_ONCE = 4 * COLUMN  # every agent has at least so many cells
@@ -159,7 +158,7 @@ def run_arrivals(
     neighbouring lanes, each with the first `width` floats of a block, so that stages vectorise.
     """
     constants, work, copy = pointer(address), pointer(scratch), pointer(gathered)
-    truth, every = column_at(work, work, constants[STATE_COLUMN]), spacing(size)
+    truth = column_at(work, work, constants[STATE_COLUMN])
     (times, rows, rounds), stops = arrivals, borrow(stops)
     places = np.empty(LANES, np.uint32)  # each gathered agent's lane in its block
     done = next_round = 0
@@ -186,7 +185,7 @@ def run_arrivals(
                     done, next_round = done + count, next_round + 1
                 next_round += 1
                 if probe < stops.plan[stop, PROBES_BEFORE]:
-                    probe_block(constants, cells, work, (chunk, base, lanes, every), stops, probe)
+                    probe_block(constants, cells, work, (chunk, base, lanes), stops, probe)
                     probe += 1
                 elif stops.plan[stop, KIND]:
                     _record(constants, cells, work, lanes, stops, chunk, stop)

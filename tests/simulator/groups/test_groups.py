@@ -431,3 +431,16 @@ def test_recording_changes_nothing_for_linked_agents_who_remove_themselves():
     # Nobody acts on the link, and an unlinked group drops its vacant rows before each record.
     assert_frame_equal(often.timeline, unlinked.timeline, rtol=1e-12)
     assert_frame_equal(often.summary, unlinked.summary, rtol=1e-12)
+
+
+def test_slips_in_writing_a_linked_class_are_told_with_the_way_out():
+    class Unannotated(MyopicAgent):
+        crowd = 0.0
+
+    with pytest.raises(TypeError, match=r"annotate it: `crowd: float = 0\.0`"):
+        Unannotated(cost=1, crowd=Mean("mean"))
+    with pytest.raises(TypeError, match="do the arithmetic in the method"):
+        0.5 * Mean("mean")
+    for name, holder in {"forecast": "Learner.forecast", "loss": "a column of the results"}.items():
+        with pytest.raises(TypeError, match=f"taken by {holder}"):
+            type("Clashing", (MyopicAgent,), {"__annotations__": {name: float}})

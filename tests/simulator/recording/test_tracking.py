@@ -4,6 +4,7 @@ from scipy import stats
 
 from beliefsim.agents import BudgetAgent, Learner, MyopicAgent
 from beliefsim.environments import (
+    ARMA,
     BrownianMotion,
     Environment,
     OrnsteinUhlenbeck,
@@ -87,3 +88,16 @@ def test_a_run_too_short_for_any_probe_has_the_present_error():
     group = sim.add(MyopicAgent(0.25), 3)
     error = sim.run(1e-6).summary.tracking_error.item()
     assert error == pytest.approx(np.mean((group["mean"] - sim.state()) ** 2))
+
+
+@pytest.mark.parametrize(("n", "tolerance"), [(40, 1e-12), (1000, 0.03)])
+def test_a_short_run_is_precise_if_the_state_moves_only_at_wakeups(n, tolerance):
+    for seed in range(20):
+        sim = Simulation(Environment(ARMA(ar=[0.95], sigma=0.6)), seed)
+        sim.add(MyopicAgent(0.5), n)
+        summary = sim.run(20).summary.iloc[0]
+        assert summary.tracking_error == pytest.approx(summary.squared_error, rel=tolerance)
+
+
+def test_there_is_no_mean_over_no_time():
+    assert np.isnan(tracking_error(MyopicAgent(0.25), Every(1), 1, until=0))
