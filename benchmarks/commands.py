@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import pandas as pd
-from harness import Row, timed
+from harness import Limit, timed
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 COMMAND = [sys.executable, "-c", "from beliefsim.scenarios.cli import main; main()"]
@@ -32,7 +32,7 @@ def first_ever():
     with tempfile.TemporaryDirectory() as empty:
         start = time.perf_counter()
         launch("news", env={**os.environ, "NUMBA_CACHE_DIR": empty})
-        return time.perf_counter() - start, 30
+        return time.perf_counter() - start, 9
 
 
 def with_report(readers, *words):
@@ -48,7 +48,7 @@ def with_report(readers, *words):
 def real_series():
     views = (DATA / "wikipedia_log_views.csv").resolve(strict=True)
     launch("news", "--readers", 4, "--data", views)  # compiles
-    return tuple(with_report(readers, "--data", views)[0] for readers in (10**5, 10**4))
+    return with_report(10**5, "--data", views)[0], 30
 
 
 def survey():
@@ -58,11 +58,11 @@ def survey():
 def rows():
     limit = f"{FEW_SECONDS} s"
     for name in ("news", "choice", "drug-testing", "advice", "forecasts"):
-        yield Row(f"`beliefsim {name}`", limit, 1, partial(warm, FEW_SECONDS, name))
+        yield Limit(f"`beliefsim {name}`", limit, 1, partial(warm, FEW_SECONDS, name))
     script = [sys.executable, "-m", "beliefsim.scenarios.news"]
-    yield Row("The news scenario as a script", limit, 1, partial(warm, FEW_SECONDS, start=script))
-    yield Row("`beliefsim --help`", "`import numba`", 1, help_page)
-    yield Row("`beliefsim news`, the first ever run", "30 s", 1, first_ever)
-    yield Row("The Wikipedia series, 10⁵ readers", "10⁴ readers", 0.1, real_series)
-    yield Row("`beliefsim forecasts --data` on the survey", "60 s", 1, survey)
-    yield Row("A report on 10⁶ readers", "5 MB", 1, lambda: (with_report(10**6)[1], 5), "MB")
+    yield Limit("The news scenario as a script", limit, 1, partial(warm, FEW_SECONDS, start=script))
+    yield Limit("`beliefsim --help`", "`import numba`", 1, help_page)
+    yield Limit("`beliefsim news`, the first ever run", "9 s", 1, first_ever)
+    yield Limit("The Wikipedia series, 10⁵ readers", "30 s", 1, real_series)
+    yield Limit("`beliefsim forecasts --data` on the survey", "60 s", 1, survey)
+    yield Limit("A report on 10⁶ readers", "5 MB", 1, lambda: (with_report(10**6)[1], 5), "MB")

@@ -1,12 +1,11 @@
 """What is true: processes, their paths, replayed data and calibration."""
 
-from .calibration.fitting import Calibration, calibrate, compare_processes
+from typing import TYPE_CHECKING
+
+from beliefsim.simulator.libraries import on_first_use
+
 from .choice_task import ChoiceTask
 from .environment import Environment
-from .files.networks import read_network
-from .files.series import read_series, times_and_values
-from .files.source import DataWarning
-from .files.tables import Table, read_table
 from .gaussian.arma import ARMA
 from .gaussian.built_in import (
     BrownianMotion,
@@ -25,9 +24,26 @@ from .linear.components import Component
 from .linear.statespace import StateSpace
 from .linear.variables import Variables
 from .process import Process
-from .replay import Replay
 from .vector.joint import Joint, Own
 from .vector.systems import Autoregression, LinearSystem, VectorProcess
+
+if TYPE_CHECKING:
+    from .calibration.fitting import Calibration, calibrate, compare_processes
+    from .files.networks import read_network
+    from .files.series import read_series, times_and_values
+    from .files.source import DataWarning
+    from .files.tables import Table, read_table
+    from .replay import Replay
+else:
+    __getattr__, __dir__ = on_first_use(
+        __name__,
+        ".files.source",
+        ".files.tables",
+        ".files.series",
+        ".files.networks",
+        ".calibration.fitting",
+        ".replay",
+    )
 
 __all__ = [
     "ARMA",

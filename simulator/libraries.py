@@ -1,9 +1,11 @@
-"""Tells a user's own code and files from those of Python and its installed packages."""
+"""Tells a user's own code and files from those of libraries, and loads ours as they are used."""
 
 import os
 import sys
 import sysconfig
+from collections.abc import Callable
 from functools import lru_cache
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
@@ -47,3 +49,25 @@ def users_modules() -> list[ModuleType]:
         for name, file in files.items()
         if file and not is_library_file(file) and name.partition(".")[0] not in compiled
     ]
+
+
+def on_first_use(
+    package: str, *modules: str
+) -> tuple[Callable[[str], object], Callable[[], list[str]]]:
+    """A package's `__getattr__` and `__dir__`, for the names in `__all__` that it has not imported.
+
+    Each comes from the first of these modules that has it, so a script loads little that it does
+    not use. The modules themselves are attributes too.
+    """
+    names = vars(sys.modules[package])
+
+    def find(name: str) -> object:
+        if f".{name}" in modules:
+            return import_module(f".{name}", package)
+        for path in modules if name in names["__all__"] else ():
+            module = import_module(path, package)
+            if hasattr(module, name):
+                return names.setdefault(name, getattr(module, name))
+        raise AttributeError(f"module {package!r} has no attribute {name!r}")
+
+    return find, lambda: sorted({*names, *names["__all__"]})

@@ -23,9 +23,10 @@ class World:
         self.censuses.append((self.state(now), centre, spread))
 
     def summary(self):
-        """The mean variance and precision over wake-ups."""
-        count, variance, precision, *_ = map(sum, zip(*self.timeline.values(), strict=True))
-        return [variance / count, precision / count]
+        """The mean variance, precision, squared error and loss over wake-ups."""
+        totals = map(sum, zip(*self.timeline.values(), strict=True))
+        count, variance, precision, error, spending = totals
+        return [total / count for total in (variance, precision, error, error + spending)]
 
 
 class Reader:

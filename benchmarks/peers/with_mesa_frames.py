@@ -47,4 +47,5 @@ def simulate(n, steps):
     model = Model(n)
     for _ in range(steps):
         model.step()
-    return np.mean(model.timeline, axis=0)[:2].tolist()
+    variance, precision, error, spending = np.mean(model.timeline, axis=0)[:4].tolist()
+    return [variance, precision, error, error + spending]

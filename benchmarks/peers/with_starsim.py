@@ -38,4 +38,6 @@ class Readers(ss.Module):
 
 def simulate(n, steps):
     sim = ss.Sim(n_agents=n, custom=Readers(), dur=steps - 1, dt=1, verbose=0).run()
-    return [float(np.mean(sim.results.readers[name].values)) for name in RESULTS[:2]]
+    means = [float(np.mean(sim.results.readers[name].values)) for name in RESULTS[:4]]
+    variance, precision, error, spending = means
+    return [variance, precision, error, error + spending]
