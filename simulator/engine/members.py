@@ -160,6 +160,10 @@ class Members:
         if not self.setup.compiled:
             self.table.set(NOW, self.table.rows() if rows is None else rows, math.nan)
 
+    def ids(self, rows: np.ndarray) -> np.ndarray:
+        """The ids in these rows. Until some rows are dropped, that is `rows` itself."""
+        return rows if self.next_id == self.table.size else self.table.ids(rows)
+
     def is_living(self, agent: int) -> bool:
         if self.setup.compiled:
             return self.table.row_of(agent) is not None

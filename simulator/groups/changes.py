@@ -113,9 +113,7 @@ class Changes:
             if len(rows) < len(table) and np.shape(values) == (len(table),):
                 values = np.asarray(values)[table.rows().searchsorted(rows)]
             self._redraws[name] += is_random(values) and not self._preparing
-            # Ids serve only to name an agent whose value is refused.
-            ids = rows if members.next_id == table.size else table.ids(rows)
-            rng = members.rng(name, "change", self._redraws[name])
+            ids, rng = members.ids(rows), members.rng(name, "change", self._redraws[name])
             values = field.spread(field.accept(values, ids), ids, rng)
         if setter:
             setter.write(rows, values)

@@ -246,7 +246,7 @@ class Group(Shared):
             for name, values in fields.items():
                 twin.set(name, values)
             return twin.ask(method, *arguments)
-        ids, supposed = self._table.ids(), {}
+        ids, supposed = members.ids(rows), {}
         for name, value in fields.items():
             field = members.fields[name]
             supposed[name] = field.spread(field.accept(value, ids), ids, members.rng(name, "ask"))

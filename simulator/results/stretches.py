@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..checks import NON_NEGATIVE, UP_TO_INFINITY
+from ..engine.measures import mean_of
 from ..schedules import Every
 from .agent_rows import time_since
 
@@ -30,29 +31,37 @@ def means_between(
         raise ValueError(f"start must be before {min(stop, end):g}, but is {start:g}.")
     start = _edge("start", start, record_every)
     stop = _edge("stop", stop, record_every) if stop < end else math.inf
-    within = ((timeline.time >= start) & (timeline.time < stop)).to_numpy()
-    timeline, weights = timeline[within], weights[within]
+    times = timeline["time"].to_numpy(float)
+    within = (times >= start) & (times < stop)
+    codes, names = pd.factorize(timeline["group"])
+    groups = summary.index.get_indexer(names)[codes[within]]
 
-    def total(values: pd.Series) -> pd.Series:
-        sums, missing = values.groupby(timeline.group).sum(), values.isna().groupby(timeline.group)
-        return sums.mask(missing.any()).reindex(summary.index, fill_value=0)
+    def column(table: pd.DataFrame, name: str) -> np.ndarray:
+        return table[name].to_numpy(float)[within]
 
-    def weighted_total(values: pd.Series, weight: pd.Series) -> pd.Series:
-        return total((values * weight).where(weight > 0, 0.0))
+    def total(values: np.ndarray) -> np.ndarray:
+        return np.bincount(groups, values, len(summary))
 
-    columns = {"wakeups": total(timeline.wakeups)}
+    def ratio(values: np.ndarray, weight: np.ndarray, whole: np.ndarray) -> np.ndarray:
+        return mean_of(total(np.where(weight > 0, values, 0.0) * weight), total(whole))
+
+    wakeups = column(timeline, "wakeups")
+    columns = {"wakeups": total(wakeups).astype(np.int64)}
     for name in summary:
         measure = name.removesuffix("_rate")
         if name in timeline and name != "wakeups":
-            values = weights[name] if name in weights else timeline[name]
-            weight = weights.get(f"{name}_weight", timeline.wakeups)
-            if name not in weights:  # another group's measure of this name may not be optional
-                weight = weight.fillna(timeline.wakeups)
-            columns[name] = weighted_total(values, weight) / total(weight.fillna(0))
+            weight = wakeups
+            if f"{name}_weight" in weights:
+                # Another group's measure of this name may not be optional.
+                otherwise = 0.0 if name in weights else wakeups
+                weight = column(weights, f"{name}_weight")
+                weight = np.where(np.isnan(weight), otherwise, weight)
+            values = column(weights if name in weights else timeline, name)
+            columns[name] = ratio(values, weight, weight)
         elif name != measure and measure in timeline:
-            spent = weighted_total(timeline[measure], timeline.wakeups)
-            columns[name] = (spent / total(weights.lifetime)).where(summary[name].notna())
-    return pd.DataFrame(columns)
+            rates = ratio(column(timeline, measure), wakeups, column(weights, "lifetime"))
+            columns[name] = np.where(summary[name].notna(), rates, math.nan)
+    return pd.DataFrame(columns, summary.index)
 
 
 def _edge(name: str, time: float, record_every: float) -> float:

@@ -61,3 +61,12 @@ def test_saved_results_give_the_same(results, tmp_path):
 def test_a_stretch_must_be_whole_intervals(results, stretch, message):
     with pytest.raises(ValueError, match=message):
         results.between(*stretch)
+
+
+def test_a_group_that_had_not_joined_has_no_means():
+    sim = Simulation(Environment(BrownianMotion()), seed=1)
+    assert sim.run(2).between(0).empty
+    sim.add(MyopicAgent(cost=1), 3)
+    before = sim.run(4).between(0, 2).iloc[0]
+    assert before.wakeups == 0
+    assert before.drop("wakeups").isna().all()
