@@ -213,7 +213,7 @@ def plot_measure(axes: "Axes", timeline: "pd.DataFrame", measure: str) -> None:
     for style, rows in _by_group(timeline).values():
         times, values = _line(rows, measure)
         axes.plot(times, values, marker="o" if len(times) == 1 else None, **style)
-    axes.set_ylabel(plain(textwrap.fill(_NAMES.get(measure, measure.replace("_", " ")), 16)))
+    axes.set_ylabel(plain(textwrap.fill(_NAMES.get(measure, measure.replace("_", " ")), 18)))
 
 
 def measure_lines(

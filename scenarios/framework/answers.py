@@ -75,7 +75,8 @@ def _plot_records(records: pd.DataFrame, columns: list[str]) -> Figure:
 def _leading(outcome: Outcome) -> list[str]:
     """Up to three measures: what agents aim at, a user's own, and the parts of the aim."""
     summary = outcome.results.summary
-    known = [name for name in summary if name not in _COUNTS and summary[name].notna().any()]
+    finite = (summary.abs() < math.inf).any()
+    known = [name for name in summary if name not in _COUNTS and finite[name]]
     own = [name for group in outcome.sim.groups.values() for name in _own_measures(group.template)]
     wanted = [name for name in dict.fromkeys([*_AIMS, *own, *_PARTS]) if name in known]
     return (wanted or known)[:3]
@@ -179,7 +180,8 @@ def _about_paths(outcome: Outcome, paths: Paths | None) -> list[str]:
     lighter = listed(
         [f"--{as_option(name)} {v}" for name, v in paths.lighter.items()] if paths else []
     )
-    several = ", which allow for comparing every pair of groups" * (len(outcome.groups) > 2)
+    allowance = "; rankings and percentage gaps allow for comparing every pair of groups"
+    several = allowance * (len(outcome.groups) > 2)
     sentences = [
         f"Numbers are means over {outcome.paths} simulated paths"
         f"{f', each made lighter with {lighter}' * bool(lighter)}. Brackets hold 95 % "
