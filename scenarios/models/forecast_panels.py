@@ -1,6 +1,5 @@
 """Reads a panel of forecasts, and pairs each with the same person's in the survey before."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from beliefsim.environments import DataWarning, Table, read_table
+from beliefsim.environments import Table, read_table
 from beliefsim.simulator.checks import FINITE
 
 from .forecast_moments import Pairs
@@ -137,11 +136,9 @@ def _check_steps(table: Table, surveys: np.ndarray, steps: np.ndarray) -> None:
             "Give all the forecasts of one round the same date."
         )
     if (steps > 1).any():
-        warnings.warn(
-            f"{table.name}: no revision is taken across the gaps where surveys are missing, such "
-            f"as between {first(steps > 1)} ({(steps > 1).sum():,} in all).",
-            DataWarning,
-            stacklevel=2,
+        table.warn(
+            f"no revision is taken across the gaps where surveys are missing, such "
+            f"as between {first(steps > 1)} ({(steps > 1).sum():,} in all)."
         )
 
 
