@@ -1,4 +1,4 @@
-"""Rational inattention, against the plain iteration and a batched filter in NumPy."""
+"""Rational inattention, against the plain iteration and the same agents in NumPy."""
 
 from functools import partial
 
@@ -10,6 +10,7 @@ from beliefsim.environments import Autoregression, Environment
 from beliefsim.simulator import Simulation
 
 A, Q = np.diag([0.95, 0.4]), np.diag([0.0975, 0.86])
+WORLD = Environment(Autoregression(A, Q**0.5))
 COSTS = np.random.default_rng(1).lognormal(0, 0.5, 100_000)
 
 
@@ -39,48 +40,55 @@ def steady_state(size):
 
 
 def population(steps, discount_factor=0):
-    """The agents' mean variances of the sum of Sims's two variables."""
-    sim = Simulation(Environment(Autoregression(A, Q**0.5)), seed=1)
+    """The agents' mean variance and squared error, of the sum of Sims's two variables."""
+    sim = Simulation(WORLD, seed=1)
     sim.add(InattentiveAgent(COSTS, target=[1, 1], discount_factor=discount_factor), len(COSTS))
-    return sim.run(until=steps).summary.variance.item()
+    return sim.run(until=steps).summary[["variance", "squared_error"]].iloc[0].tolist()
 
 
-def batched_population(steps):
-    """The same for myopic agents in NumPy, which needs no eigenvalues for one target."""
-    rng, n, target = np.random.default_rng(1), len(COSTS), np.ones(2)
-    S = np.tile(np.diag(np.diag(Q) / (1 - np.diag(A) ** 2)), (n, 1, 1))
-    means, state, totals = np.zeros((n, 2)), rng.normal(size=2), np.zeros((3, n))
-    for _ in range(steps):
-        with_target = S @ target
-        before = with_target @ target
+def population_in_numpy(steps):
+    """The same for myopic agents, who are on the last axis. One target needs no eigenvalues."""
+    rng, n, timeline = np.random.default_rng(1), len(COSTS), []
+    S = np.repeat(np.diag(np.diag(Q) / (1 - np.diag(A) ** 2))[:, :, None], n, axis=2)
+    means, totals, slopes = np.zeros((2, n)), np.zeros((3, n)), np.diag(A)[:, None]
+    for state in WORLD.realise(1).at(np.arange(float(steps))).sum(axis=1):
+        with_target = S[0] + S[1]
+        before = with_target[0] + with_target[1]
         after = np.minimum(before, COSTS / 2)
         share = 1 - after / before
         # The gain times the noise, in a form that is 0 for those who buy nothing.
-        change = share * ((state - means) @ target) + np.sqrt(share * after) * rng.normal(size=n)
-        means += with_target * (change / before)[:, None]
-        S -= with_target[:, :, None] * (with_target * (share / before)[:, None])[:, None]
-        totals += after, ((state - means) @ target) ** 2, COSTS * np.log(before / after) / 2
-        S, means, state = A @ S @ A.T + Q, means @ A.T, A @ state + Q**0.5 @ rng.normal(size=2)
-    return totals[0].mean() / steps
+        change = share * (state - means.sum(0)) + np.sqrt(share * after) * rng.standard_normal(n)
+        means += with_target * (change / before)
+        S -= with_target[:, None] * (with_target * (share / before))
+        estimate = means.sum(0)
+        measures = after, (state - estimate) ** 2, COSTS * np.log(before / after) / 2
+        for total, measure in zip(totals, measures, strict=True):
+            total += measure
+        timeline.append((*map(np.mean, measures), estimate.mean(), estimate.std()))
+        means *= slopes
+        S *= (slopes * slopes.T)[:, :, None]
+        S += Q[:, :, None]
+    return totals[:2].mean(axis=1) / steps
 
 
 def myopic_agents():
-    ours, variance = timed(lambda: population(50))
-    theirs, expected = timed(lambda: batched_population(50))
-    np.testing.assert_allclose(variance, expected, rtol=1e-9)
+    ours, (variance, error) = timed(lambda: population(50))
+    theirs, expected = timed(lambda: population_in_numpy(50))
+    np.testing.assert_allclose(variance, expected[0], rtol=1e-9)
+    np.testing.assert_allclose(error, expected[1], rtol=0.01)
     return ours, theirs
 
 
 def forward_looking_agents():
-    ours, patient = timed(lambda: population(1000, 0.9))
-    theirs, myopic = timed(lambda: population(1000))
-    assert patient < myopic
+    ours, patient = timed(lambda: population(1000, 0.9), repeats=1)
+    theirs, myopic = timed(lambda: population(1000), repeats=1)
+    assert patient[0] < myopic[0]
     return ours, theirs
 
 
 def rows():
     job = "10⁵ myopic inattentive agents, 2 variables"
-    yield Row(job, "batched NumPy", 10, myopic_agents)
+    yield Row(job, "NumPy, agents on the last axis", 2, myopic_agents)
     job = "10⁵ forward-looking inattentive agents, 1,000 steps"
     yield Limit(job, "myopic agents", 1 / 3, forward_looking_agents)
     for size, target in (2, 20), (40, 3):

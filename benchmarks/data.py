@@ -1,7 +1,6 @@
 """Reading series from files, and calibrating processes to them."""
 
 import tempfile
-import warnings
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +11,10 @@ from harness import Row, timed
 from beliefsim.environments import BrownianMotion, Matern, calibrate, read_series
 
 WIKIPEDIA = Path(__file__).resolve().parents[2] / "shared" / "data" / "wikipedia_log_views.csv"
+PANDAS = (
+    "pandas has the faster of its engines, C or pyarrow, and is told the dialect and the form of "
+    "any dates. We find those out, and check every cell."
+)
 
 
 def reading(n, date_format=None, **dialect):
@@ -22,7 +25,9 @@ def reading(n, date_format=None, **dialect):
         series.rename("value").to_csv(path, date_format=date_format, **dialect)
         options = {"parse_dates": ["time"], "index_col": "time", "date_format": date_format}
         ours, found = timed(lambda: read_series(path))
-        theirs, table = timed(lambda: pd.read_csv(path, **options, **dialect))
+        read = partial(pd.read_csv, path, **options, **dialect)
+        tries = [timed(partial(read, engine=engine), repeats=1) for engine in ("c", "pyarrow")]
+    theirs, table = min(tries, key=lambda tried: tried[0])
     assert (found.index == table.index).all()
     np.testing.assert_allclose(found, table.value)
     return ours, theirs
@@ -47,35 +52,31 @@ def noisy_walk(n):
 
 
 def matern(n):
-    from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+    from celerite2 import GaussianProcess, terms
+    from scipy.optimize import minimize
 
     rng = np.random.default_rng(3)
     times = np.sort(rng.uniform(0, n, n))
-    covariance = Matern(1.5, length=8).covariance(times[:, None], times) + 0.1 * np.eye(n)
-    values = np.linalg.cholesky(covariance) @ rng.normal(size=n)
+    values = Matern(1.5, length=8).sample(times, seed=3)[0] + rng.normal(0, 0.3, n)
 
-    def peer():
-        kernel = 1.0 * kernels.Matern(nu=1.5) + kernels.WhiteKernel()
-        with warnings.catch_warnings(action="ignore"):
-            return GaussianProcessRegressor(kernel, normalize_y=True).fit(times[:, None], values)
+    def badness(point):
+        sigma, length, noise = np.exp(point[:3])
+        model = GaussianProcess(terms.Matern32Term(sigma=sigma, rho=length), mean=point[3])
+        model.compute(times, diag=noise**2)
+        return -model.log_likelihood(values)
 
     ours, fit = timed(lambda: calibrate("matern32", pd.Series(values, times)))
-    theirs, result = timed(peer)
-    # Its likelihood includes the first row and takes the mean as the level.
-    np.testing.assert_allclose(fit.process.length, result.kernel_.k1.k2.length_scale, rtol=0.05)
+    theirs, result = timed(lambda: minimize(badness, np.zeros(4), method="L-BFGS-B"))
+    found = fit.process.sigma0, fit.process.length, fit.noise_variance**0.5
+    np.testing.assert_allclose(found, np.exp(result.x[:3]), rtol=0.05)
     return ours, theirs
 
 
 def rows():
-    # pandas is told the dialect and the form of the dates, which `read_series` has to find out.
     european = {"date_format": "%d.%m.%Y %H:%M", "sep": ";", "decimal": ","}
-    yield Row("Read 10⁶ rows, ISO dates", "pandas.read_csv", 1 / 3, partial(reading, 10**6))
-    yield Row(
-        "Read 10⁶ rows, 20.08.2017 and decimal commas",
-        "pandas.read_csv",
-        1 / 3,
-        partial(reading, 10**6, **european),
-    )
+    for form, dialect in {"ISO dates": {}, "20.08.2017 and decimal commas": european}.items():
+        measure = partial(reading, 10**6, **dialect)
+        yield Row(f"Read 10⁶ rows, {form}", "pandas.read_csv", 1 / 3, measure, note=PANDAS)
     if WIKIPEDIA.exists():
         yield Row(
             "Calibrate Brownian motion, Wikipedia series",
@@ -90,4 +91,7 @@ def rows():
             2,
             lambda n=n: local_level(noisy_walk(n)),
         )
-    yield Row("Calibrate Matérn 3/2, 1,000 uneven rows", "scikit-learn", 2, partial(matern, 1000))
+    note = "The peer's likelihood includes the first row, on which ours is conditional."
+    for n in 1000, 23_000:
+        job = f"Calibrate Matérn 3/2, {n:,} uneven rows"
+        yield Row(job, "celerite2 and SciPy", 2, partial(matern, n), note=note)

@@ -7,6 +7,7 @@ from pathlib import Path
 import networkx as nx
 import numpy as np
 import pandas as pd
+from data import PANDAS
 from harness import Limit, Row, timed
 
 from beliefsim.environments import read_network, read_table
@@ -25,8 +26,8 @@ def quoted(n=10**6):
             return table.complete(choice=table.text("choice"), rt=table.numbers("rt"))
 
         ours, found = timed(read)
-        theirs, _ = timed(lambda: pd.read_csv(path, float_precision="round_trip"))
-    assert (found.to_numpy() == trials.to_numpy()).all()
+        theirs, table = timed(lambda: pd.read_csv(path, engine="pyarrow"))
+    assert (found.to_numpy() == trials.to_numpy()).all() and table.equals(trials)
     return ours, theirs
 
 
@@ -56,6 +57,8 @@ def drift(n=100):
 
 
 def rows():
-    yield Row("Read 10⁶ trials, quoted as R writes them", "pandas.read_csv", 1 / 3, quoted)
+    yield Row(
+        "Read 10⁶ trials, quoted as R writes them", "pandas.read_csv", 1 / 3, quoted, note=PANDAS
+    )
     yield Row("Read a matrix of 2,000 nodes", "pandas and networkx", 1 / 3, matrix)
     yield Limit("Replay 100 trials, and test for drift", "1 s", 1, drift)

@@ -101,5 +101,6 @@ def rows():
     yield Row("Ornstein–Uhlenbeck path, 10⁶ irregular times", "celerite2", 2, ornstein_uhlenbeck)
     yield Row("Matérn 3/2 path, 10⁶ irregular times", "tinygp", 2, matern)
     yield Row("Fractional path, 2²⁰ points", "stochastic", 1, fractional)
-    yield Row("ARMA(2, 1) path, 10⁶ steps", "statsmodels", 1, arma)
+    note = "statsmodels starts with 100 steps of burn-in, and we from the stationary law."
+    yield Row("ARMA(2, 1) path, 10⁶ steps", "statsmodels", 1, arma, note=note)
     yield Row("Path of 3 linked variables, 10⁴ irregular times", "SciPy", 2, linear_system)

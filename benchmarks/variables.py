@@ -1,6 +1,7 @@
 """Learners with states of their own, and with several variables, against NumPy and simdkalman.
 
-Our side is timed from building the model to reading its summary. Figures are per wake-up.
+Each side is timed from building the model to reading its summary. Figures are per wake-up.
+Where the truth is shared, the peers face our own path of it.
 """
 
 import math
@@ -12,7 +13,7 @@ from harness import Limit, Row, timed
 
 from beliefsim.agents import MyopicAgent, Source, VectorLearner
 from beliefsim.environments import Autoregression, Environment, OrnsteinUhlenbeck, Own
-from beliefsim.simulator import Simulation
+from beliefsim.simulator import Poisson, Simulation
 
 OWN = OrnsteinUhlenbeck(0.2, 1)
 
@@ -44,18 +45,23 @@ def per_wakeup(simulate, n, steps):
     return seconds / n / steps * 1e9, answer
 
 
-def race(ours, theirs, n, steps, their_steps):
-    """Each side gives its agents' mean variance, which depends on no draw."""
-    mine, _ = per_wakeup(ours, n, steps)
-    other, expected = per_wakeup(theirs, n, their_steps)
-    np.testing.assert_allclose(ours(n, their_steps), expected, rtol=1e-9)
+def race(ours, theirs, n, steps):
+    """Each side gives its mean variance, which depends on no draw, and its mean squared error."""
+    mine, (variance, error) = per_wakeup(ours, n, steps)
+    other, expected = per_wakeup(theirs, n, steps)
+    np.testing.assert_allclose(variance, expected[0], rtol=1e-9)
+    np.testing.assert_allclose(error, expected[1], rtol=0.02)
     return mine, other
+
+
+def answers(sim, steps):
+    return sim.run(steps).summary[["variance", "squared_error"]].iloc[0].tolist()
 
 
 def own_states(n, steps):
     sim = Simulation(Environment(Own(OWN)), seed=1, threads=2)
     sim.add(MyopicAgent(cost=costs(n)), n=n)
-    return sim.run(steps).summary.variance.item()
+    return answers(sim, steps)
 
 
 def own_states_in_numpy(n, steps):
@@ -79,7 +85,7 @@ def own_states_in_numpy(n, steps):
         state = slope * state + math.sqrt(gained) * rng.standard_normal(n)
         mean *= slope
         variance = slope**2 * variance + gained
-    return np.mean(timeline, axis=0)[0]
+    return np.mean(timeline, axis=0)[:2]
 
 
 def system(d):
@@ -90,15 +96,15 @@ def system(d):
     return Autoregression(A, rng.normal(size=(d, d)) / math.sqrt(d)), rng.normal(size=(2, d))
 
 
-def readers(d, n, kind=Reader):
+def readers(d, n, kind=Reader, schedule=None):
     world, loadings = system(d)
     sim = Simulation(Environment(world), seed=1, threads=2)
-    sim.add(kind(cost=costs(n), sources=[Source(h) for h in loadings]), n=n)
+    sim.add(kind(cost=costs(n), sources=[Source(h) for h in loadings]), n=n, schedule=schedule)
     return sim
 
 
 def several(d, kind, n, steps):
-    return readers(d, n, kind).run(steps).summary.variance.item()
+    return answers(readers(d, n, kind), steps)
 
 
 def several_in_batches(d, n, steps):
@@ -107,7 +113,7 @@ def several_in_batches(d, n, steps):
     space = world.variables.space
     A, Q = space.step(1)
     m, P, timeline = np.zeros((n, d)), np.tile(space.initial, (n, 1, 1)), []
-    for state in world.sample(np.arange(steps), seed=1).reshape(steps, d):
+    for state in Environment(world).realise(1).at(np.arange(float(steps))):
         spending = np.zeros(n)
         for source, h in enumerate(loadings):
             precision = P[:, source, source] / cost
@@ -120,7 +126,7 @@ def several_in_batches(d, n, steps):
         errors, variance = (m - state).ravel(), np.einsum("nii->", P) / n
         timeline.append((variance, errors @ errors / n, spending.mean(), m[:, 0].std()))
         m, P = m @ A.T, A @ P @ A.T + Q
-    return np.mean(timeline, axis=0)[0]
+    return np.mean(timeline, axis=0)[:2]
 
 
 def several_in_blas(d, n, steps):
@@ -130,7 +136,7 @@ def several_in_blas(d, n, steps):
     A, Q = space.step(1)
     m, P = np.zeros((d, n)), np.repeat(space.initial[:, :, None], n, axis=2)
     spare, timeline = np.empty_like(P), []
-    for state in world.sample(np.arange(steps), seed=1).reshape(steps, d):
+    for state in Environment(world).realise(1).at(np.arange(float(steps))):
         spending = np.zeros(n)
         for source, h in enumerate(loadings):
             precision = P[source, source] / cost
@@ -145,25 +151,34 @@ def several_in_blas(d, n, steps):
         np.matmul(A, P.reshape(d, -1), out=spare.reshape(d, -1))
         np.matmul(A, spare, out=P)
         P += Q[:, :, None]
-    return np.mean(timeline, axis=0)[0]
+    return np.mean(timeline, axis=0)[:2]
 
 
-def against_simdkalman(n=10_000, their_steps=20):
-    """It is given the signals, and only filters them."""
+def against_simdkalman(n=10_000, steps=50):
     import simdkalman
 
     world, loadings = system(3)
     space = world.variables.space
     kalman = simdkalman.KalmanFilter(*space.step(1), loadings, np.eye(2))
-    signals = np.random.default_rng(1).normal(size=(n, their_steps, 2))
 
     def theirs(n, steps):
+        states = Environment(world).realise(1).at(np.arange(float(steps)))
+        signals = states @ loadings.T + np.random.default_rng(1).normal(size=(n, steps, 2))
         start = {"initial_value": np.zeros(3), "initial_covariance": space.initial}
         wanted = {"smoothed": False, "filtered": True, "observations": False}
-        covariances = kalman.compute(signals, 0, **start, **wanted).filtered.states.cov
-        return covariances.mean(axis=(0, 1)).trace()
+        beliefs = kalman.compute(signals, 0, **start, **wanted).filtered.states
+        return beliefs.cov.mean(axis=(0, 1)).trace(), 3 * np.mean((beliefs.mean - states) ** 2)
 
-    return race(partial(several, 3, Subscriber), theirs, n, 1000, their_steps)
+    return race(partial(several, 3, Subscriber), theirs, n, steps)
+
+
+def under_poisson(d, n, steps):
+    def run(schedule):
+        seconds, summary = timed(lambda: readers(d, n, schedule=schedule).run(steps).summary)
+        assert math.isclose(summary.wakeups.item(), n * steps, rel_tol=0.02)
+        return seconds / summary.wakeups.item() * 1e9
+
+    return run(Poisson(1)), run(None)
 
 
 def memory(d, n=20_000):
@@ -181,19 +196,21 @@ def memory(d, n=20_000):
 
 def rows():
     job = "10⁵ myopic learners, each with its own Ornstein–Uhlenbeck state"
-    yield Row(
-        job, "NumPy", 4, partial(race, own_states, own_states_in_numpy, 10**5, 500, 100), "ns"
-    )
-    for d, target, steps, their_steps in (3, 10, 1000, 100), (20, 3, 50, 10):
+    yield Row(job, "NumPy", 4, partial(race, own_states, own_states_in_numpy, 10**5, 100), "ns")
+    for d, target, steps in (3, 10, 200), (20, 3, 10):
         job, ours = f"10⁴ vector learners; {d} variables, 2 sources", partial(several, d, Reader)
         for peer, simulate, least in [
             ("batched NumPy", several_in_batches, target),
             ("NumPy, agents on the last axis", several_in_blas, 2),
         ]:
-            measure = partial(race, ours, partial(simulate, d), 10**4, steps, their_steps)
+            measure = partial(race, ours, partial(simulate, d), 10**4, steps)
             yield Row(job, peer, least, measure, "ns")
     job = "10⁴ vector learners; 3 variables, 2 sources"
-    yield Row(job, "simdkalman", 10, against_simdkalman, "ns")
+    note = "simdkalman keeps every belief at every step, where we keep totals and a timeline."
+    yield Row(job, "simdkalman", 10, against_simdkalman, "ns", note)
+    for d, steps in (3, 170), (13, 23):
+        job = f"7,300 vector learners under `Poisson`; {d} variables"
+        yield Limit(job, "under `Every`", 0.2, partial(under_poisson, d, 7300, steps), "ns")
     for d in 3, 20:
         yield Limit(
             f"Memory of a vector learner; {d} variables",

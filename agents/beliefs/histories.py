@@ -20,9 +20,10 @@ from beliefsim.environments.gaussian.dense import (
     indefinite,
 )
 from beliefsim.simulator.checks import check_memory
-from beliefsim.simulator.kernels import in_parts, kernel, pointer
+from beliefsim.simulator.kernels import Word, bits, in_parts, kernel, one_layout, pointer
 
 _PARENT, _DEPTH, _ADDRESS = range(3)
+_SCRAMBLE = Word(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
 WAY_OUT = "Use fewer agents or wake-ups, memory=k, or a prior with a state-space form."
 
 
@@ -133,7 +134,7 @@ class Histories:
         last = self._last
         if last and np.array_equal(last.agents, agents) and np.array_equal(last.times, times):
             return last
-        first, case = _distinct(self.leaves[agents], times)
+        first, case = _distinct(self.leaves[agents], one_layout(times))
         leaves, at = self.leaves[agents[first]], times[first]
         depths = self._nodes[leaves, _DEPTH]
         paths = _paths(self._nodes, leaves, int(depths.max(initial=0)))
@@ -161,11 +162,28 @@ class Histories:
         return self._last
 
 
+@kernel
 def _distinct(numbers: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The place of one example of each distinct pair, and which of those each pair is."""
-    if len(numbers) and np.ptp(numbers) == 0 and np.ptp(values) == 0:
-        return np.zeros(1, np.int64), np.zeros(len(numbers), np.int64)
-    return np.unique(numbers + 1j * values, return_index=True, return_inverse=True)[1:]
+    """The place of the first example of each distinct pair, and which of those each pair is.
+
+    It uses a hash table, since sorting the pairs took most of a wake-up's time.
+    """
+    size = 2 * len(numbers) + 1
+    table, count = np.full(size, -1), 0
+    examples, kinds = np.empty(len(numbers), np.int64), np.empty(len(numbers), np.int64)
+    for i in range(len(numbers)):
+        mixed = (bits(values[i]) + Word(numbers[i])) * _SCRAMBLE % Word(size)
+        slot = np.int64(mixed)
+        while table[slot] >= 0:
+            known = examples[table[slot]]
+            if numbers[known] == numbers[i] and values[known] == values[i]:
+                break
+            slot = (slot + 1) % size
+        if table[slot] < 0:
+            table[slot], examples[count] = count, i
+            count += 1
+        kinds[i] = table[slot]
+    return examples[:count], kinds
 
 
 @kernel

@@ -19,7 +19,7 @@ from beliefsim.simulator.engine import (
     fill,
     vector_at,
 )
-from beliefsim.simulator.kernels import Pointer, expm1, kernel, pick, shifted
+from beliefsim.simulator.kernels import Pointer, exp, expm1, kernel, pick, shifted
 
 from .base import Beliefs
 from .columns import EVIDENCE, EVIDENCE_PRECISION, LEARNER, SINCE, VARIANCE
@@ -31,7 +31,6 @@ from .normals import (
     conditioned,
     distance,
     either,
-    exp,
     jumped,
     load,
     merged,

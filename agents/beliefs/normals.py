@@ -8,18 +8,12 @@ alone compiles to none of g's arithmetic.
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from beliefsim.simulator.engine import COLUMN
 from beliefsim.simulator.kernels import (
     Pointer,
-    Word,
-    expm1,
-    from_bits,
     kernel,
     pick,
     shifted,
-    whole,
 )
 
 from .kalman import new_if
@@ -27,7 +21,6 @@ from .kalman import new_if
 #: How many columns a normal takes, if it is over θ alone and if it is joint.
 PLAIN_WIDTH, JOINT_WIDTH = 3, 6
 _TINY = 1e-300
-_LN2 = math.log(2)
 
 
 class Normal(NamedTuple):
@@ -37,14 +30,6 @@ class Normal(NamedTuple):
     g_mean: float
     g_variance: float
     covariance: float
-
-
-@kernel(inline=True)
-def exp(x: float) -> float:
-    """eˣ for x ≤ 0, in a form that vectorises. It is zero below e⁻⁴⁰⁰, far from slow subnormals."""
-    halvings = np.floor(min(-x, 400.0) * (1 / _LN2))
-    scale = from_bits(whole(1023 - halvings) << Word(52))
-    return pick(x > -400, scale * (1 + expm1(x + halvings * _LN2)), 0.0)
 
 
 @kernel(inline=True)

@@ -17,12 +17,11 @@ from beliefsim.simulator.engine import (
     matrix_at,
     vector_at,
 )
-from beliefsim.simulator.kernels import Pointer, kernel, pick, shifted
+from beliefsim.simulator.kernels import Pointer, exp, kernel, pick, shifted
 
 from .base import Beliefs
 from .columns import EVIDENCE, EVIDENCE_PRECISION, LEARNER, SINCE, VARIANCE
 from .kalman import new_if
-from .normals import exp
 
 _STRIDE = 1 / 8  # the events expected in the unit of time that gaps are counted in
 _TERMS = 10  # of the series for what is left of a gap, which is then exact to rounding

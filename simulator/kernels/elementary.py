@@ -73,13 +73,13 @@ def expm1(x: float) -> float:
 
 @kernel(inline=True)
 def exp(x: float) -> float:
-    """exp(x), for x ≤ 0. It is 0 below −700.
+    """exp(x), for x ≤ 0. It is 0 below −400, so that its products are seldom slow subnormals.
 
     >>> round(exp(-1.0), 6)
     0.367879
     """
     scale, rest = _exponential(x)
-    return pick(x < -700, 0.0, fma(scale, rest, scale))
+    return pick(x > -400, fma(scale, rest, scale), 0.0)
 
 
 @kernel(inline=True)
