@@ -30,9 +30,10 @@ def timed(function, repeats=3, budget=3.0):
     """The best time of a few calls, and the last result.
 
     The first call may compile, so there are at least two; more follow while `budget` seconds last.
+    A short job is repeated for 0.2 s, since Python's bytecode takes many calls to reach its speed.
     """
     times = []
-    while len(times) < 2 or (len(times) <= repeats and sum(times[1:]) < budget):
+    while len(times) < 2 or sum(times[1:]) < (budget if len(times) <= repeats else 0.2):
         result = None  # or two large results would be alive at once
         start = time.perf_counter()
         result = function()

@@ -13,7 +13,7 @@ from beliefsim.simulator.schedules import Timetable
 from ..learners.group import LearnerGroup
 from .changes import Changes, Expiry
 from .clusters import Clusters
-from .interpolation import Interpolation, interpolate
+from .interpolation import WORTH_TOLERANCE, Interpolation, interpolate
 from .optimum import EXACT, Planner
 from .outlooks import forgets, gaussian_twin, outlook_of
 from .steady import steady_worths
@@ -21,7 +21,6 @@ from .targets import poisson_worths, regular_worths
 from .wakeups import rates, repeats, window_end
 
 _ROUGH = 1e-3  # the error allowed in a worth that others are interpolated from
-_TOLERANCE = 0.008  # of the check on interpolated log worths; a variance errs by half as much
 _FIRST_WINDOW = 32
 _SHORT_GAP = 1 / 8  # of a usual one
 _GROWTH = 4  # of the wake-ups between reviews of a constant worth
@@ -189,7 +188,7 @@ class Windows(GroupPlanner):
             solve(int(factors.argmax()), _FIRST_WINDOW)  # to learn how far ahead plans must look
             self.window = planner.short_window(wanted)
         size = window_end(timetable, first, self.window) - first
-        table = interpolate(clusters, lambda row: solve(row, size), _TOLERANCE)
+        table = interpolate(clusters, lambda row: solve(row, size), WORTH_TOLERANCE)
         self.expiry.set(group, timetable.time(first + size))
         return table
 

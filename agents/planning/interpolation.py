@@ -13,6 +13,9 @@ from beliefsim.simulator.kernels import kernel
 
 from .clusters import Clusters
 
+#: Of the check on interpolated log worths. A variance errs by half as much.
+WORTH_TOLERANCE = 0.008
+
 _RIDGE = 1e-4
 _NEXT_DOOR = 0.25
 _STEEPEST = 0.5  # the slope to fear in a direction in which no neighbour lies

@@ -9,7 +9,7 @@ from beliefsim.simulator import Group
 
 from .clusters import Clusters
 from .horizons import Horizon
-from .interpolation import interpolate
+from .interpolation import WORTH_TOLERANCE, interpolate
 from .outlooks import outlook_of
 from .wakeups import rates, sample_schedules
 
@@ -18,8 +18,7 @@ _SHORTEST = 32
 _GRID, _HALVINGS = 8, 5
 _CLEARLY_WORSE = 1.05  # past such a present value, the rest of the grid is not tried
 _SLIVER = 1e-6  # of the precision that an agent has
-_TOLERANCE = 0.015  # of the check on interpolated log worths
-_MOST_PLANS = 1024  # the best worth can jump, and no number of plans would settle a jump
+_MOST_PLANS = 4096  # the best worth can jump, and no number of plans would settle a jump
 _BELIEFS = 0.25  # a constant worth depends this much less on the belief than on the parameters
 
 
@@ -43,7 +42,7 @@ def steady_worths(group: Group, rows: np.ndarray, beliefs: list[np.ndarray]) -> 
         return np.log([_best_worth(trials, weights)])
 
     features = [np.log(costs), np.log(foresight), np.log(rate), *(_BELIEFS * x for x in beliefs)]
-    table = interpolate(Clusters(features), solve, _TOLERANCE, _MOST_PLANS)
+    table = interpolate(Clusters(features), solve, WORTH_TOLERANCE, _MOST_PLANS)
     return np.exp(np.maximum(table.column(0), 0))
 
 
