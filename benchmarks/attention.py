@@ -5,9 +5,15 @@ from functools import partial
 import numpy as np
 from harness import Limit, Row, timed
 
-from beliefsim.agents import InattentiveAgent, optimal_attention
-from beliefsim.environments import Autoregression, Environment
-from beliefsim.simulator import Simulation
+from beliefsim.agents import (
+    AllocatingAgent,
+    InattentiveAgent,
+    Source,
+    attention_equilibrium,
+    optimal_attention,
+)
+from beliefsim.environments import ARMA, Autoregression, Environment, LinearSystem
+from beliefsim.simulator import Poisson, Simulation
 
 A, Q = np.diag([0.95, 0.4]), np.diag([0.0975, 0.86])
 WORLD = Environment(Autoregression(A, Q**0.5))
@@ -86,6 +92,29 @@ def forward_looking_agents():
     return ours, theirs
 
 
+def allocating(n=3700, steps=53):
+    """Three sources about a continuous system, within a budget."""
+    world = Environment(LinearSystem([[-0.2, 0], [0.3, -0.5]], [[0.6, 0], [0.2, 0.5]]))
+    sources = [Source([1, 1]), Source([1, 0], cost=1.5), Source([0, 1], cost=1.5)]
+
+    def run(schedule):
+        sim = Simulation(world, seed=1)
+        sim.add(AllocatingAgent(COSTS[:n] / 100, sources, budget=0.1), n, schedule=schedule)
+        summary = sim.run(until=steps).summary.iloc[0]
+        assert 0 < summary.spending <= 0.1 + 1e-9
+
+    return timed(lambda: run(Poisson(1)))[0], timed(lambda: run(None))[0]
+
+
+def equilibrium():
+    seconds, found = timed(
+        lambda: attention_equilibrium(ARMA([0.93]), 0.7, 0.5, discount_factor=0.9)
+    )
+    best = optimal_attention(found.process, found.target, cost=0.5, discount_factor=0.9)
+    np.testing.assert_allclose(found.variance, best.variance, rtol=1e-3)
+    return seconds, 0.5
+
+
 def rows():
     job = "10⁵ myopic inattentive agents, 2 variables"
     yield Row(job, "NumPy, agents on the last axis", 2, myopic_agents)
@@ -94,3 +123,5 @@ def rows():
     for size, target in (2, 20), (40, 3):
         job = f"optimal_attention, {size} variables"
         yield Row(job, "the plain iteration in NumPy", target, partial(steady_state, size))
+    yield Limit("3,700 `AllocatingAgent`s under `Poisson`", "under `Every`", 0.2, allocating)
+    yield Limit("`attention_equilibrium`, a persistent shock", "0.5 s", 1, equilibrium)

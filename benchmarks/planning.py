@@ -6,7 +6,7 @@ import numpy as np
 from harness import Limit, timed
 from scipy.stats import lognorm
 
-from beliefsim.agents import ForwardLookingAgent, MyopicAgent, optimal_plan
+from beliefsim.agents import ForwardLookingAgent, MyopicAgent, SavingAgent, optimal_plan
 from beliefsim.environments import (
     BrownianMotion,
     Environment,
@@ -43,6 +43,18 @@ def population(process, schedule):
     return ours, theirs
 
 
+def savers(n=3170, steps=130):
+    """Seconds for savers with their own budgets and outside options, and for a tenth as many."""
+
+    def run(count):
+        sim = Simulation(Environment(BrownianMotion()), seed=1)
+        group = sim.add(SavingAgent(1, budget=lognorm(1), outside_option=lognorm(0.7)), count)
+        sim.run(until=steps)
+        assert (group["spent"] <= group["budget"] * steps * (1 + 1e-9)).all()
+
+    return timed(lambda: run(n), repeats=1)[0], 10 * timed(lambda: run(n // 10), repeats=1)[0]
+
+
 def rows():
     processes = {"Brownian": BrownianMotion(), "Matérn 3/2": Matern(1.5, 2), "trend": LinearTrend()}
     for name, process in processes.items():
@@ -54,3 +66,4 @@ def rows():
     ]:
         job = f"10⁵ forward-looking agents, {name}, {schedule}"
         yield Limit(job, "myopic agents", 0.5, partial(population, process, schedule))
+    yield Limit("3,170 varied `SavingAgent`s", "10 × a tenth as many", 1, savers)

@@ -23,6 +23,7 @@ SECTIONS = {
     "Populations": ["populations"],
     "Agent frameworks, start-up and memory": ["frameworks"],
     "Links and beliefs of one's own": ["links"],
+    "Forks, questions and other operations": ["operations"],
     "Jumps and other priors": ["jumps"],
     "Several variables, and attention": ["variables", "attention"],
     "Planning": ["planning"],

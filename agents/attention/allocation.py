@@ -10,7 +10,8 @@ import math
 import numpy as np
 
 from beliefsim.environments.linear.kalman import cholesky
-from beliefsim.simulator.kernels import as_matrix, kernel, pointer
+from beliefsim.environments.linear.lanes import start_of
+from beliefsim.simulator.kernels import as_matrix, kernel
 
 from .acceleration import solve_factored
 
@@ -18,14 +19,17 @@ _SETTLED = 1e-10  # the share by which a last sweep may still change a source's 
 _RIDGE = 1e-11  # sources that are the same make the Hessian singular
 _ROUNDS = 100
 
+SCRATCH_MATRICES = 6
 # The matrices of `scratch`. The first two are as before anything is bought.
-_FIRST_COVARIANCES, _FIRST_WEIGHTED, _COVARIANCES, _WEIGHTED, _HESSIAN, _STEP = range(6)
+_FIRST_COVARIANCES, _FIRST_WEIGHTED, _COVARIANCES, _WEIGHTED, _HESSIAN, _STEP = range(
+    SCRATCH_MATRICES
+)
 
 
 def scratch_shape(sources: int, dimension: int) -> tuple[int, int, int]:
     """Of the scratch that `allocate` needs."""
     size = max(sources, dimension)
-    return 6, size, size
+    return SCRATCH_MATRICES, size, size
 
 
 @kernel
@@ -165,7 +169,7 @@ def _newton_step(
     """
     (count, d), covariances, weighted = sources.shape, scratch[_COVARIANCES], scratch[_WEIGHTED]
     step = scratch[_STEP, 0]
-    hessian = as_matrix(pointer(np.int64(scratch[_HESSIAN].ctypes.data)), count, count)
+    hessian = as_matrix(start_of(scratch[_HESSIAN]), count, count)
     for a in range(count):
         step[a] = _dot(weighted[a], covariances[a], d) - cost * source_costs[a]
         for b in range(a + 1):

@@ -5,6 +5,7 @@ from typing import cast
 
 import numpy as np
 
+from beliefsim.environments.linear.lanes import unpacked
 from beliefsim.simulator import Every, Group
 
 from ..planning.changes import Changes, Expiry
@@ -40,7 +41,7 @@ class GroupBenefits:
             first, ran_out = group.next_wakeup, group.sim.now >= self.expiry.time
             priors = self._priors(rows, self.schedule.time(first))
             way = self.planner.way(
-                first, agents, priors, lambda i: _whole(triangles[places[i]]), ran_out
+                first, agents, priors, lambda i: unpacked(triangles[places[i]]), ran_out
             )
             table.set(stages.PLAN, everyone, np.cumsum(plans) * plans)
             self.triangles = triangles
@@ -91,13 +92,6 @@ class GroupBenefits:
         table.set_constant(stages.FIRST_TIME, self.schedule.time(first))
         table.set_constant(stages.INTERVAL, self.schedule.interval)
         table.set_constant(stages.WAY_LENGTH, way.length)
-
-
-def _whole(triangle: np.ndarray) -> np.ndarray:
-    d = math.isqrt(2 * len(triangle))
-    matrix, (a, b) = np.empty((d, d)), np.tril_indices(d)
-    matrix[a, b] = matrix[b, a] = triangle
-    return matrix
 
 
 def plan_benefits(group: Group, limit: str) -> None:

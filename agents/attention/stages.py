@@ -34,7 +34,7 @@ from ..vector import (
     entry,
     item,
 )
-from .allocation import allocate
+from .allocation import SCRATCH_MATRICES, allocate, scratch_shape
 from .plans import benefits_at
 from .signals import design_myopic_signals, design_signals
 
@@ -63,7 +63,7 @@ _SLACK = 1e-6  # of an interval, for the rounding in a wake-up's time
 
 def scratch_size(sources: int, d: int) -> int:
     """The floats that either stage needs."""
-    return 4 * d * d + 2 * max(sources, d) + 6 * max(sources, d) ** 2
+    return 4 * d * d + 2 * max(sources, d) + math.prod(scratch_shape(sources, d))
 
 
 @kernel(inline=True)
@@ -141,7 +141,7 @@ def choose_precisions(cells: Pointer, work: Pointer, size: int, constants: Point
     (count, d), W = sources.shape, matrix_at(constants, LOSS_MATRIX)
     start, wide = column_at(cells, work, constants[SCRATCH]), max(count, d)
     matrices, vectors = _stack(start, 3, d), as_matrix(shifted(start, 3 * d * d), 2, count)
-    scratch = _stack(shifted(start, 3 * d * d + 2 * count), 6, wide)
+    scratch = _stack(shifted(start, 3 * d * d + 2 * count), SCRATCH_MATRICES, wide)
     S, benefits, guess, chosen = matrices[0], matrices[1], vectors[0], vectors[1]
     P = column_at(cells, work, constants[COVARIANCES])
     precisions = column_at(cells, work, constants[PRECISIONS])

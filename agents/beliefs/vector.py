@@ -16,7 +16,14 @@ from beliefsim.environments.linear.lane_transitions import (
     separate_dynamics,
     share_first_lane,
 )
-from beliefsim.environments.linear.lanes import WHOLE, add_multiple, entry, item, weighted_sum
+from beliefsim.environments.linear.lanes import (
+    WHOLE,
+    add_multiple,
+    entry,
+    item,
+    unpacked,
+    weighted_sum,
+)
 from beliefsim.simulator.engine import (
     ESTIMATE,
     NOW,
@@ -50,9 +57,9 @@ BLOCKS = VECTOR.constant("transitions column")
 PRODUCT = VECTOR.constant("product column")  # one row of A P
 ROOM = VECTOR.constant("room column")  # for working out A and Q
 COMPONENTS = VECTOR.array("components")
-#: The stage that fills the predicted means A m, and covariances A P Aᵀ + Q; and one for the means
-#: alone. They are called by address, since a kernel is otherwise compiled again in each caller.
-CARRY, CARRY_MEANS = VECTOR.constant("carrying stage"), VECTOR.constant("carrying means stage")
+#: Called by address, since a large kernel is otherwise compiled again within each of its callers.
+CARRYING = VECTOR.constant("carrying stage")
+MEANS_ONLY = VECTOR.work("means only")  # its first lane tells that stage to skip the covariances
 
 
 class VectorFilter(KalmanFilter):
@@ -83,8 +90,7 @@ class VectorFilter(KalmanFilter):
         for index, column in self.columns.items():
             table.set_constant(index, column)
         table.set_constant(COMPONENTS, separate_dynamics(space))
-        table.set_constant(CARRY, _carry)
-        table.set_constant(CARRY_MEANS, _carry_means)
+        table.set_constant(CARRYING, _carry)
         table.set_constant(LOADING, space.loading)
         loaded = np.flatnonzero(space.loading)
         is_coordinate = len(loaded) == 1 and space.loading[loaded[0]] == 1
@@ -98,11 +104,8 @@ class VectorFilter(KalmanFilter):
         table.set_constant(ROWS, np.column_stack(rows).astype(float))
 
     def covariances(self, rows: np.ndarray) -> np.ndarray:
-        d = self.space.dimension
-        triangles, (a, b) = self.table.get(self.columns[COVARIANCES], rows), np.tril_indices(d)
-        matrices = np.empty((len(rows), d, d))
-        matrices[:, a, b] = matrices[:, b, a] = triangles
-        return matrices
+        triangles = self.table.get(self.columns[COVARIANCES], rows)
+        return unpacked(triangles if triangles.ndim == 2 else triangles[:, None])
 
 
 @kernel(inline=True)
@@ -124,11 +127,16 @@ def _reset(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None
             fill(entry(covariances, a, b), size, initial[a, b])
 
 
+@kernel(inline=True)
+def carry(cells: Pointer, work: Pointer, size: int, constants: Pointer, means_only: bool) -> None:
+    """Fill the predicted means A m and, unless `means_only`, the covariances A P Aᵀ + Q."""
+    work[MEANS_ONLY] = means_only
+    call_stage(constants[CARRYING], cells, work, size, constants)
+
+
 @kernel
-def _move_means(
-    cells: Pointer, work: Pointer, size: int, constants: Pointer, with_shocks: bool
-) -> bool:
-    """Fill the blocks and the predicted means. It says if the blocks are columns, or are shared."""
+def _carry(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
+    with_shocks = not work[MEANS_ONLY]
     A, room = column_at(cells, work, constants[BLOCKS]), column_at(cells, work, constants[ROOM])
     since, now = shifted(cells, SINCE), shifted(work, NOW)
     by_lane, records = lanes_differ(since, now, size), pointer(int(constants[COMPONENTS]))
@@ -141,18 +149,9 @@ def _move_means(
         first, stop, row = _row(constants, a)
         slopes = item(A, row) if by_lane else shifted(A, row)
         weighted_sum(item(means, a), slopes, by_lane, m, WHOLE, (first, stop), size)
-    return by_lane
-
-
-@kernel
-def _carry_means(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
-    _move_means(cells, work, size, constants, np.bool_(False))
-
-
-@kernel
-def _carry(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
-    by_lane = _move_means(cells, work, size, constants, np.bool_(True))
-    A, P = column_at(cells, work, constants[BLOCKS]), column_at(cells, work, constants[COVARIANCES])
+    if not with_shocks:
+        return
+    P = column_at(cells, work, constants[COVARIANCES])
     covariances = column_at(cells, work, constants[PREDICTED_COVARIANCES])
     product = column_at(cells, work, constants[PRODUCT])
     for a in range(int(constants[ROWS + 1])):
@@ -186,13 +185,13 @@ def _fill_estimate(cells: Pointer, work: Pointer, size: int, constants: Pointer)
 
 @kernel
 def _estimate(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
-    call_stage(constants[CARRY_MEANS], cells, work, size, constants)
+    carry(cells, work, size, constants, means_only=True)
     _fill_estimate(cells, work, size, constants)
 
 
 @kernel
 def _predict(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
-    call_stage(constants[CARRY], cells, work, size, constants)
+    carry(cells, work, size, constants, means_only=False)
     _fill_estimate(cells, work, size, constants)
     loading, variance = vector_at(constants, LOADING), shifted(work, VARIANCE)
     covariances = column_at(cells, work, constants[PREDICTED_COVARIANCES])

@@ -19,7 +19,6 @@ from beliefsim.environments.linear.lanes import (
 from beliefsim.simulator.engine import (
     ESTIMATE,
     NOW,
-    call_stage,
     column_at,
     fill,
     matrix_at,
@@ -29,8 +28,6 @@ from beliefsim.simulator.kernels import Pointer, fma, kernel, log, pick, pointer
 
 from ..beliefs.columns import EVIDENCE, EVIDENCE_PRECISION, SINCE, VARIANCE
 from ..beliefs.vector import (
-    CARRY,
-    CARRY_MEANS,
     COVARIANCES,
     MEANS,
     PREDICTED_COVARIANCES,
@@ -38,6 +35,7 @@ from ..beliefs.vector import (
     PRODUCT,
     SURPRISE,
     WITH_STATE,
+    carry,
 )
 from .columns import (
     BEFORE,
@@ -116,7 +114,7 @@ def _show_covariances(work: Pointer, size: int, constants: Pointer, P: Pointer) 
 @kernel
 def predict(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
     """The stage that shows the belief about the time NOW, and leaves the cells as they are."""
-    call_stage(constants[CARRY], cells, work, size, constants)
+    carry(cells, work, size, constants, means_only=False)
     P = column_at(cells, work, constants[PREDICTED_COVARIANCES])
     _show_means(work, size, constants, column_at(cells, work, constants[PREDICTED_MEANS]))
     _show_variance(work, size, constants, P)
@@ -126,7 +124,7 @@ def predict(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> Non
 @kernel
 def estimate(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
     """The same for the means alone."""
-    call_stage(constants[CARRY_MEANS], cells, work, size, constants)
+    carry(cells, work, size, constants, means_only=True)
     _show_means(work, size, constants, column_at(cells, work, constants[PREDICTED_MEANS]))
 
 
@@ -147,7 +145,7 @@ def show_covariances(cells: Pointer, work: Pointer, size: int, constants: Pointe
 @kernel
 def catch_up(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
     """The stage that makes the cells hold the belief about the time NOW."""
-    call_stage(constants[CARRY], cells, work, size, constants)
+    carry(cells, work, size, constants, means_only=False)
     m, P = column_at(cells, work, constants[MEANS]), column_at(cells, work, constants[COVARIANCES])
     d, scales = sizes(constants)[1], column_at(cells, work, constants[SCALES])
     copy_items(m, column_at(cells, work, constants[PREDICTED_MEANS]), d, size)
@@ -180,10 +178,8 @@ def update(
     """
     m, P = column_at(cells, work, constants[MEANS]), column_at(cells, work, constants[COVARIANCES])
     with_signal = column_at(cells, work, constants[WITH_STATE])
-    gains, row = (
-        column_at(cells, work, constants[GAINS]),
-        column_at(cells, work, constants[PRODUCT]),
-    )
+    gains = column_at(cells, work, constants[GAINS])
+    row = column_at(cells, work, constants[PRODUCT])
     d, correction = sizes(constants)[1], shifted(work, CORRECTION)
     for a in range(d):
         weighted_sum(item(with_signal, a), loadings, by_lane, P, a, (0, d), size)

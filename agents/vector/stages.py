@@ -126,10 +126,8 @@ def add_up_precisions(cells: Pointer, work: Pointer, size: int, constants: Point
 def take_designed(cells: Pointer, work: Pointer, size: int, constants: Pointer) -> None:
     """Draw and take in the signals that each agent has designed."""
     m, truth = column_at(cells, work, constants[MEANS]), column_at(cells, work, constants[TRUTH])
-    x, weights = (
-        column_at(cells, work, constants[COORDINATES]),
-        matrix_at(constants, COORDINATE_WEIGHTS),
-    )
+    x = column_at(cells, work, constants[COORDINATES])
+    weights = matrix_at(constants, COORDINATE_WEIGHTS)
     d, width = len(weights), weights.shape[1] - 2
     for a in range(d):
         value, level, drift = item(x, a), weights[a, width], weights[a, width + 1]
@@ -164,10 +162,8 @@ def _add_errors(
     work: Pointer, size: int, constants: Pointer, first: Pointer, total: Pointer
 ) -> None:
     """Put the truth of the first target in `first`, and add the targets' errors to `total`."""
-    truth, errors = (
-        column_at(work, work, constants[TRUTH]),
-        column_at(work, work, constants[ERRORS]),
-    )
+    truth = column_at(work, work, constants[TRUTH])
+    errors = column_at(work, work, constants[ERRORS])
     means, k = column_at(work, work, constants[VARIABLE_MEANS]), sizes(constants)[0]
     for v in range(k):
         error, mean, value = item(errors, v), item(means, v), item(truth, v)

@@ -204,10 +204,8 @@ def _covariance_terms(loadings: np.ndarray) -> np.ndarray:
     used[~used.any(axis=1), 0] = True  # a variable that is always at its mean still needs a term
     variables, coordinates = np.nonzero(used)
     values = loadings[variables, coordinates]
-    high, low = (
-        np.maximum.outer(coordinates, coordinates),
-        np.minimum.outer(coordinates, coordinates),
-    )
+    high = np.maximum.outer(coordinates, coordinates)
+    low = np.minimum.outer(coordinates, coordinates)
     places = np.add.outer(variables * len(loadings), variables)
     terms = np.stack([places, high * (high + 1) // 2 + low, np.outer(values, values)], axis=-1)
     return terms.reshape(-1, 3)[np.argsort(places.ravel(), kind="stable")]

@@ -1,15 +1,33 @@
-"""Linear algebra on many agents at once.
+"""Linear algebra on many agents, or many times, at once.
 
 Each entry of a vector or a matrix is a column, so the innermost loop is always over lanes. A
 symmetric matrix is kept as its lower triangle, row by row. Every sum adds its terms in order, so an
 agent's numbers do not depend on whether its neighbours share its weights.
 """
 
+import math
+
+import numpy as np
+
 from beliefsim.simulator.engine import COLUMN, fill
-from beliefsim.simulator.kernels import Pointer, Word, bits, fma, kernel, pick, shifted
+from beliefsim.simulator.kernels import Pointer, Word, bits, fma, kernel, pick, pointer, shifted
 
 #: In place of a row of a triangle: the values are a vector.
 WHOLE = -1
+
+
+def unpacked(triangles: np.ndarray) -> np.ndarray:
+    """The symmetric matrices whose lower triangles are on the last axis."""
+    d = math.isqrt(2 * triangles.shape[-1])
+    matrices, (a, b) = np.empty((*triangles.shape[:-1], d, d)), np.tril_indices(d)
+    matrices[..., a, b] = matrices[..., b, a] = triangles
+    return matrices
+
+
+@kernel(inline=True)
+def start_of(array: np.ndarray) -> Pointer:
+    """The first number of a contiguous array, which something else must keep alive."""
+    return pointer(np.int64(array.ctypes.data))
 
 
 @kernel(inline=True)

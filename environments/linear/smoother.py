@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beliefsim.simulator.engine import COLUMN, LANES, fill
-from beliefsim.simulator.kernels import Pointer, in_parts, kernel, pointer, shifted
+from beliefsim.simulator.kernels import Pointer, in_parts, kernel, shifted
 
 from .kalman import predict, predict_mean, project, sandwich, update
 from .lane_transitions import (
@@ -17,7 +17,7 @@ from .lane_transitions import (
     room_width,
     separate_dynamics,
 )
-from .lanes import WHOLE, add_multiple, item, weighted_sum
+from .lanes import WHOLE, add_multiple, item, start_of, weighted_sum
 from .statespace import StateSpace
 from .transitions import same_transition, transition
 
@@ -171,8 +171,8 @@ def _read(
 ) -> None:
     """Answer the queries a block at a time, each in a lane of the `columns`."""
     knots, means, covariances, mean_adjoints, covariance_adjoints = passes
-    n, d, parts = len(knots) - 1, len(loading), pointer(np.int64(records.ctypes.data))
-    work, places = pointer(np.int64(columns.ctypes.data)), np.empty(LANES, np.int64)
+    n, d, parts = len(knots) - 1, len(loading), start_of(records)
+    work, places = start_of(columns), np.empty(LANES, np.int64)
     before, query, after = shifted(work, _BEFORE), shifted(work, _QUERY), shifted(work, _AFTER)
     reach, variance = shifted(work, _VECTORS), shifted(work, _VARIANCE)
     cross, carried, blocks = item(reach, d), item(reach, 2 * d), item(reach, 3 * d)

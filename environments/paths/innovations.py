@@ -3,6 +3,8 @@
 An interval's shocks add S z to the state at its end, for a standard normal z. An orthogonal matrix
 turns z and fresh draws into the z of each half, so no covariance is ever inverted. The roots are
 the intervals between powers of two. See docs/methods/processes.md.
+
+Neighbouring times go down together, a level at a time, with a lane for each interval that holds any.
 """
 
 import math
@@ -12,11 +14,21 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from beliefsim.simulator.kernels import Word, bits, in_parts, kernel, normal_pair
+from beliefsim.simulator.engine import COLUMN, LANES
+from beliefsim.simulator.kernels import (
+    Pointer,
+    Word,
+    bits,
+    in_parts,
+    kernel,
+    normal_pair,
+    shifted,
+)
 
 from ..linear.components import Component
 from ..linear.draws import overflow
 from ..linear.kalman import covariance_root
+from ..linear.lanes import WHOLE, copy_items, item, start_of, weighted_sum
 from ..linear.statespace import StateSpace, ticks
 from ..linear.transitions import DISCRETE, SERIES_REACH
 from .intervals import (
@@ -31,15 +43,20 @@ from .intervals import (
 _FINER = 40  # levels below the widest leaf, for times near 0
 _GROWTH = 12  # levels to work out beyond those needed
 
+# The columns of `work`: each lane's left end and middle. Then three stretches of 3d columns, for
+# the state and z of its interval and of the two halves. The first has one more, for a spare draw.
+_MIDDLES, _STATE = 1, 2
+# The rows of `spans`: each lane's first time; the same for the halves, and where each comes from.
+_FIRSTS, _HALVES, _SOURCES = range(3)
+
 
 class Levels(NamedTuple):
-    """A row for each level from `bottom` up. Matrices are transposed, and padded with zeros."""
+    """A row for each level from `bottom` up. Matrices are padded with zeros."""
 
     bottom: int
     widest: float  # leaf
     ranks: np.ndarray  # the length of z
-    transitions: np.ndarray  # A
-    roots: np.ndarray  # S
+    moves: np.ndarray  # A beside S, which take x and z to the state at the interval's end
     splits: np.ndarray  # from z and fresh draws to the z of the two halves
 
 
@@ -100,7 +117,9 @@ class InnovationTree:
         values = np.empty((len(times), len(loadings) or len(self.origin)))
 
         def job(lo: int, hi: int) -> None:
-            _descend(*levels, starts, self.key, loadings, times[lo:hi], values[lo:hi])
+            work = np.empty((_STATE + 9 * len(self.origin) + 1, COLUMN))
+            spans = np.empty((_SOURCES + 1, COLUMN), np.int64)
+            _descend(levels, starts, self.key, loadings, times[lo:hi], values[lo:hi], work, spans)
 
         in_parts(job, len(times), threads if len(times) > THREAD_WORTH else 1)
         if not self.component.stationary and not np.isfinite(values).all():
@@ -138,116 +157,149 @@ def _new_levels(component: Component, top: int) -> Levels:
             split, root = np.linalg.qr(np.vstack([half @ A[row - 1].T, half]), mode="complete")
             ranks[row] = min(len(split), d)
             roots[row, : ranks[row]] = root[:d]
-            splits[row, : len(split), : len(split)] = split.T
-    return Levels(bottom, widest, ranks, A.mT.copy(), roots, splits)
+            splits[row, : len(split), : len(split)] = split
+    return Levels(bottom, widest, ranks, np.concatenate([A, roots.mT], axis=2), splits)
 
 
 def _root_starts(levels: Levels, key: Word, origin: np.ndarray) -> np.ndarray:
     """The state at time 0, and then at each level's width."""
-    starts, z = [origin], np.zeros((1, len(origin) + 1))
+    starts, z = [origin], np.zeros((len(origin) + 1, COLUMN))
     with np.errstate(over="ignore", invalid="ignore"):
         for k in range(len(levels.ranks)):
             row, left = max(k - 1, 0), 2.0 ** (levels.bottom + k - 1) if k else 0.0
-            _draw(key, left, z, 0, 0, levels.ranks[row])
-            starts.append(starts[-1] @ levels.transitions[row] + z[0, :-1] @ levels.roots[row])
+            _draw_root(key, np.array([left]), z, levels.ranks[row])
+            starts.append(levels.moves[row] @ np.append(starts[-1], z[:-1, 0]))
     return np.array(starts)
 
 
-@kernel(inline=True)
-def _draw(key: Word, time: float, z: np.ndarray, row: int, first: int, stop: int) -> None:
-    """Fill part of a row of z with the draws that `time` keys. It may write one more."""
+@kernel
+def _draw(key: Word, times: Pointer, count: int, z: Pointer, first: int, stop: int) -> None:
+    """Fill some items of z with the draws that each lane's time keys. It may write one more."""
     for j in range(first, stop, 2):
-        z[row, j], z[row, j + 1] = normal_pair(key, bits(time), Word(j))
+        pair = item(z, j)
+        for i in range(count):
+            pair[i], pair[COLUMN + i] = normal_pair(key, bits(times[i]), Word(j))
 
 
-@kernel(inline=True)
-def _add_product(
-    vectors: np.ndarray,
-    row: int,
-    count: int,
-    matrices: np.ndarray,
-    level: int,
-    out: np.ndarray,
-    size: int,
+@kernel
+def _draw_root(key: Word, left: np.ndarray, z: np.ndarray, rank: int) -> None:
+    """The same for one lane, as Python can call it."""
+    _draw(key, start_of(left), 1, start_of(z), 0, rank)
+
+
+@kernel
+def _multiply(
+    matrix: np.ndarray, shape: tuple[int, int], vector: Pointer, out: Pointer, count: int
 ) -> None:
-    """out[:size] += vectors[row, :count] @ matrices[level]."""
-    for j in range(count):
-        weight = vectors[row, j]
-        for i in range(size):
-            out[i] += weight * matrices[level, j, i]
+    """In each lane, `out` becomes a corner of the matrix times the vector."""
+    for a in range(shape[0]):
+        row = shifted(start_of(matrix), a * matrix.shape[1])
+        weighted_sum(item(out, a), row, False, vector, WHOLE, (0, shape[1]), count)
 
 
 @kernel
 def _descend(
-    bottom: int,
-    widest: float,
-    ranks: np.ndarray,
-    transitions: np.ndarray,
-    roots: np.ndarray,
-    splits: np.ndarray,
+    levels: Levels,
     starts: np.ndarray,
     key: Word,
     loadings: np.ndarray,
     times: np.ndarray,
     values: np.ndarray,
+    work: np.ndarray,
+    spans: np.ndarray,
 ) -> None:
-    """Take each time down to its leaf, from the lowest interval that it shares with the last."""
-    rows, d = len(ranks), starts.shape[1]
-    # For the interval at hand on each level: its left end, the state there, its z and its halves'.
-    lefts, halved = np.full(rows, -1.0), np.full(rows, -1.0)
-    x, z, halves = np.empty((rows, d)), np.empty((rows, 2 * d + 1)), np.empty((rows, 2 * d))
-    total = np.empty(2 * d)
-    for q in range(len(times)):
-        time = abs(times[q])
-        top = max(level_of(time), bottom)
-        stop = min(level_of(last_width(time, widest, width_of(bottom))), top)
-        level = stop
-        while level < top and lefts[level - bottom] != _left(time, level):
-            level += 1
-        row, left = level - bottom, _left(time, level)
-        if lefts[row] != left:
-            lefts[row] = left
-            _draw(key, left, z, row, 0, ranks[row])
-            for i in range(d):
-                x[row, i] = starts[row + 1 if left else 0, i]
-        while level > stop:
-            middle, rank = left + width_of(level - 1), ranks[row - 1]
-            if halved[row] != left:
-                halved[row] = left
-                _draw(key, middle, z, row, ranks[row], 2 * rank)
-                for i in range(2 * rank):
-                    total[i] = 0.0
-                _add_product(z, row, 2 * rank, splits, row, total, 2 * rank)
-                for i in range(2 * rank):
-                    halves[row, i] = total[i]
-            later = time >= middle
-            for i in range(d):
-                total[i] = 0.0 if later else x[row, i]
-            if later:
-                _add_product(x, row, d, transitions, row - 1, total, d)
-                _add_product(halves, row, rank, roots, row - 1, total, d)
-                left = middle
-            for i in range(d):
-                x[row - 1, i] = total[i]
-            for j in range(rank):
-                z[row - 1, j] = halves[row, rank + j if later else j]
-            level, row = level - 1, row - 1
-            lefts[row] = left
-        share = (time - left) * width_of(-level)
-        for i in range(d):
-            total[i] = 0.0
-        if share:  # a straight line within the leaf
-            _add_product(x, row, d, transitions, row, total, d)
-            _add_product(z, row, ranks[row], roots, row, total, d)
-        for i in range(d):
-            total[i] = x[row, i] + share * (total[i] - x[row, i])
-            if not len(loadings):
-                values[q, i] = total[i]
-        for v in range(len(loadings)):
-            value = 0.0
-            for i in range(d):
-                value += loadings[v, i] * total[i]
-            values[q, v] = value
+    """Take sorted times down to their leaves, a block of those that share a root at a time."""
+    bottom, d, first = levels.bottom, starts.shape[1], 0
+    lefts, x = start_of(work), item(start_of(work), _STATE)
+    while first < len(times):
+        top = stop = max(level_of(abs(times[first])), bottom)
+        left, end = _left(abs(times[first]), top), first
+        while end < min(first + LANES, len(times)) and times[end] < left + width_of(top):
+            leaf = last_width(abs(times[end]), levels.widest, width_of(bottom))
+            stop, end = min(stop, level_of(leaf)), end + 1
+        count, lefts[0], spans[_FIRSTS, 0], spans[_FIRSTS, 1] = 1, left, first, end
+        for a in range(d):
+            item(x, a)[0] = starts[top - bottom + 1 if left else 0, a]
+        _draw(key, lefts, 1, item(x, d), 0, levels.ranks[top - bottom])
+        for level in range(top, stop, -1):
+            count = _halve(levels, key, level, times, work, spans, count)
+        _interpolate(levels, stop, loadings, times, values, work, spans, count)
+        first = end
+
+
+@kernel(inline=True)
+def _halve(
+    levels: Levels,
+    key: Word,
+    level: int,
+    times: np.ndarray,
+    work: np.ndarray,
+    spans: np.ndarray,
+    count: int,
+) -> int:
+    """Replace the lanes' intervals by those of their halves that hold times. Returns how many."""
+    row, d = level - levels.bottom, levels.moves.shape[1]
+    rank, lefts = levels.ranks[row - 1], start_of(work)
+    x, middles = item(lefts, _STATE), item(lefts, _MIDDLES)
+    # Each half is laid out as its whole is: the state at its left end, and then its z.
+    earlier, later = item(x, 3 * d + 1), item(x, 6 * d + 1)
+    for i in range(count):
+        middles[i] = lefts[i] + width_of(level - 1)
+    _draw(key, middles, count, item(x, d), levels.ranks[row], 2 * rank)
+    _multiply(levels.splits[row], (2 * rank, 2 * rank), item(x, d), item(earlier, d), count)
+    copy_items(earlier, x, d, count)
+    copy_items(item(later, d), item(earlier, d + rank), rank, count)
+    _multiply(levels.moves[row - 1], (d, d + rank), earlier, later, count)
+
+    kept = 0
+    for i in range(count):
+        first, end = spans[_FIRSTS, i], spans[_FIRSTS, i + 1]
+        cut = first
+        for q in range(first, end):
+            cut += times[q] < middles[i]
+        spans[_HALVES, kept], spans[_SOURCES, kept] = first, i
+        kept += cut > first
+        spans[_HALVES, kept], spans[_SOURCES, kept] = cut, 3 * d * COLUMN + i
+        kept += cut < end
+    spans[_FIRSTS, kept] = spans[_FIRSTS, count]
+    for i in range(kept):
+        spans[_FIRSTS, i] = spans[_HALVES, i]
+        lefts[i] = _left(abs(times[spans[_HALVES, i]]), level - 1)
+    for a in range(d + rank):
+        target, source = item(x, a), item(earlier, a)
+        for i in range(kept):
+            target[i] = source[spans[_SOURCES, i]]
+    return kept
+
+
+@kernel(inline=True)
+def _interpolate(
+    levels: Levels,
+    level: int,
+    loadings: np.ndarray,
+    times: np.ndarray,
+    values: np.ndarray,
+    work: np.ndarray,
+    spans: np.ndarray,
+    count: int,
+) -> None:
+    """Fill the values of the times in the lanes' leaves, within which the path is straight."""
+    row, d, lefts = level - levels.bottom, levels.moves.shape[1], start_of(work)
+    x = item(lefts, _STATE)
+    ends, between = item(x, 3 * d + 1), item(x, 4 * d + 1)
+    _multiply(levels.moves[row], (d, d + levels.ranks[row]), x, ends, count)
+    for i in range(count):
+        for q in range(spans[_FIRSTS, i], spans[_FIRSTS, i + 1]):
+            share = (abs(times[q]) - lefts[i]) * width_of(-level)
+            for a in range(d):
+                value = item(x, a)[i]
+                value += share * (item(ends, a)[i] - value) if share else 0.0
+                between[a] = value
+            for v in range(values.shape[1]):
+                total = 0.0 if len(loadings) else between[v]
+                for a in range(d if len(loadings) else 0):
+                    total += loadings[v, a] * between[a]
+                values[q, v] = total
 
 
 @kernel(inline=True)
