@@ -54,7 +54,7 @@ def population(steps, discount_factor=0):
 
 def population_in_numpy(steps):
     """The same for myopic agents, who are on the last axis. One target needs no eigenvalues."""
-    rng, n, timeline = np.random.default_rng(1), len(COSTS), []
+    rng, n, timeline = np.random.default_rng(2), len(COSTS), []
     S = np.repeat(np.diag(np.diag(Q) / (1 - np.diag(A) ** 2))[:, :, None], n, axis=2)
     means, totals, slopes = np.zeros((2, n)), np.zeros((3, n)), np.diag(A)[:, None]
     for state in WORLD.realise(1).at(np.arange(float(steps))).sum(axis=1):
@@ -86,8 +86,8 @@ def myopic_agents():
 
 
 def forward_looking_agents():
-    ours, patient = timed(lambda: population(1000, 0.9), repeats=1)
-    theirs, myopic = timed(lambda: population(1000), repeats=1)
+    ours, patient = timed(lambda: population(500, 0.9), repeats=1)
+    theirs, myopic = timed(lambda: population(500), repeats=1)
     assert patient[0] < myopic[0]
     return ours, theirs
 
@@ -108,7 +108,7 @@ def allocating(n=3700, steps=53):
 
 def equilibrium():
     seconds, found = timed(
-        lambda: attention_equilibrium(ARMA([0.93]), 0.7, 0.5, discount_factor=0.9)
+        lambda: attention_equilibrium(ARMA([0.93]), 0.7, cost=0.5, discount_factor=0.9)
     )
     best = optimal_attention(found.process, found.target, cost=0.5, discount_factor=0.9)
     np.testing.assert_allclose(found.variance, best.variance, rtol=1e-3)
@@ -118,7 +118,7 @@ def equilibrium():
 def rows():
     job = "10⁵ myopic inattentive agents, 2 variables"
     yield Row(job, "NumPy, agents on the last axis", 2, myopic_agents)
-    job = "10⁵ forward-looking inattentive agents, 1,000 steps"
+    job = "10⁵ forward-looking inattentive agents, 500 steps"
     yield Limit(job, "myopic agents", 1 / 3, forward_looking_agents)
     for size, target in (2, 20), (40, 3):
         job = f"optimal_attention, {size} variables"

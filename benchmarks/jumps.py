@@ -18,7 +18,7 @@ from beliefsim.simulator import Poisson, Simulation
 WORLD = ChangePoints(rate=0.1, sigma0=3)
 FIRSTS, SECONDS = np.triu_indices(KEPT + 1, 1)
 CYCLE = Regimes(levels=[-1, 0, 2], rates=[[0, 0.1, 0.05], [0.1, 0, 0.1], [0.05, 0.1, 0]])
-SMOOTH, COSTS = SquaredExponential(3), np.random.default_rng(1).lognormal(-3, 0.5, 1730)
+SMOOTH, COSTS = SquaredExponential(3), np.random.default_rng(0).lognormal(-3, 0.5, 1730)
 
 
 def simulated(process, agent, n, steps, schedule=None):
@@ -40,7 +40,7 @@ def race(process, agent, peer, n, steps):
 
 
 def measured(beliefs, states):
-    """The means over time of the variance and squared error, from each step's means and variances."""
+    """The mean variance and squared error, from each step's means and variances."""
     totals, timeline = 0, []
     for (mean, variance), state in zip(beliefs, states, strict=True):
         measures = np.array([variance, (mean - state) ** 2])

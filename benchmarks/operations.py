@@ -78,7 +78,7 @@ def weighted_totals(n=31_700, steps=130, degree=7):
         sim.run(steps)
         return group["heard"], group["precision"]
 
-    ours, (totals, precisions) = timed(lambda: run(partial(Total, weight="weight")))
+    ours, (totals, precisions) = timed(lambda: run(partial(Total, weight=True)))
     theirs, _ = timed(lambda: run(Mean))
     np.testing.assert_allclose(totals, graph @ precisions, rtol=1e-6)  # precisions have settled
     return ours, theirs

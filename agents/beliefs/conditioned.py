@@ -8,14 +8,20 @@ from beliefsim.environments import GaussianProcess
 from beliefsim.environments.gaussian.dense import check_size
 from beliefsim.simulator import Poisson
 from beliefsim.simulator.checks import check_memory
-from beliefsim.simulator.engine import ESTIMATE, NOW, Batch, GroupSetup, Table
+from beliefsim.simulator.engine import ESTIMATE, NOW, Batch, GroupSetup, Layout, Table
 
 from .base import Beliefs
-from .columns import EVIDENCE, EVIDENCE_PRECISION, SINCE, VARIANCE
+from .columns import EVIDENCE, EVIDENCE_PRECISION, LEARNER, SINCE, VARIANCE
 from .histories import WAY_OUT, Histories
+
+CONDITIONED = Layout(LEARNER)
+#: The mean and variance just after the last signal, or NaN. They save a record a whole solve.
+LATEST = CONDITIONED.cell("latest belief", 2)
 
 
 class Conditioned(Beliefs):
+    layout = CONDITIONED
+
     def __init__(self, prior: GaussianProcess) -> None:
         super().__init__(prior)
         self.histories = Histories(prior)
@@ -27,6 +33,7 @@ class Conditioned(Beliefs):
 
     def joined(self, rows: np.ndarray) -> None:
         self.histories.add(len(rows))
+        self.table.set(LATEST, rows, np.nan)
 
     def kept(self, rows: np.ndarray) -> None:
         self.histories.keep(rows)
@@ -47,10 +54,15 @@ class Conditioned(Beliefs):
         check_memory(f"The beliefs of group {setup.name!r}", 1.5 * needed, WAY_OUT)
 
     def _predict(self, batch: Batch) -> None:
-        batch[ESTIMATE], batch[VARIANCE] = self.histories.predict(batch.rows, batch[NOW])
+        times, (means, variances) = batch[NOW], batch[LATEST].T.copy()
+        later = (times != batch[SINCE]) | np.isnan(means)
+        if later.any():
+            means[later], variances[later] = self.histories.predict(batch.rows[later], times[later])
+        batch[ESTIMATE], batch[VARIANCE] = means, variances
 
     def _update(self, batch: Batch) -> None:
         times, precisions = batch[NOW], batch[EVIDENCE_PRECISION]
         belief = self.histories.update(batch.rows, times, batch[EVIDENCE], precisions)
         batch[ESTIMATE], batch[VARIANCE] = belief
         batch[SINCE] = np.where(precisions > 0, times, batch[SINCE])
+        batch[LATEST] = np.where(precisions[:, None] > 0, np.column_stack(belief), batch[LATEST])

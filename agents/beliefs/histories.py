@@ -102,7 +102,8 @@ class Histories:
         depths = self._nodes[parents, _DEPTH]
         check_size(self.process, depths.max() + 1, "Use memory=k")
         scales = np.sqrt(residual[cases] + noise[example])
-        rows = np.pad(weights[cases], ((0, 0), (0, 1)))
+        rows = np.zeros((len(cases), weights.shape[1] + 1))
+        rows[:, :-1] = weights[cases]
         rows[np.arange(len(cases)), depths] = scales
         nodes = self._grow(parents, times[first[cases]], rows)
 

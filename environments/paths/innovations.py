@@ -4,7 +4,7 @@ An interval's shocks add S z to the state at its end, for a standard normal z. A
 turns z and fresh draws into the z of each half, so no covariance is ever inverted. The roots are
 the intervals between powers of two. See docs/methods/processes.md.
 
-Neighbouring times go down together, a level at a time, with a lane for each interval that holds any.
+Neighbouring times go down together, a level at a time, with a lane for each of their intervals.
 """
 
 import math
