@@ -1,6 +1,6 @@
 """Learners about several variables, and what a new way of choosing their signals is built from.
 
-docs/several-variables.md shows how. The names here are public.
+docs/extending.md shows how. The names here are public.
 """
 
 from beliefsim.environments.linear.lanes import entry, item

@@ -221,7 +221,7 @@ def test_asking_changes_nothing(kind):
 
 def test_results_plot_and_come_back_from_a_folder(tmp_path):
     results = busy_run(Busy, Every(1))
-    labels = [axes.get_ylabel() for axes in results.plot().axes]
+    labels = [axes.get_ylabel().replace("\n", " ") for axes in results.plot().axes]
     assert {"information", "precision national", "precision trade"} <= set(labels)
     results.save(tmp_path / "run")
     loaded = Results.load(tmp_path / "run")
