@@ -204,7 +204,8 @@ class Changes:
     def _compact_in_time(self, left: int) -> None:
         """Agents may leave one by one, and moving the others each time would be quadratic."""
         runner, vacant = self._runner, len(self._table.vacant)
-        if vacant > len(self._table) or runner.routine.activity:
+        reads_all_rows = runner.routine.activity and not runner.setup.has_process
+        if vacant > len(self._table) or reads_all_rows:
             runner.compact()
         elif not runner.setup.compiled:
             return  # vacant rows are in nobody's way until all agents wake together

@@ -314,8 +314,9 @@ class Group(Shared):
 
     def run_stage(self, stage: Kernel, effort: float = 1) -> None:
         """Run a kernel that may call hooks on all agents. It takes as long as `effort` wake-ups."""
+        self.scheduler.about_to_change()
+        self._runner.compact()
         with self.changing(self.rows()):
-            self._runner.compact()
             self._runner.run_stage(stage, effort)
 
     def snapshot(self) -> Snapshot:
