@@ -108,7 +108,7 @@ class Fit:
     @property
     def notes(self) -> list[str]:
         """A sentence for each reason to distrust the fit."""
-        notes = []
+        notes = list(self.remarks)
         if not self.converged:
             notes.append("The search has not converged, so a better fit may exist.")
         for name in self.at_bounds:
@@ -124,7 +124,7 @@ class Fit:
                 f"The data do not identify {', '.join(self.unidentified)}: "
                 "other values fit as well."
             )
-        return [*notes, *self.remarks]
+        return notes
 
     def warn(self, stacklevel: int = 2) -> None:
         """Give the `notes`, if there are any, as one `FitWarning`."""
@@ -183,10 +183,10 @@ class Fit:
         return dict(zip(centre, (np.sqrt(abs(variances)) + unknown).tolist(), strict=True))
 
     def __repr__(self) -> str:
-        lines = [
-            f"{name} = {self.parameters[name]:.4g} ± {error:.2g}"
-            for name, error in self.standard_errors.items()
-        ]
+        errors = {name: f"± {error:.2g}" for name, error in self.standard_errors.items()}
+        errors |= dict.fromkeys(self.at_bounds, "(on its bound)")
+        errors |= dict.fromkeys(self.unidentified, "(not identified)")
+        lines = [f"{name} = {value:.4g} {errors[name]}" for name, value in self.parameters.items()]
         if self.subjects is not None:
             lines.append(f"over {len(self.subjects):,} subjects")
         if not math.isnan(self.log_likelihood):

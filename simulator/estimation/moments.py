@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
@@ -31,6 +32,7 @@ _NEGLIGIBLE = 0.25  # the gain in distance from a move of half a standard error
 _WITHIN_ERRORS = 4.0  # and from a move of two
 _IMPOSSIBLE = 1e12  # the residual where a moment is NaN: finite, so that slopes can be taken
 _DOUBTFUL = 0.1  # the p-value below which a better fit is looked for elsewhere
+_REJECTED = 0.01  # a p-value
 
 
 def match_moments(
@@ -283,7 +285,11 @@ class _Match:
         new = [key for key in dict.fromkeys(keys) if key not in self._runs]
         runs = [(seed, self._box.parameters(np.array(key))) for key in new for seed in self._seeds]
         if runs:
-            rows = np.array(self._pool.map(runs, progress=False))
+            rows = np.empty((len(runs), len(self._names)))
+            with watching() as report, closing(self._pool.completed(runs)) as done:
+                for place, row in done:
+                    rows[place] = row
+                    report(-math.inf)
             self._runs.update(zip(new, np.split(rows, len(new)), strict=True))
         return [self._runs[key] for key in keys]
 
@@ -299,6 +305,11 @@ class _Match:
         remarks = []
         if math.isnan(inference.p_value) and _is_doubtful(inference):
             remarks.append("No values were found that match the moments.")
+        if inference.p_value < _REJECTED:
+            remarks.append(
+                f"The model is rejected (p = {inference.p_value:.2g}): no values within the bounds "
+                "match all the moments, so the intervals mean little. `moments` shows which miss."
+            )
         flawed = [key for key, runs in self._runs.items() if not np.isfinite(runs).all()]
         if flawed:
             remarks.append(f"{self._flaw(flawed[0])}. Such values were passed over.")

@@ -1,7 +1,11 @@
 """`match_moments` against models whose estimator and errors have closed forms."""
 
+import io
 import math
 import os
+import re
+import sys
+import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,6 +19,7 @@ from beliefsim.environments import BrownianMotion, Environment
 from beliefsim.simulator import Every, Simulation, sweep
 from beliefsim.simulator.estimation import FitWarning, match_moments
 from beliefsim.simulator.estimation.moment_errors import Inference, Noise
+from beliefsim.simulator.pool import bars
 from beliefsim.simulator.studies.points import replication_seeds
 
 pytestmark = pytest.mark.filterwarnings("error::beliefsim.simulator.estimation.FitWarning")
@@ -95,7 +100,23 @@ def test_intervals_and_the_test_keep_their_levels_with_few_runs_and_many_moments
 
 
 def test_moments_that_the_model_cannot_match_together_are_rejected():
-    assert fit(linear, TARGET | {"z": 3}, BOUNDS).p_value < 1e-3
+    with pytest.warns(FitWarning, match="^The model is rejected"):
+        assert fit(linear, TARGET | {"z": 3}, BOUNDS).p_value < 1e-3
+
+
+def test_a_terminal_sees_the_runs_counted_and_a_bound_in_words(monkeypatch):
+    monkeypatch.setattr(sys, "stderr", terminal := io.StringIO())
+    monkeypatch.setattr(terminal, "isatty", lambda: True)
+    monkeypatch.setattr(bars, "_PATIENCE", 0)
+
+    def slow(noise, a):
+        time.sleep(0.005)
+        return {"x": a + noise[0]}
+
+    with pytest.warns(FitWarning):
+        found = fit(slow, {"x": 2.05}, {"a": (0, 2)})
+    assert re.search(r"[1-9]\d* trials", terminal.getvalue())
+    assert "a = 2 (on its bound)" in repr(found)
 
 
 def test_a_moment_given_twice_counts_once():
@@ -153,7 +174,7 @@ def test_the_range_is_surveyed_when_the_nearest_fit_is_poor():
 
 
 def test_a_target_out_of_reach_is_reported():
-    with pytest.warns(FitWarning, match="upper bound.*No values were found"):
+    with pytest.warns(FitWarning, match="No values were found.*upper bound"):
         found = fit(lambda noise, a: {"x": a + noise[0]}, {"x": 9}, {"a": (0, 5)})
     assert found.parameters == {"a": 5}
 

@@ -228,7 +228,9 @@ def test_learning_rates_are_the_published_ones(data_file):
     def regression(rows, gain, bias, sd):
         return stats.norm.logpdf(rows.move, bias + gain * rows.surprise, sd)
 
-    rates = trials.groupby(["noise_variance", "step_variance", "subject"]).apply(rate)
+    rates = trials.groupby(["noise_variance", "step_variance", "subject"])[
+        ["surprise", "move"]
+    ].apply(rate)
     means = rates.groupby(level=[0, 1]).mean()
     assert means.tolist() == pytest.approx([0.70115, 0.74977, 0.64432, 0.68719], abs=1e-5)
     block = trials.query("subject == subject.min() and noise_variance == 16 and step_variance == 4")
