@@ -12,6 +12,7 @@ from harness import Row, timed
 
 from beliefsim.agents.ddm import DDM, UncertainDifference, fit
 from beliefsim.agents.ddm.passage.law import passage
+from beliefsim.simulator.kernels import available_threads
 
 ROITMAN = Path(__file__).resolve().parents[2] / "shared" / "data" / "roitman_rts.csv"
 OPTIMAL = UncertainDifference(cost=0.05)
@@ -75,15 +76,17 @@ def many_trials(n=10**7):
 
 
 def own_drifts(n=10**6, peer_n=20_000):
-    """ssm-simulators runs fewer trials, and its time is scaled up."""
     from ssms.basic_simulators.simulator import simulator
 
     drifts = np.random.default_rng(1).normal(0, 1, n)
     height, angle = 2.0, 0.3
-    theta = pd.DataFrame({"v": drifts[:peer_n], "a": height, "z": 0.5, "t": 0.0, "theta": angle})
+    theta = {"v": drifts[:peer_n], "a": height, "z": 0.5, "t": 0.0, "theta": angle}
+    theta = {name: np.full(peer_n, value, np.float32) for name, value in theta.items()}
     model = lambda t: height - math.tan(angle) * t, drifts, 1.0, 0.0, None
     our_time, trials = timed(lambda: ours(*model).sample(n, seed=1))
-    their_time, result = timed(lambda: simulator(theta, "angle", n_samples=1, random_state=1))
+    their_time, result = timed(
+        lambda: simulator(theta, "angle", 1, random_state=1, n_threads=available_threads())
+    )
     assert math.isclose(trials.rt.mean(), result["rts"].mean(), rel_tol=0.04)
     return our_time, their_time * n / peer_n
 
@@ -130,9 +133,12 @@ def monkey():
 
 
 def rows():
-    yield Row("10⁷ trials, collapsing boundary, solve included", "PyDDM", 4, many_trials)
-    yield Row("10⁶ trials, each with its own drift", "ssm-simulators", 100, own_drifts)
+    grid = "PyDDM solves on its default grid, and is checked only to 10 % of the peak density."
+    yield Row("10⁷ trials, collapsing boundary, solve included", "PyDDM", 4, many_trials, note=grid)
+    note = "ssm-simulators takes Euler steps of 1 ms for 20,000 trials, and its time is scaled up."
+    yield Row("10⁶ trials, each with its own drift", "ssm-simulators", 100, own_drifts, note=note)
     for name, model in MODELS.items():
-        target = 10 if model[0] is OPTIMAL.boundary else 5
-        yield Row(f"First-passage density, {name}", "PyDDM", target, partial(density, model))
-    yield Row("Fitting monkey 1 of Roitman and Shadlen", "PyDDM", 10, monkey)
+        job, target = f"First-passage density, {name}", 10 if model[0] is OPTIMAL.boundary else 5
+        yield Row(job, "PyDDM", target, partial(density, model), note=grid)
+    note = "Each searches the same bounds by its own default, which for PyDDM is evolutionary."
+    yield Row("Fitting monkey 1 of Roitman and Shadlen", "PyDDM", 10, monkey, note=note)

@@ -1,13 +1,14 @@
 """Likelihoods of choices as experiments make them, against HDDM's and PyDDM's."""
 
 import logging
+import tempfile
 import time
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import Row, timed
+from harness import Limit, Row, timed
 
 from beliefsim.agents.ddm import DDM, Stages, UncertainDifference, fit
 from beliefsim.agents.ddm.laws import leaky
@@ -15,6 +16,8 @@ from beliefsim.scenarios.choice_fits import analyse
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 SNACK_SECONDS = 50  # on two cores: five times what two models with no allowances took in 0.1.0
+POOLED_SECONDS = 20
+RATINGS = {"left": "left_rating", "right": "right_rating", "by": "subject"}
 
 
 def by_trial(sv, sz, st0, n=4000):
@@ -40,7 +43,6 @@ def by_trial(sv, sz, st0, n=4000):
 
 
 def attention(peer_trials=40):
-    """PyDDM solves fewer trials, each only as far as its own time, and its time is scaled up."""
     import pyddm
 
     pyddm.set_log_level(logging.ERROR)
@@ -109,18 +111,32 @@ def rising_cost(n=1000):
 
 def snacks():
     start = time.perf_counter()
-    columns = {"left": "left_rating", "right": "right_rating", "by": "subject"}
-    findings = analyse(DATA / "krajbich2010_trials.csv", **columns)
+    findings = analyse(DATA / "krajbich2010_trials.csv", **RATINGS)
     assert len(findings.tables["fits"]) == 3 * 39
     return time.perf_counter() - start, SNACK_SECONDS
+
+
+def pooled_snacks():
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "trials.csv")
+        pd.read_csv(DATA / "krajbich2010_trials.csv").query("subject <= 6").to_csv(file)
+        start = time.perf_counter()
+        findings = analyse(file, pool=True, **RATINGS)
+    assert findings.tables["population"].converged.all()
+    return time.perf_counter() - start, POOLED_SECONDS
 
 
 def rows():
     job = "Likelihood of 4,000 trials, each with its own boundary and drift"
     yield Row(job, "hddm-wfpt", 2, partial(by_trial, 0, 0, 0))
-    job = "The same with all three of Ratcliff's spreads"
+    job = "Likelihood of 4,000 trials with all three of Ratcliff's spreads"
     yield Row(job, "hddm-wfpt", 3, partial(by_trial, 0.7, 0.2, 0.2))
-    yield Row("Attentional likelihood of the 3,791 snack trials", "PyDDM", 100, attention)
-    yield Row("First-passage density with a leak", "PyDDM", 5, leak)
-    yield Row("A fit with a rising cost", "a constant cost", 1 / 50, rising_cost)
-    yield Row("`choice --data` on the snacks, by subject", f"{SNACK_SECONDS} s", 1, snacks)
+    note = "PyDDM solves 40 trials, each as far as its own time, and its time is scaled up."
+    job = "Attentional likelihood of the 3,791 snack trials"
+    yield Row(job, "PyDDM", 100, attention, note=note)
+    note = "PyDDM solves on its default grid, and is checked only to 10 % of the peak density."
+    yield Row("First-passage density with a leak", "PyDDM", 5, leak, note=note)
+    yield Limit("A fit with a rising cost", "a constant cost", 1 / 50, rising_cost)
+    yield Limit("`choice --data` on the snacks, by subject", f"{SNACK_SECONDS} s", 1, snacks)
+    job = "`choice --data --pool` on 6 of the snacks' subjects"
+    yield Limit(job, f"{POOLED_SECONDS} s", 1, pooled_snacks)

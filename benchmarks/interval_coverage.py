@@ -1,6 +1,6 @@
 """How often 95 % intervals from a likelihood cover the truth, over simulated data sets.
 
-python benchmarks/interval_coverage.py [STUDY [DATA SETS]]. Each study takes about a minute.
+python benchmarks/interval_coverage.py [STUDY [DATA SETS]]. Each study takes a few minutes at most.
 """
 
 import sys
@@ -11,6 +11,9 @@ import pandas as pd
 from scipy.special import expit, log_expit, logit
 
 from beliefsim.agents.ddm import DDM, UncertainDifference, fit
+from beliefsim.scenarios.choice_trials import Trials
+from beliefsim.scenarios.models.choice_models import MODELS, Subject
+from beliefsim.scenarios.models.choice_search import search
 from beliefsim.simulator import FitWarning, maximum_likelihood
 
 
@@ -40,6 +43,23 @@ def optimal_boundary(seed):
     return truth, fit(build, data.rt, data.choice, bounds, start=truth)
 
 
+def choice_model(seed):
+    """The optimal model of `choice --data`, with all its allowances. Only the delay is scored."""
+    differences = np.resize(np.arange(-3, 4) * 0.6, 301)
+    law = UncertainDifference(0.1, 1, 0.8).ddm(differences, delay=0.35, delay_range=0.2, start=0.1)
+    rows = law.sample(301, seed=seed).rename(columns={"drift": "difference"})
+    subject, peaks = search(Subject.of(Trials(rows, scored=False, upper="1")))
+    model = MODELS["uncertain-difference"]
+
+    def log_density(_, **terms):
+        return model.log_density_at(subject, **terms)
+
+    start = peaks[model.name].terms
+    return {"delay": 0.35}, maximum_likelihood(
+        log_density, rows, model.bounds(subject), start=start
+    )
+
+
 def population(seed, subjects=15, trials=40):
     """Each subject has a psychometric curve of their own."""
 
@@ -58,7 +78,10 @@ def population(seed, subjects=15, trials=40):
     return truth, maximum_likelihood(log_density, data, bounds, by="who")
 
 
-STUDIES = {f.__name__: f for f in (constant_boundary, few_trials, optimal_boundary, population)}
+STUDIES = {
+    study.__name__: study
+    for study in (constant_boundary, few_trials, optimal_boundary, choice_model, population)
+}
 
 
 def main(study=None, count=200):
@@ -67,8 +90,8 @@ def main(study=None, count=200):
         covered, converged = [], 0
         for seed in range(int(count)):
             truth, found = STUDIES[name](seed)
-            ends, truth = found.intervals(precision=0.05), pd.Series(truth)
-            covered.append((ends.low <= truth) & (truth <= ends.high))
+            ends = {name: found.profile(name, 0.95, 0.05) for name in truth}
+            covered.append({name: low <= truth[name] <= high for name, (low, high) in ends.items()})
             converged += found.converged
         shares = ", ".join(f"{k} {v:.1%}" for k, v in pd.DataFrame(covered).mean().items())
         print(f"{name}: {shares}; {converged} of {count} converged", flush=True)

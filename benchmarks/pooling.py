@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import Row, timed
+from harness import Limit, Row, timed
 
 from beliefsim.agents.ddm import DDM
 from beliefsim.simulator import maximum_likelihood
@@ -52,5 +52,10 @@ def ten_times():
 
 
 def rows():
-    yield Row("A pooled drift-diffusion fit, 39 subjects", "PyMC, one chain", 20, against_pymc)
-    yield Row("The same with 200 subjects", "20 subjects", 1 / 12, ten_times)
+    note = (
+        "PyMC draws a posterior under weak priors, with its compiling left out, where we give a "
+        "maximum and standard errors."
+    )
+    job = "A pooled drift-diffusion fit"
+    yield Row(f"{job}, 39 subjects", "PyMC, one chain", 20, against_pymc, note=note)
+    yield Limit(f"{job}, 200 subjects", "20 subjects", 1 / 12, ten_times)
