@@ -41,6 +41,13 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 _WORTH_WORKERS = 3  # groups
+_HEADINGS: dict[str, str | None] = {
+    "rt": "Mean time, s",
+    "accuracy": "Correct, %",
+    "best": "Best model",
+    "aic_gain": "Optimal fall's gain in AIC",
+    "collapsing_gain": "Plain decline's gain in AIC",
+}
 
 
 def analyse(
@@ -87,29 +94,31 @@ def analyse(
         compared = fits = fit_trials(trials)
         summary = _summary(trials.groups(), fits)
     drawn = {name: replicas(trials, fits, name) for name in MODELS}
-    best, quantiles = choice_verdict.best_model(summary), quantile_table(trials, drawn)
-    answer = [
-        choice_verdict.opening(Path(data).name, trials),
-        *choice_verdict.comparison(trials, summary, pool),
-        choice_verdict.adequacy(best, misfit(trials, drawn[best])),
-        *choice_verdict.estimates(trials, compared, pool),
-    ]
-    tables = {"summary": summary, "fits": fits.drop(columns="group"), "quantiles": quantiles}
+    quantiles = quantile_table(trials, drawn)
+    check = misfit(trials, drawn[choice_verdict.best_model(summary)])
+    tables = {"parameters": _parameters(compared), "summary": summary, "quantiles": quantiles}
+    tables["fits"] = fits.drop(columns="group")
     if trials.by is not None:
         name = "group" if trials.by.casefold() in fits else trials.by
         tables["fits"] = fits.rename(columns={"group": name})
     if pool:
         tables["population"] = compared
     if len(judged := trials.judged()):
-        pattern = speed_accuracy(judged.rt, judged.correct)
-        tables["speed_accuracy"] = pattern.table
-        answer.append(
-            f"The better option is chosen in {judged.correct.mean():.1%} of the trials that have "
-            f"one, and {choice_verdict.PATTERNS[pattern.verdict]}: {pattern.verdict} "
-            f"(p = {pattern.p_value:.2g}, with all trials pooled and taken as independent)."
-        )
-    figures = choice_fit_figures.figures(trials, fits, drawn, quantiles, summary)
-    return Findings(answer, figures, tables, printed=("summary",))
+        tables["speed_accuracy"] = speed_accuracy(judged.rt, judged.correct).table
+    apart = len(summary) > 1
+    title = "Parameters, with 95 % intervals"
+    if trials.by is not None and (apart or pool):
+        title = f"Parameters of the median {trials.by}{', with 95 % intervals' * pool}"
+    return Findings(
+        choice_verdict.answer(trials, summary, check, pool),
+        choice_fit_figures.figures(trials, fits, drawn, quantiles, summary),
+        tables,
+        printed=("parameters", "summary"),
+        method=list(choice_verdict.method(Path(data).name, trials, compared, pool)),
+        titles=dict.fromkeys(tables)
+        | {"parameters": title, "summary": "The trials and their fits"},
+        headings=_HEADINGS | {"group": trials.by if apart else "Group"},
+    )
 
 
 def fit_trials(trials: Trials, errors: bool = True) -> "pd.DataFrame":
@@ -168,6 +177,21 @@ def _table(rows: list[Row]) -> "pd.DataFrame":
     return pd.DataFrame(rows).filter(
         [*first, "fastest", "guess_end", "lapse_window", *errors, "converged"]
     )
+
+
+def _parameters(fits: "pd.DataFrame") -> "pd.DataFrame":
+    """A row for each parameter and a column for each model: one fit's, or the median of several."""
+    import pandas as pd
+
+    names, columns = [name for name in PARAMETERS if name in fits], {}
+    for model, own in fits.groupby("model", sort=False):
+        for end in ("", "_low", "_high") if len(own) == 1 else ("",):
+            columns[f"{model}{end}"] = [own[name + end].dropna().median() for name in names]
+    table = pd.DataFrame(columns, pd.Index(names, name="parameter"))
+    # These may end on a bound of 0, of which a search stops just short.
+    bounded = table.index.isin(["decay", "start", "delay", "delay_range", "guess"])
+    table[bounded] = table[bounded].round(8)
+    return table
 
 
 def _summary(groups: dict[str, Trials], fits: "pd.DataFrame") -> "pd.DataFrame":

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from beliefsim.agents.ddm import speed_accuracy
+
 from .choice_trials import Trials
 from .models.choice_checks import Misfit
-from .models.choice_models import PARAMETERS, Collapsing, ConstantBoundary, Uncertain
+from .models.choice_models import Collapsing, ConstantBoundary, Uncertain
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,69 +22,84 @@ PATTERNS = {
 }
 
 
-def opening(file: str, trials: Trials) -> str:
-    side = "the better option" if trials.scored else "the upper boundary"
-    drift = "Each trial's drift is its difference in value."
-    if trials.differences is None:
-        drift = "With no values given, the drifts are unknown, and sigma0 is fixed at 1."
-    return (
-        f"{file} has {len(trials.rows):,} trials, with a median time of "
-        f"{trials.rows.rt.median():.3g} seconds. The choice {trials.upper!r} is taken to be "
-        f"{side}. {drift}"
-    )
-
-
-def comparison(trials: Trials, summary: "pd.DataFrame", pooled: bool) -> Iterator[str]:
-    """Whether the boundary falls, and if so whether optimally."""
+def answer(
+    trials: Trials, summary: "pd.DataFrame", misfit: Misfit | None, pooled: bool
+) -> list[str]:
+    """Whether the boundary falls, whether any model fits, and what would tell more."""
     optimal, plain = summary.aic_gain.sum(), summary.collapsing_gain.sum()
-    how = "With all trials pooled"
-    if trials.by is not None:
-        how = f"With a fit for each {trials.by}" + (", partly pooled" if pooled else ", summed")
-    yield (
-        f"{how}, the {Uncertain.name} model {_gains(optimal)} in AIC against a constant boundary, "
-        f"and the {Collapsing.name} model {_gains(plain)}."
-    )
     # Without values, the optimal model also differs in its drifts, and may gain by that alone.
-    evidence = plain if trials.differences is None else max(optimal, plain)
-    if evidence <= CLEAR < optimal:
-        yield (
-            "That is no evidence against a constant boundary: without values, the "
-            f"{Uncertain.name} model also assumes other drifts, and may gain by those alone."
+    falls = (plain if trials.differences is None else max(optimal, plain)) > CLEAR
+    sentences = [_verdict(optimal, plain, falls), _adequacy(best_model(summary), misfit)]
+    if not len(judged := trials.judged()):
+        advice = (
+            "Times alone say little about a boundary's shape: if you can, give the values as "
+            "--left and --right, or whether each choice was right as --correct."
         )
-    elif evidence <= CLEAR:
-        yield f"That is no evidence against a constant boundary: it takes a gain above {CLEAR:g}."
-    elif optimal > plain + CLEAR:
-        yield "So the boundary falls, and the optimal fall fits better than a plain decline."
+        return [*sentences, advice]
+    pattern = speed_accuracy(judged.rt, judged.correct)
+    sentences.append(
+        f"The better option is chosen {100 * judged.correct.mean():.0f} % of the time, and "
+        f"{PATTERNS[pattern.verdict]} ({_p(pattern.p_value)})."
+    )
+    if not falls and trials.by is None:
+        sentences.append("Mixing people of different speeds can hide a fall: --by parts them.")
+    elif not falls and not pooled and len(summary) > 2:
+        sentences.append("Separate fits can miss a slight fall that all share: --pool tests that.")
+    return sentences
+
+
+def _verdict(optimal: float, plain: float, falls: bool) -> str:
+    gains = (
+        f"in AIC, the optimal fall does {_gains(optimal)} than a constant boundary, and a plain "
+        f"decline {_gains(plain)}"
+    )
+    if not falls:
+        doubt = "" if max(optimal, plain) <= 0 else f", and chance can give up to {CLEAR:g}"
+        if optimal > CLEAR:
+            doubt = ", and without values the first may gain by its other drifts alone"
+        return f"There is no clear sign that the stopping boundary falls: {gains}{doubt}."
+    how = "though the data cannot tell whether optimally"
+    if optimal > plain + CLEAR:
+        how = "more like the optimal one than like a plain decline"
     elif plain > optimal + CLEAR:
-        yield "So the boundary falls, but a plain decline fits better than the optimal fall."
-    else:
-        yield "So the boundary falls. The data do not tell the optimal fall from a plain decline."
-    if len(summary) > 1:
-        wins = ", ".join(f"{name} in {n}" for name, n in summary.best.value_counts().items())
-        yield f"Of the {len(summary)} fits, the best model is {wins}."
-    if trials.by is None and evidence <= CLEAR:
-        yield "Pooling people of different speeds can hide a boundary's shape: --by parts them."
+        how = "but not as the optimal one does"
+    return f"The stopping boundary falls as a choice drags on, {how}: {gains}."
 
 
-def adequacy(best: str, misfit: Misfit | None) -> str:
+def _adequacy(best: str, misfit: Misfit | None) -> str:
     if misfit is None:
         return f"There are too few trials to check whether the best model, {best}, fits at all."
-    miss = f"its quantiles of time, by condition, miss by {misfit.miss:.2g} seconds on average"
+    miss = f"the quantiles of time by about {misfit.miss:.2g} seconds"
     if misfit.p_value < 0.01:
         return (
-            f"Even the best model, {best}, does not fit (p = {misfit.p_value:.2g}): {miss}. "
-            "So the comparison is between wrong models."
+            f"That compares wrong models, since even the best, {best}, does not fit "
+            f"({_p(misfit.p_value)}): it misses {miss}."
         )
-    return f"The best model, {best}, shows no clear misfit (p = {misfit.p_value:.2g}): {miss}."
+    return (
+        f"The best model, {best}, shows no clear misfit ({_p(misfit.p_value)}), and misses {miss}."
+    )
 
 
-def estimates(trials: Trials, fits: "pd.DataFrame", pooled: bool) -> Iterator[str]:
-    """Each model's parameters, and reasons to doubt them."""
-    for name, rows in fits.groupby("model", sort=False):
-        medians = rows.filter(PARAMETERS).dropna(axis=1).median().round(12)
-        listed = ", ".join(f"{key} {value:.3g}" for key, value in medians.items())
-        which = "these medians: " if pooled or len(rows) > 1 else ""
-        yield f"The {name} model has {which}{listed}."
+def method(file: str, trials: Trials, fits: "pd.DataFrame", pooled: bool) -> Iterator[str]:
+    """How the file was read and fitted, and reasons to doubt the parameters."""
+    side = "the better option" if trials.scored else "the upper boundary"
+    yield (
+        f"{file} has {len(trials.rows):,} trials, with a median time of "
+        f"{trials.rows.rt.median():.3g} seconds. The choice {trials.upper!r} is taken to be {side}."
+    )
+    if trials.differences is None:
+        yield "With no values given, the drifts are unknown, and sigma0 is fixed at 1."
+    else:
+        yield "Each trial's drift is its difference in value."
+    how = "to all trials as one"
+    if trials.by is not None:
+        how = f"for each {trials.by}, " + ("partly pooled" if pooled else "and their AICs summed")
+    yield (
+        f"Three boundaries are fitted {how}: the optimal fall ({Uncertain.name}), a plain decline "
+        f"({Collapsing.name}) and a constant one."
+    )
+    if len(trials.judged()):
+        yield "The trend of accuracy with time is over all trials, taken as independent."
     own = fits[fits.model == Uncertain.name]
     shapes = own.cost * own.alpha**2 / own.sigma0**3
     for limit, reached in (
@@ -94,11 +111,6 @@ def estimates(trials: Trials, fits: "pd.DataFrame", pooled: bool) -> Iterator[st
             yield f"{where} {limit}, and so the data do not pin down each parameter by itself."
     if not fits.converged.all():
         yield f"{(~fits.converged).sum()} of the searches did not converge: see `converged`."
-    if trials.judged().empty:
-        yield (
-            "This rests on the times alone, which say little about a boundary's shape. If you can, "
-            "give the values as --left and --right, or whether each choice was right as --correct."
-        )
 
 
 def best_model(summary: "pd.DataFrame") -> str:
@@ -109,4 +121,8 @@ def best_model(summary: "pd.DataFrame") -> str:
 
 
 def _gains(gain: float) -> str:
-    return f"{'gains' if gain > 0 else 'loses'} {abs(gain):,.1f}"
+    return f"{abs(gain):,.{int(abs(gain) < 10)}f} {'better' if gain > 0 else 'worse'}"
+
+
+def _p(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.2g}"

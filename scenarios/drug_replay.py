@@ -14,9 +14,9 @@ from beliefsim.agents import Learner
 from beliefsim.agents.ddm import UncertainDifference
 from beliefsim.environments import BrownianMotion, Environment, read_table
 from beliefsim.simulator import Check, Simulation
-from beliefsim.simulator.checks import POSITIVE
+from beliefsim.simulator.checks import POSITIVE, counted
 
-from . import Findings, Reading, reader_options
+from . import Estimate, Findings, Reading, reader_options
 from .figures import drug_figures
 from .models.drug_drift import Estimates, Variation
 from .models.drug_trials import CONFIDENCE, Columns, Trials, read_trials
@@ -30,6 +30,8 @@ Mutation = Annotated[
     "[default: 0.1, or what the data show]",
 ]
 SPEED = Check("from 0 to 1e20", lambda x: 0 <= x <= 1e20)
+#: The columns of the summary that are shown.
+SUMMARY = ("mutation", "heterogeneity", "p_value", "mean", "sd", "trials_needed", "trials_after")
 
 _WIDE = 100  # the prior's standard deviation, as a multiple of the largest |value| + error
 _SIGNIFICANT = 0.05
@@ -37,6 +39,17 @@ _CAPTION = (
     "Each trial with its 95 % interval, and the lab's belief after it with a 95 % band. Below, "
     "how far that belief is from no effect; filled dots are where no more trials were needed."
 )
+_TITLES = {"summary": "The same trials under each model", "evidence": "The belief after each trial"}
+_HEADINGS = {
+    "mutation": "Yearly drift",
+    "heterogeneity": "Spread of trials",
+    "p_value": "p-value of drift",
+    "value": "Its effect",
+    "error": "Its standard error",
+    "mean": "Believed effect",
+    "sd": "Standard deviation",
+    "settled": "Sure enough",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,17 +134,27 @@ def analyse(
     rule = "once no more evidence is worth its cost"
     rule = rule if trial_cost else f"once it is {100 * confidence:.10g} % sure of the effect's sign"
     span = " to ".join(dict.fromkeys(map(_when, evidence.time.iloc[[0, -1]])))
+    last = evidence.iloc[-1]
+    ending = Estimate(last["mean"], last["mean"] - 1.96 * last.sd, last["mean"] + 1.96 * last.sd)
+    stopping, *doubts = _about_stopping(evidence, stop, rule)
     answer = [
-        f"{Path(data).name} has {_counted(len(evidence), 'trial')}, from {span}. {trials.source}",
+        stopping,
+        *doubts,
+        f"After {'its one trial' if len(evidence) == 1 else f'all {len(evidence):,} trials'} it "
+        f"puts the effect at {ending.words()}.",
         _about_change(estimates, models, p_value),
-        f"With {_named(used)}, a lab ends believing in an effect of "
-        f"{evidence['mean'].iloc[-1]:.4g}, with standard deviation {evidence.sd.iloc[-1]:#.3g}.",
-        *_about_stopping(evidence, stop, rule),
     ]
+    method = [
+        f"{Path(data).name} has {counted(len(evidence), 'trial')}, from {span}. {trials.source}",
+        f"The lab reads them in order, and assumes {_named(used)}. The bracket holds 95 % of its "
+        "belief.",
+    ]
+    if used != Variation() and asked is None:
+        method.append("That is estimated from the whole file, which a real lab would not yet have.")
     pooled = None if used == Variation() else replays[Variation()].beliefs
     figure = partial(drug_figures.evidence, evidence, pooled, stop, trials.time, trials.effect)
     tables = {"summary": _summary(models, replays, p_value), "evidence": evidence}
-    return Findings(answer, {_CAPTION: figure}, tables, printed=("summary",))
+    return Findings(answer, {_CAPTION: figure}, tables, ("summary",), method, _TITLES, _HEADINGS)
 
 
 def _summary(
@@ -208,12 +231,12 @@ def _about_change(estimates: Estimates, models: dict[str, Variation], p_value: f
     if math.isnan(p_value):
         return "Two trials are too few to tell a change over time from any other difference."
     is_least = p_value == 1 / (1 + estimates.draws)
-    test = f"p = {p_value:.2g}{' or less' if is_least else ''} against random effects"
+    test = f"p = {p_value:.2g}{' or less' if is_least else ''}"
     mutation, heterogeneity = models["best fit"].mutation, models["random effects"].heterogeneity
     if p_value <= _SIGNIFICANT and mutation:
         return (
-            f"The effect does not keep still: a mutation of {mutation:.3g} a year fits best, "
-            f"with {test}."
+            f"The effect does not keep still ({test}): its change in a year has a standard "
+            f"deviation of about {mutation:.2g}."
         )
     if p_value <= _SIGNIFICANT:
         return (
@@ -221,11 +244,11 @@ def _about_change(estimates: Estimates, models: dict[str, Variation], p_value: f
             "slightly, beside their errors, for any mutation to fit better than none."
         )
     differ = (
-        f"Beyond their errors, they differ with a standard deviation of {heterogeneity:.3g}."
+        f"though trials differ beyond their errors, by a standard deviation of {heterogeneity:.2g}"
         if heterogeneity
-        else "They differ no more than their errors explain."
+        else "and trials differ no more than their errors explain"
     )
-    return f"The trials show no clear sign that the effect changes over time: {test}. {differ}"
+    return f"There is no clear sign that the effect changes over time ({test}), {differ}."
 
 
 def _named(variation: Variation) -> str:
@@ -245,8 +268,7 @@ def _about_stopping(evidence: "pd.DataFrame", stop: int | None, rule: str) -> li
     then, later = evidence.iloc[stop], evidence.iloc[stop + 1 :]
     sentences = [
         f"A lab that stops {rule} would have stopped testing in {_when(then.time)}, after "
-        f"{_counted(stop + 1, 'trial')}, at {then['mean']:.3g}. "
-        f"{_counted(len(later), 'trial')} came after."
+        f"{counted(stop + 1, 'trial')}, and {counted(len(later), 'trial')} came after."
     ]
     doubts = later[~later.settled | (later["mean"] * then["mean"] < 0)]
     if len(doubts):
@@ -259,7 +281,3 @@ def _about_stopping(evidence: "pd.DataFrame", stop: int | None, rule: str) -> li
 
 def _when(time: "float | pd.Timestamp") -> str:
     return f"{time:%Y-%m-%d}" if hasattr(time, "year") else f"{time:.10g}"
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -4,39 +4,70 @@ Labs with five designs of trial meet the same candidates. The model, and the rea
 defaults, are in docs/scenarios/drug-testing.md.
 """
 
-from typing import Annotated
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any
 
 import simpy
 
 from beliefsim.environments import Environment, OrnsteinUhlenbeck
-from beliefsim.simulator import Check, Poisson, Simulation
-from beliefsim.simulator.checks import count
+from beliefsim.simulator import Check, Poisson, Results, Simulation
+from beliefsim.simulator.checks import count, counted
 
-from . import Findings, Outcome, Scenario
-from .drug_replay import SPEED, Mutation, analyse
+from . import Findings, Outcome, Paths, Scenario, Slider, listed
+from .drug_replay import SPEED, SUMMARY, Mutation, analyse
 from .figures import drug_figures
-from .models.drug_designs import DESIGNS, MEASURES
+from .models.drug_designs import DESIGNS, MEASURES, WORTH
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MOST_CANDIDATES = 10**7
 
 _SIZE = Check("positive (from 1e-8 to 1e8)", lambda x: 1e-8 <= x <= 1e8)
 _SIGNED = Check("from -1e8 to 1e8", lambda x: abs(x) <= 1e8)
+_SECONDS = 4.5e-4  # of one core, for all five designs to judge a candidate
+_BACKLOG = 0.1  # a design that leaves this share of its candidates unjudged has not kept up
+_HEADINGS = {
+    "group": "Design",
+    "net_benefit": "Net benefit",
+    "trials": "Had a trial, %",
+    "wrong_adoptions": "Wrongly adopted, %",
+    "wrong_rejections": "Wrongly rejected, %",
+    "waiting_time": "Wait, years",
+}
 
 
 def build(
     seed: int | None = None,
     *,
-    labs: Annotated[int, "How many labs use each design."] = 8,
-    sites: Annotated[int, "How many trials the labs of one design can run at once."] = 4,
-    years: Annotated[float, "How long to run."] = 40.0,
-    candidates: Annotated[float, "How many reach a lab in a year, on average."] = 1.0,
-    mutation: Mutation = None,
-    spread: Annotated[float, "The standard deviation of the advantage, in the long run."] = 0.2,
-    level: Annotated[float, "Its mean, in the long run."] = 0.0,
-    cost: Annotated[float, "Of a patient, where adopting an advantage of 1 is worth 1."] = 1e-4,
-    recruitment: Annotated[float, "How many patients a site enrols in a year."] = 2000.0,
+    labs: Annotated[int, "How many labs use each design.", Slider(1, 200, log=True)] = 8,
+    sites: Annotated[
+        int, "How many trials the labs of one design can run at once.", Slider(1, 100, log=True)
+    ] = 4,
+    years: Annotated[float, "How long to run.", Slider(5, 200, log=True)] = 40.0,
+    candidates: Annotated[
+        float, "How many reach a lab in a year, on average.", Slider(0.1, 10, log=True)
+    ] = 1.0,
+    mutation: Annotated[Mutation, Slider(0, 1)] = None,
+    spread: Annotated[
+        float,
+        "The standard deviation of the advantage, in the long run.",
+        Slider(0.02, 1, log=True),
+    ] = 0.2,
+    level: Annotated[float, "Its mean, in the long run.", Slider(-0.5, 0.5)] = 0.0,
+    cost: Annotated[
+        float,
+        "Of a patient, where adopting an advantage of 1 is worth 1.",
+        Slider(1e-6, 1e-2, log=True),
+    ] = 1e-4,
+    recruitment: Annotated[
+        float, "How many patients a site enrols in a year.", Slider(100, 20_000, log=True)
+    ] = 2000.0,
     effect: Annotated[
-        float | None, "The advantage that wald and obrien-fleming plan for.  [default: the spread]"
+        float | None,
+        "The advantage that wald and obrien-fleming plan for.  [default: the spread]",
+        Slider(0.02, 1, log=True),
     ] = None,
 ) -> Simulation:
     """A group of labs for each design, with its own sites, and all facing one pathogen.
@@ -68,51 +99,78 @@ def build(
     return sim
 
 
+def measure(results: Results, options: Mapping[str, Any]) -> "pd.DataFrame":
+    """The net benefit, in units of a patient's cost."""
+    return (results.summary.net_benefit / options["cost"]).to_frame(WORTH)
+
+
+def paths(first: Outcome) -> Paths:
+    """Labs share their sites, and learn as they go, so a smaller run would be another model."""
+    options = first.options
+    return Paths.affordable(_SECONDS * options["labs"] * options["years"] * options["candidates"])
+
+
 def explain(outcome: Outcome) -> Findings:
-    """How each design does against the sequential one."""
-    options, mean, summary = outcome.options, outcome.mean, outcome.results.summary
-    pending = {name: int(group["pending"].sum()) for name, group in outcome.sim.groups.items()}
-    arrived = summary.wakeups["sequential"] + pending["sequential"]
-    half_life = outcome.sim.groups["sequential"].prior.half_life
+    """Which design does best, and what memory and a test of significance are each worth."""
+    options, sim, finished = outcome.options, outcome.sim, outcome.results.summary.wakeups
+    half_life = sim.groups["sequential"].prior.half_life
     change = f"fades by half in {half_life:.3g} years" if half_life < 1e100 else "never changes"
-    answer = [f"Each design meets {arrived:,} candidates, whose advantage {change}."]
-    judged = [name for name in DESIGNS if summary.wakeups[name]]
-    if "sequential" not in judged:
-        return Findings([*answer, "The sequential labs judged none in time. Run for more years."])
-
-    others = [name for name in judged if name != "sequential"]
-    answer.append(
-        f"The sequential labs net {mean('net_benefit', 'sequential'):.3g} a candidate, with "
-        f"{_effort(outcome, 'sequential')}."
-    )
-    answer += [
-        f"The design {name} changes that by "
-        f"{outcome.difference('net_benefit', name, 'sequential')}, with {_effort(outcome, name)}."
-        for name in others
+    method = [
+        f"Each design has {counted(options['labs'], 'lab')} and "
+        f"{counted(options['sites'], 'site')} for {options['years']:g} years, and all meet the "
+        f"same candidates, whose advantage {change}.",
+        "Net benefit is the advantage of an adopted candidate, less the cost of its trial. A "
+        f"patient's worth is the cost of enrolling one, {options['cost']:g}.",
+        "Means are per candidate, and leave out those that are not yet judged at the end.",
     ]
-    best = max(judged, key=lambda name: mean("net_benefit", name))
-    answer.append(
-        "No design nets more than sequential here."
-        if best == "sequential"
-        else f"So {best} nets the most here. That may be luck, or because sequential gives no "
-        "weight to what a trial teaches about later candidates."
-    )
-    slowest = max(judged, key=lambda name: mean("waiting_time", name))
-    sites = "1 site" if options["sites"] == 1 else f"{options['sites']:,} sites"
-    answer.append(
-        f"With {sites} for each design, candidates "
-        f"wait longest under {slowest}: {mean('waiting_time', slowest):.3g} years, against "
-        f"{mean('waiting_time', 'sequential'):.3g}."
-    )
-    if left := [f"{count:,} under {name}" for name, count in pending.items() if count]:
-        answer.append(f"Not yet judged at the end, and so not counted: {', '.join(left)}.")
-    return Findings(answer, drug_figures.figures(outcome, build))
+    if idle := [name for name in DESIGNS if math.isnan(outcome.mean(WORTH, name))]:
+        answer = [f"No candidate was judged in time under {listed(idle)}. Run for more years."]
+        return Findings(answer, method=method, headings=_HEADINGS)
+
+    answer = [
+        _best(outcome),
+        f"Labs that forget their earlier trials enrol {_patients(outcome, 'forgetful')}, and net "
+        f"{_net(outcome, 'forgetful', 'sequential', '')}.",
+        f"Labs that test for significance (obrien-fleming) enrol "
+        f"{_patients(outcome, 'obrien-fleming')}, and net "
+        f"{_net(outcome, 'obrien-fleming', 'sequential', '')}.",
+    ]
+    pending = {name: int(group["pending"].sum()) for name, group in sim.groups.items()}
+    slowest = max(pending, key=pending.__getitem__)
+    arrived = pending[slowest] + int(finished[slowest])
+    if pending[slowest] > _BACKLOG * arrived:
+        (method if outcome.varied else answer).append(
+            f"Under {slowest}, {pending[slowest]:,} of the first path's {arrived:,} candidates "
+            "were still waiting or on trial at the end, and these figures leave them out."
+        )
+    figures = drug_figures.figures(outcome)
+    return Findings(answer, figures, method=method, headings=_HEADINGS)
 
 
-def _effort(outcome: Outcome, design: str) -> str:
-    patients, needless = outcome.mean("patients", design), 1 - outcome.mean("trials", design)
-    skipped = f" and no new trial for {needless:.0%} of candidates" if needless >= 0.005 else ""
-    return f"{patients:,.{0 if patients >= 10 else 1}f} patients on average{skipped}"
+def _best(outcome: Outcome) -> str:
+    ranked = sorted(DESIGNS, key=lambda name: -outcome.mean(WORTH, name))
+    top, leaders = ranked[0], outcome.best(WORTH)
+    patients = outcome.estimate("patients", top).words("patients a candidate")
+    if len(leaders) == 1:
+        gap = _net(outcome, top, ranked[1], f"the {ranked[1]} design")
+        return f"The {top} design does best: it enrols {patients}, and nets {gap}."
+    opening = f"The {listed(leaders, 'or')} design does best"
+    if len(leaders) == len(ranked):
+        opening = (
+            "One path cannot rank the designs" if outcome.paths == 1 else "No design stands out"
+        )
+    rival = ranked[1] if outcome.paths > 1 else ranked[-1]
+    gap = _net(outcome, top, rival, f"{rival} labs")
+    return f"{opening}: {top} labs enrol {patients}, and net {gap}."
+
+
+def _net(outcome: Outcome, design: str, baseline: str, whom: str) -> str:
+    return outcome.compare(WORTH, design, baseline).than(whom, unit="patients' worth")
+
+
+def _patients(outcome: Outcome, design: str) -> str:
+    gap = outcome.compare("patients", design, "sequential")
+    return gap.than("sequential labs", "more patients", "fewer patients", unit="")
 
 
 SCENARIO = Scenario(
@@ -120,8 +178,11 @@ SCENARIO = Scenario(
     "How much should a lab spend on a trial, given its earlier trials and a pathogen that mutates?",
     build,
     explain,
-    headline=MEASURES,
+    headline=(*MEASURES, "trials", *SUMMARY),
     analyse=analyse,
+    leading=("patients", "net_benefit"),
+    measure=measure,
+    paths=paths,
 )
 
 if __name__ == "__main__":

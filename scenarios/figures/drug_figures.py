@@ -1,84 +1,117 @@
 """The figures of the drug-testing report."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+import simpy
 
-from beliefsim.simulator import Results, Simulation, sweep
+from beliefsim.environments import Environment, OrnsteinUhlenbeck
+from beliefsim.simulator import Poisson, Results, Simulation
 from beliefsim.simulator.plots import add_legend, colour, new_figure, plain, plot_beliefs
 
+from ..framework.estimates import Estimate
 from ..framework.findings import Outcome
-from ..models.drug_designs import DESIGNS, MEASURES
+from ..framework.running import FEWEST_PATHS
+from ..models.drug_designs import DESIGNS, WORTH
+from .group_figures import means
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_MUTATIONS = (0, 0.15, 0.5, 2.5)  # as multiples of the spread
-_SITES = (1 / 8, 1 / 4, 1 / 2, 1)  # as shares of the labs
-_CANDIDATES = 1600  # of a design, at each point of a sweep, if one run has fewer
+_MUTATIONS = (0.15, 0.5, 1.5, 5)  # as multiples of the spread
+_CANDIDATES, _MOST_PATHS = 2400, 60  # of a design, at each speed of mutation
+_PAIR = ("sequential", "forgetful")
+_LEVELS = {
+    "patients": "patients per candidate",
+    "wrong_adoptions": "wrongly adopted, %",
+    "wrong_rejections": "wrongly rejected, %",
+}
 
 
-def figures(
-    outcome: Outcome, build: Callable[..., Simulation]
-) -> dict[str, Callable[[], "Figure"]]:
+def figures(outcome: Outcome) -> dict[str, Callable[[], "Figure"]]:
     options = outcome.options
-    size = options["labs"] * options["years"] * options["candidates"]
-    paths = int(np.clip(round(_CANDIDATES / size), 1, 10))
-    means = f"Means per candidate over {paths} paths, with 95 % intervals"
-    means = means if paths > 1 else "Means per candidate, on one path"
-    speeds = [options["spread"] * multiple for multiple in _MUTATIONS]
-    sites = sorted({max(round(options["labs"] * share), 1) for share in _SITES})
-    draw = partial(by_option, partial(build, **options), outcome.sim.seed, paths)
-    return {
-        "The advantage of the current candidate, and the labs' mean belief with a band of one "
-        "standard deviation across labs.": partial(beliefs, outcome.results),
-        f"{means}, against the speed of mutation.": partial(draw, "mutation", speeds),
-        f"{means}, against the number of sites. Where sites are too few, the queue grows for as "
-        "long as the run lasts, and only the candidates judged by its end are counted.": partial(
-            draw, "sites", sites
+    paths = min(int(_CANDIDATES / (options["years"] * options["candidates"])), _MOST_PATHS)
+    doubt = "on one path" if outcome.paths == 1 else "with 95 % intervals"
+    title = {WORTH: "Net benefit per candidate, in patients' worth"}
+    found: dict[str, Callable[[], Figure]] = {
+        f"What each design nets against the sequential one, {doubt}. A hollow dot may be luck.": (
+            partial(outcome.plot, title, "sequential", absolute=[WORTH])
+        ),
+        f"What each design spends, and the mistakes that it makes, {doubt}.": partial(
+            levels, outcome
         ),
     }
+    if paths >= FEWEST_PATHS and outcome.paths > 1 and "mutation" not in outcome.varied:
+        caption = (
+            "What a lab's earlier trials are worth, by how fast the pathogen changes. Means for a "
+            f"lab with a site to itself, over {paths} paths, with 95 % intervals."
+        )
+        found[caption] = partial(memory, outcome, paths)
+    caption = (
+        "The first path's advantage, and what the labs of two designs believe: their mean, with a "
+        "band of one standard deviation across labs."
+    )
+    return found | {caption: partial(beliefs, outcome.results)}
+
+
+def levels(outcome: Outcome) -> "Figure":
+    figure = means(outcome, _LEVELS)
+    for axes in figure.axes:
+        axes.set_xlim(left=0)
+    return figure
 
 
 def beliefs(results: Results) -> "Figure":
-    figure, (axes,) = new_figure(height=3.0)
-    plot_beliefs(axes, results.timeline)
-    axes.axhline(0, color="0.5", linewidth=0.8)
-    axes.set(xlabel="year", ylabel="advantage")
+    figure, panels = new_figure(2, height=1.8, sharex=True, sharey=True)
+    for axes, design in zip(panels, ("sequential", "obrien-fleming"), strict=True):
+        plot_beliefs(axes, results.timeline, only=design)
+        axes.axhline(0, color="0.5", linewidth=0.8)
+        axes.set_ylabel("advantage")
+    panels[-1].set_xlabel("year")
     add_legend(figure)
     return figure
 
 
-def by_option(
-    build: Callable[..., Simulation], seed: int, paths: int, option: str, levels: Sequence[float]
-) -> "Figure":
-    study = sweep(build, {option: levels}, replications=paths, seed=seed, progress=False)
-    gaps = study.compare("group", "sequential", "net_benefit")
-    panels = [(study.summary, name, name.replace("_", " ")) for name in MEASURES]
-    panels.insert(1, (gaps, "net_benefit", "net benefit less sequential's"))
-    figure, all_axes = new_figure(3, 2, height=2.2, sharex=True)
-    for axes, (table, measure, label) in zip(all_axes, panels, strict=True):
-        for k, design in enumerate(DESIGNS):
-            rows = table[table.group == design]
-            places = np.searchsorted(levels, rows[option]) + (k - 2) * 0.06
-            style: dict[str, Any] = {"color": colour(k), "linewidth": 1.2}
-            axes.plot(places, rows[measure], ".-", label=design, **style)
-            axes.vlines(places, rows[f"{measure}_low"], rows[f"{measure}_high"], alpha=0.4, **style)
-        axes.set_ylabel(label)
-        axes.set_xticks(range(len(levels)), [f"{level:.3g}" for level in levels])
-    all_axes[1].axhline(0, color=colour(0), linewidth=1.2)
-    all_axes[-1].set_yscale("symlog", linthresh=0.01)
-    all_axes[-1].set_ylabel("waiting time, in years")
-    for axes in all_axes[2:]:
-        axes.set_ylim(bottom=0)
-    for axes in all_axes[-2:]:
-        axes.set_xlabel(option)
+def memory(outcome: Outcome, paths: int) -> "Figure":
+    spread, cost = outcome.options["spread"], outcome.options["cost"]
+    speeds = [spread * multiple for multiple in _MUTATIONS]
+    runs = outcome.sweep(_two_labs, {"mutation": speeds}, paths).runs
+    runs = runs.pivot(index="replication", columns=["group", "mutation"])
+    half_lives = [OrnsteinUhlenbeck(speed, sigma0=spread).half_life for speed in speeds]
+    figure, (left, right) = new_figure(1, 2, sharex=True)
+
+    def draw(axes: "Axes", values: "pd.DataFrame", number: int, label: str | None) -> None:
+        each = [Estimate.of(values[speed]) for speed in speeds]
+        middle, reach = [e.value for e in each], [e.high - e.value for e in each]
+        axes.errorbar(half_lives, middle, reach, fmt="o-", ms=4, color=colour(number), label=label)
+
+    for number, design in enumerate(_PAIR):
+        draw(left, runs.patients[design], number, design)
+    draw(right, (runs.net_benefit["sequential"] - runs.net_benefit["forgetful"]) / cost, 0, None)
+    right.axhline(0, color="0.3", linewidth=0.8)
+    left.set(ylabel="patients per candidate", ylim=(0, None), xscale="log")
+    right.set_ylabel("net gain from remembering,\nin patients' worth")
+    left.set_xticks(half_lives, [f"{years:.2g}" for years in half_lives])
+    left.minorticks_off()
+    figure.supxlabel("half-life of the advantage, in years", fontsize="medium")
     add_legend(figure)
     return figure
+
+
+def _two_labs(seed: int, mutation: float, **options: float) -> Simulation:
+    """One lab that remembers and one that forgets. Paths differ far more than labs on one path."""
+    advantage = OrnsteinUhlenbeck(mutation, sigma0=options["spread"], level=options["level"])
+    sim = Simulation(Environment(advantage), seed, until=options["years"], record_every=None)
+    fields = {name: options[name] for name in ("cost", "recruitment")}
+    for name in _PAIR:
+        lab = DESIGNS[name](sites=simpy.Resource(sim.clock), effect=options["spread"], **fields)
+        sim.add(lab, name=name, schedule=Poisson(options["candidates"]), stream="labs")
+    return sim
 
 
 def evidence(
@@ -97,19 +130,19 @@ def evidence(
     top.plot(places, trials["mean"], color=colour(0), label="belief", zorder=3)
     low, high = trials["mean"] - reach, trials["mean"] + reach
     top.fill_between(places, low, high, color=colour(0), alpha=0.2, linewidth=0)
-    top.set_ylabel(plain(effect_name))
+    top.set_ylabel(plain(effect_name.replace("_", " ")))
     sureness = trials["mean"] / trials.sd
     bottom.plot(places, sureness, "o-", color=colour(0), markerfacecolor="white", markersize=4)
     bottom.plot(places[trials.settled], sureness[trials.settled], "o", color=colour(0), ms=4)
     if pooled is not None:
-        top.plot(places, pooled["mean"], "--", color=colour(1), label="belief in a fixed effect")
-        bottom.plot(places, pooled["mean"] / pooled.sd, "--", color=colour(1))
+        top.plot(places, pooled["mean"], "--", color=colour(1), label="if the effect were fixed")
     for axes in (top, bottom):
         axes.axhline(0, color="black", linewidth=0.8)
-        if stop is not None:
-            axes.axvline(stop, color="0.3", linestyle=":", label="would have stopped")
+        if stop is not None:  # between two trials, so that it hides neither
+            axes.axvline(stop + 0.5, color="0.3", linestyle=":", label="would have stopped")
     ticks = places[:: math.ceil(len(places) / (13 if trials.time.dtype.kind == "i" else 6))]
     bottom.set_xticks(ticks, [str(time)[:10] for time in trials.time.iloc[ticks]])
-    bottom.set(xlabel=f"trials in order of {plain(time_name)}", ylabel="mean / sd")
+    bottom.set_xlabel(f"trials in order of {plain(time_name)}, evenly spaced")
+    bottom.set_ylabel("belief, in its own\nstandard deviations")
     add_legend(figure)
     return figure

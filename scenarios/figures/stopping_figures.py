@@ -13,11 +13,14 @@ from ..choice_trials import Trials
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 #: How data are drawn.
 DOTS: dict[str, Any] = {"fmt": "o", "color": "0.2", "markersize": 4, "elinewidth": 0.8}
 
+_EXACT: dict[str, Any] = {"color": colour(0)}
+_APPROXIMATE: dict[str, Any] = {"color": colour(1), "linestyle": "--", "zorder": 2.1}
 _COST = 0.05
 _CLASSES = 21
 _FEWEST = 5  # choices of each option, for a dot
@@ -37,16 +40,19 @@ def time_gaps(trials: Trials | None = None) -> "Figure":
         "exact boundary": problem.ddm(drifts),
     }
     figure, (axes,) = new_figure(height=3.8)
-    for k, (name, law) in zip((0, 2), laws.items(), strict=True):
+    for style, (name, law) in zip((_APPROXIMATE, _EXACT), laws.items(), strict=True):
         left, gap = law.probability(1), law.mean_rt(1) - law.mean_rt(0)
         shown = abs(left - 0.5) < 0.495  # beyond, one option is hardly ever chosen
-        axes.plot(left[shown], gap[shown], color=colour(k), label=name)
-    axes.plot([0, 1], [0, 0], color=colour(1), label="any constant boundary")
+        axes.plot(left[shown], gap[shown], label=name, **style)
+    axes.plot([0, 1], [0, 0], color=colour(2), linestyle=":", label="any constant boundary")
     if trials is not None:
         seen = observed_gaps(trials)
-        axes.errorbar(seen.left, seen.gap, seen.error, label="data ± one s.e.", **DOTS)
+        axes.errorbar(
+            seen.left, seen.gap, seen.error, label="data in seconds, ± one standard error", **DOTS
+        )
     axes.set(xlabel="chance of choosing left", xlim=(0, 1))
-    axes.set_ylabel("mean time of left less right choices")
+    axes.set_ylabel("mean time of left choices\nminus that of right choices")
+    _name_parameters(axes)
     add_legend(figure)
     return figure
 
@@ -90,10 +96,16 @@ def boundaries() -> "Figure":
     problem = UncertainDifference(_COST)
     figure, (early, late) = new_figure(1, 2, height=3)
     for axes, t in ((early, np.linspace(0, 10, 400)), (late, np.geomspace(0.01, 1000, 400))):
-        axes.plot(t, problem.approximate_boundary(t), color=colour(0), label="approximate boundary")
-        axes.plot(t, problem.boundary(t), color=colour(2), label="exact boundary")
-    early.set(xlabel="time", ylabel="boundary", xlim=(0, 10), ylim=(0, None))
-    early.text(9.8, 9.8, f"c = {_COST:g}, σ₀ = α = 1", ha="right", va="top", color="0.3")
-    late.set(xlabel="time, on logarithmic scales", xscale="log", yscale="log")
+        axes.plot(t, problem.approximate_boundary(t), label="approximate boundary", **_APPROXIMATE)
+        axes.plot(t, problem.boundary(t), label="exact boundary", **_EXACT)
+        axes.set_xlabel("time")
+    early.set(title="early on", ylabel="evidence needed to stop", xlim=(0, 10), ylim=(0, None))
+    late.set(title="on logarithmic scales", xscale="log", yscale="log")
+    _name_parameters(early)
     add_legend(figure)
     return figure
+
+
+def _name_parameters(axes: "Axes") -> None:
+    text = f"c = {_COST:g}, σ₀ = α = 1"
+    axes.text(0.98, 0.92, text, transform=axes.transAxes, ha="right", va="top", color="0.3")

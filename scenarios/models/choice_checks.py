@@ -44,8 +44,12 @@ def replicas(trials: Trials, fits: "pd.DataFrame", model: str) -> Trials:
 
 
 def quantile_table(trials: Trials, drawn: dict[str, Trials]) -> "pd.DataFrame":
-    """For each condition, outcome and quantile: the `observed` time, and each model's."""
+    """For each condition, outcome and quantile: the `observed` time, and each model's.
+
+    The observed one has a 95 % interval, between two order statistics.
+    """
     import pandas as pd
+    from scipy.stats import binom
 
     seen = _times_by_cell(trials, trials)
     predicted = {name: _times_by_cell(each, trials) for name, each in drawn.items()}
@@ -54,10 +58,14 @@ def quantile_table(trials: Trials, drawn: dict[str, Trials]) -> "pd.DataFrame":
         if len(times) >= _FEWEST:
             part = {"condition": cell[0], "outcome": cell[1], "trials": len(times)}
             part |= {"quantile": QUANTILES, "observed": np.quantile(times, QUANTILES)}
+            below, within = binom.interval(0.95, len(times), QUANTILES)
+            ranks = np.clip([below - 1, within], 0, len(times) - 1).astype(int)
+            part["observed_low"], part["observed_high"] = np.sort(times)[ranks]
             for name, cells in predicted.items():
                 part[name] = np.quantile(cells.get(cell, [math.nan]), QUANTILES)
             parts.append(pd.DataFrame(part))
-    columns = ["condition", "outcome", "trials", "quantile", "observed", *drawn]
+    columns = ["condition", "outcome", "trials", "quantile", "observed"]
+    columns += ["observed_low", "observed_high", *drawn]
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=columns)
 
 

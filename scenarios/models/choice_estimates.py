@@ -42,7 +42,7 @@ def rows_of(trials: Trials, errors: bool = True) -> list[Row]:
     for name, fit in fits.items():
         model = MODELS[name]
         parameters = partial(model.parameters, typical=subject.typical)
-        intervals = _term_intervals(fit, partial(_log_density, model, subject, trials.rows))
+        intervals = _term_intervals(fit, partial(model.log_density_at, subject))
         rows.append(_fit_row(model, _peak(fit), subject) | _errors(fit, intervals, parameters))
     return rows
 
@@ -79,7 +79,7 @@ def pooled_rows(
     owners = [subjects[name] for name in table.group]
 
     def log_density(rows: "pd.DataFrame", **terms: float) -> np.ndarray:
-        return _log_density(model, owners[rows.index[0]], rows, **terms)
+        return model.log_density_at(owners[rows.index[0]], **terms)
 
     with warnings.catch_warnings(action="ignore", category=FitWarning):
         found = maximum_likelihood(
@@ -101,9 +101,12 @@ def pooled_rows(
 
 def _finished(model: Model, peak: Peak, subject: Subject, trials: Trials) -> Fit:
     """The fit at that peak, or at a higher one nearby."""
-    log_density, bounds = partial(_log_density, model, subject), model.bounds(subject)
+
+    def log_density(_: "pd.DataFrame", **terms: float) -> np.ndarray:
+        return model.log_density_at(subject, **terms)
+
     with warnings.catch_warnings(action="ignore", category=FitWarning):
-        return maximum_likelihood(log_density, trials.rows, bounds, start=peak.terms)
+        return maximum_likelihood(log_density, trials.rows, model.bounds(subject), start=peak.terms)
 
 
 def _peak(fit: Fit) -> Peak:
@@ -113,10 +116,6 @@ def _peak(fit: Fit) -> Peak:
 def _fit_row(model: Model, peak: Peak, subject: Subject) -> Row:
     aic = 2 * len(peak.terms) - 2 * peak.height
     return _row(model, peak.terms, subject) | {"aic": aic, "converged": peak.converged}
-
-
-def _log_density(model: Model, subject: Subject, _: "pd.DataFrame", **terms: float) -> np.ndarray:
-    return model.log_density(model.parameters(terms, subject.typical), subject)
 
 
 def _row(model: Model, terms: Values, subject: Subject) -> Row:

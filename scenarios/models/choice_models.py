@@ -150,6 +150,10 @@ class Model(ABC):
         boundary, signs = self.boundary(parameters), (1, -1) if subject.scored else (1,)
         return [DDM(boundary, start=sign * parameters["start"], **options) for sign in signs]
 
+    def log_density_at(self, subject: Subject, /, **terms: float) -> np.ndarray:
+        """`log_density` at the parameters that these terms stand for."""
+        return self.log_density(self.parameters(terms, subject.typical), subject)
+
     def log_density(self, parameters: Values, subject: Subject) -> np.ndarray:
         """Of each of the subject's trials, under `laws`.
 

@@ -23,6 +23,13 @@ def rules_for(problem: UncertainDifference) -> dict[str, Any]:
     }
 
 
+def rough_duration(rules: dict[str, Any], trials: int) -> float:
+    """About how long the slowest of many deciders takes over so many choices."""
+    wald = rules["Wald"]
+    close_choice = float(wald.boundary(0) / wald.noise) ** 2
+    return (trials + 5) * max(close_choice, rules["fixed-time"].times[0])
+
+
 def boundary_of(rule: Any) -> Any:
     """The function of time behind any of the rules but the fixed time."""
     return getattr(rule, "boundary", rule)

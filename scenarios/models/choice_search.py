@@ -6,6 +6,7 @@ wherever another has found a better account of delays and guesses.
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -71,16 +72,13 @@ def _height(peak: Peak) -> float:
 
 
 def _climb(model: Model, subject: Subject, start: Values) -> Peak:
-    def log_densities(**terms: float) -> np.ndarray:
-        return model.log_density(model.parameters(terms, subject.typical), subject)
-
     bounds = model.bounds(subject)
     inside = {name: min(max(start[name], low), high) for name, (low, high) in bounds.items()}
     if subject.scored:  # the bias then counts in both directions, so it has no slope at zero
         inside["bias"] = max(inside["bias"], 0.1)
     # At a chance of zero, one outlier would make the slopes, and so the first steps, far too short.
     inside |= {name: max(inside[name], 0.01) for name in ("guess", "lapse")}
-    top = refine(log_densities, bounds, inside, _TOLERANCE)
+    top = refine(partial(model.log_density_at, subject), bounds, inside, _TOLERANCE)
     return Peak(top.parameters, top.height, top.converged)
 
 
@@ -103,12 +101,7 @@ def _first_guess(model: Model, subject: Subject) -> Values:
             (0.2 * even, 8),
         )
     ]
-    return max(
-        guesses,
-        key=lambda terms: model.log_density(
-            model.parameters(terms, subject.typical), subject
-        ).sum(),
-    )
+    return max(guesses, key=lambda terms: model.log_density_at(subject, **terms).sum())
 
 
 def _with_guess_window(model: Model, terms: Values, subject: Subject) -> Subject:

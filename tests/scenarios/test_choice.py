@@ -81,7 +81,28 @@ def test_the_command_reports_complementarity_for_optimal_deciders():
     assert patterns.verdict["optimal"] == "complementarity"
     assert patterns.wrong_rt["optimal"] == pytest.approx(1.88101, abs=0.15)
     summary = pd.read_csv("out/intervals.csv", index_col="group")
-    assert f"earn {summary.payoff['optimal']:.3g} a choice" in output
+    assert output.startswith(f"The optimal rule earns most, at {summary.payoff['optimal']:.3g} a")
+    assert "less accurate under the optimal" in output.splitlines()[2]
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        ("--deciders 50 --answer-paths 1", "One path cannot rank the rules"),
+        ("--deciders 1 --trials 1 --answer-paths 3", "No rule stands out"),
+        ("--deciders 50 --stakes 0.2 --answer-paths 3", "since values vary 0.2 times as widely"),
+        ("--deciders 50 --vary cost=0.05,0.2 --replications 3", "With cost 0.2 in place of 0.05"),
+    ],
+)
+def test_an_answer_claims_no_more_than_its_runs_show(words, said):
+    answer = run(f"choice --seed 1 --workers 1 {words}").split("\n\n")[0]
+    assert said in answer and len(answer.splitlines()) == 4
+
+
+@pytest.mark.parametrize("options", [{}, {"cost": 0.001}, {"cost": 1, "trials": 1}, {"alpha": 5}])
+def test_the_timeline_has_enough_intervals_to_watch(options):
+    timeline = build(1, deciders=500, **options).run().timeline
+    assert 25 < timeline.time.nunique() < 200
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,8 @@ from beliefsim.agents.ddm import DDM, UncertainDifference
 from beliefsim.scenarios import cli
 from beliefsim.scenarios.choice_fits import fit_trials
 from beliefsim.scenarios.choice_trials import read_trials
-from beliefsim.scenarios.models.choice_checks import misfit, quantile_table, replicas
+from beliefsim.scenarios.choice_verdict import answer
+from beliefsim.scenarios.models.choice_checks import Misfit, misfit, quantile_table, replicas
 from beliefsim.scenarios.models.choice_models import MODELS, Subject
 from beliefsim.scenarios.models.choice_search import search
 from beliefsim.simulator import FitWarning, maximum_likelihood
@@ -126,7 +127,7 @@ def test_the_delays_interval_follows_the_shape_away_from_its_bound():
     model = MODELS[UNCERTAIN]
 
     def log_density(_, **terms):
-        return model.log_density(model.parameters(terms, subject.typical), subject)
+        return model.log_density_at(subject, **terms)
 
     with pytest.warns(FitWarning, match="fall ended on its upper bound"):
         found = maximum_likelihood(
@@ -185,10 +186,28 @@ def test_predicted_quantiles_are_the_models_and_a_wrong_model_is_caught():
     np.testing.assert_allclose(cell[CONSTANT], exact, rtol=0.02)
     own = trials.judged().query("correct and 1.1 < abs(difference) < 1.3")
     np.testing.assert_allclose(cell.observed, own.rt.quantile(cell["quantile"]))
+    assert ((cell.observed_low < exact) & (exact < cell.observed_high)).sum() >= 4
     assert misfit(trials, drawn).p_value > 0.01
     late = replicas(trials, pd.DataFrame([row | {"delay": 0.4}]), CONSTANT)
     assert misfit(trials, late).p_value < 1e-4
     assert misfit(trials, late).miss == pytest.approx(0.1, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("optimal", "plain", "values", "said"),
+    [
+        (4.9, -2, "drift", "There is no clear sign"),
+        (30, 2, None, "may gain by its other drifts alone"),
+        (30, 2, "drift", "more like the optimal one"),
+        (8, 30, "drift", "but not as the optimal one does"),
+        (28, 30, "drift", "cannot tell whether optimally"),
+    ],
+)
+def test_the_verdict_comes_first_and_follows_the_gains(optimal, plain, values, said):
+    trials = read_trials(saved(simulated(50)), difference=values)
+    summary = pd.DataFrame({"aic_gain": [optimal], "collapsing_gain": [plain]})
+    sentences = answer(trials, summary, Misfit(1e-4, 0.1), pooled=False)
+    assert said in sentences[0] and "wrong models" in sentences[1] and len(sentences) in (3, 4)
 
 
 def test_each_subject_gets_the_fit_of_its_own_trials_whatever_the_workers():
@@ -202,7 +221,7 @@ def test_each_subject_gets_the_fit_of_its_own_trials_whatever_the_workers():
 def test_the_command_claims_no_fall_without_a_gain_above_five_and_reports_quantiles():
     rows = simulated(400, constant, deadline=2).assign(Subject=np.repeat(["$x_$", "<script>"], 200))
     output = run(f"choice --data {saved(rows)} --difference drift --by subject --out out")
-    assert "no evidence against a constant boundary" in output and "falls" not in output
+    assert "no clear sign that the stopping boundary falls" in output
     fits, summary = pd.read_csv("out/fits.csv"), pd.read_csv("out/summary.csv", index_col="group")
     aic = fits.pivot(index="Subject", columns="model", values="aic")
     np.testing.assert_allclose(summary.aic_gain, aic[CONSTANT] - aic[UNCERTAIN], atol=1e-6)
@@ -224,4 +243,6 @@ def test_pooling_estimates_the_population_and_keeps_a_subject_with_three_trials(
     population = pd.read_csv("out/population.csv", index_col="model").loc[CONSTANT]
     assert population.delay_low < 0.3 < population.delay_high
     modes = pd.read_csv("out/fits.csv").query(f"model == '{CONSTANT}'").set_index("who").delay
+    shown = pd.read_csv("out/parameters.csv", index_col="parameter").loc["delay"]
+    assert shown[f"{CONSTANT}_low"] == pytest.approx(population.delay_low)
     assert modes["a"] < modes["few"] < modes["c"]

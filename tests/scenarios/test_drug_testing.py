@@ -125,15 +125,42 @@ def test_with_no_mutation_fixed_sizes_learn_more_and_so_earn_more_from_later_can
     assert np.mean(earnings) - sequential > 4 * stats.sem(earnings)
 
 
-def test_the_command_writes_its_summary_and_report(tmp_path, monkeypatch):
-    monkeypatch.setattr("beliefsim.scenarios.figures.drug_figures._CANDIDATES", 1)
-    result = command("--seed", 1, "--labs", 2, "--years", 8, "--out", tmp_path)
+def test_the_command_words_its_answer_from_the_paths_and_writes_its_report(tmp_path, monkeypatch):
+    monkeypatch.setattr("beliefsim.scenarios.figures.drug_figures._MOST_PATHS", 5)
+    result = command("--seed", 1, "--labs", 2, "--years", 8, "--workers", 1, "--out", tmp_path)
     assert result.exit_code == 0, result.output
     summary = pd.read_csv(tmp_path / "summary.csv", index_col="group")
     assert list(summary.index) == list(DESIGNS)
     assert summary[list(MEASURES)].notna().all(axis=None)
     np.testing.assert_allclose(summary.loss, -summary.net_benefit)
-    assert (tmp_path / "report.html").read_text().count("<img") == 3
+    means = pd.read_csv(tmp_path / "intervals.csv", index_col="group")
+    more, less = (means.loc["obrien-fleming"] - means.loc["sequential"])[
+        ["patients", "net_benefit"]
+    ]
+    answer = result.output.split("\n\n")[0].splitlines()
+    assert len(answer) in (3, 4) and "one path" not in result.output
+    assert f"enrol {more:.0f} more patients than sequential labs (" in answer[2]
+    assert f"net {-less / 1e-4:.0f} patients' worth less (" in answer[2]
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert page.count("<img") == 4 and "Never bought" not in page and "Precision" not in page
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        ("--years 8 --answer-paths 1", "One path cannot rank the designs"),
+        ("--years 8 --sites 1 --answer-paths 2", "still waiting or on trial at the end"),
+        ("--years 0.01 --answer-paths 2", "Run for more years"),
+        (
+            "--years 4 --labs 2 --vary mutation=0,1 --replications 3",
+            "With mutation 1 in place of 0",
+        ),
+    ],
+)
+def test_an_answer_claims_no_more_than_its_runs_show(words, said):
+    result = command("--seed", 1, "--workers", 1, *words.split())
+    answer = result.output.split("\n\n")[0]
+    assert result.exit_code == 0 and said in answer and len(answer.splitlines()) <= 4
 
 
 @pytest.mark.parametrize("mutation", [0, 0.1])
@@ -192,6 +219,7 @@ def test_streptokinase_ends_at_the_pooled_estimate(data_file, tmp_path):
     stop = int((z < stats.norm.ppf(0.001)).argmax())
     assert f"in {trials.year[stop]}, after {stop + 1} trials" in result.output
     assert f"{32 - stop} trials came after" in result.output
+    assert "-0.26 (-0.33 to -0.20)" in result.output and "trials_needed" in result.output
 
 
 def test_the_trials_of_bcg_differ_but_do_not_drift(data_file, tmp_path):
@@ -216,13 +244,13 @@ def test_random_effects_are_those_of_the_restricted_likelihood(tmp_path):
     expected = variance**0.5, mean, weights.sum() ** -0.5
     assert (row.heterogeneity, row["mean"], row.sd) == pytest.approx(expected, rel=1e-3)
     assert findings.tables["evidence"].sd.iloc[-1] == row.sd
-    assert "With random effects" in findings.answer[2]
+    assert "assumes random effects" in " ".join(findings.method)
 
 
 def test_an_effect_that_drifts_is_followed(tmp_path):
     rows = [f"{1990 + k},{0.5 - k / 20 + (-1) ** k / 20},0.1" for k in range(20)]
     findings = analyse(data=written(tmp_path, "\n".join(["year,effect,se", *rows])))
-    assert "The effect does not keep still" in findings.answer[1]
+    assert "The effect does not keep still" in findings.answer[-1]
     assert findings.tables["evidence"]["mean"].iloc[-1] == pytest.approx(-0.45, abs=0.1)
 
 
