@@ -135,7 +135,10 @@ def monkey():
 def rows():
     grid = "PyDDM solves on its default grid, and is checked only to 10 % of the peak density."
     yield Row("10⁷ trials, collapsing boundary, solve included", "PyDDM", 4, many_trials, note=grid)
-    note = "ssm-simulators takes Euler steps of 1 ms for 20,000 trials, and its time is scaled up."
+    note = (
+        "ssm-simulators takes Euler steps of 1 ms for 20,000 trials, on one thread unless it was "
+        "built with GSL, and its time is scaled up."
+    )
     yield Row("10⁶ trials, each with its own drift", "ssm-simulators", 100, own_drifts, note=note)
     for name, model in MODELS.items():
         job, target = f"First-passage density, {name}", 10 if model[0] is OPTIMAL.boundary else 5

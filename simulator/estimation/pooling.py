@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,14 @@ class _Job(NamedTuple):
     rough: bool
 
 
+class _Climb(NamedTuple):
+    """Find a subject's posterior mode."""
+
+    subject: int
+    prior: Prior
+    site: Site
+
+
 class _Solution(NamedTuple):
     height: float
     prior: Prior
@@ -70,11 +78,11 @@ class Pooled:
             if self.workers is None and seconds < _WORTH_WORKERS:
                 self.workers = 1
             first = Prior(self._coordinates(point), np.where(varies & ~silent, 1.0, 0.0))
-            with Pool(self._site, workers=self.workers) as pool:
+            with Pool(self._work, workers=self.workers) as pool:
                 found = self._solve(pool, first, None)
-            prior, marginal = found.prior, found.marginal
-            with Pool(partial(self._mode, found), workers=self.workers) as climbers:
-                modes = climbers.map(range(len(self.subjects)), progress=False)
+                prior, marginal = found.prior, found.marginal
+                jobs = [_Climb(k, prior, marginal.site(k)) for k in range(len(self.subjects))]
+                modes = pool.map(jobs, progress=False)
         subjects = pd.DataFrame(self._values(np.array(modes)), index, box.names)
         for likelihood, mode in zip(self.likelihoods, subjects.to_dict("records"), strict=True):
             likelihood.exactly(mode)
@@ -132,7 +140,7 @@ class Pooled:
 
     def _solve(
         self,
-        pool: Pool[_Job, Site],
+        pool: Pool[_Job | _Climb, Any],
         prior: Prior,
         last: Marginal | None,
         held: tuple[int, float] | None = None,
@@ -165,7 +173,7 @@ class Pooled:
         return _Solution(marginal.height, marginal.prior, marginal, False)
 
     def _marginal(
-        self, pool: Pool[_Job, Site], prior: Prior, last: Marginal | None, rough: bool
+        self, pool: Pool[_Job | _Climb, Any], prior: Prior, last: Marginal | None, rough: bool
     ) -> Marginal:
         count, sites = len(self.subjects), {}
         jobs = [_Job(k, prior, last.site(k) if last else None, rough) for k in range(count)]
@@ -176,11 +184,9 @@ class Pooled:
         return Marginal([sites[k] for k in range(count)], prior, self.varies)
 
     @on_one_thread()
-    def _mode(self, found: _Solution, subject: int) -> np.ndarray:
-        return self.subjects[subject].mode(found.prior, found.marginal.site(subject))
-
-    @on_one_thread()
-    def _site(self, job: _Job) -> Site:
+    def _work(self, job: _Job | _Climb) -> Site | np.ndarray:
+        if isinstance(job, _Climb):
+            return self.subjects[job.subject].mode(job.prior, job.site)
         site = self.subjects[job.subject].site(job.prior, job.last, job.rough)
         if job.last is None and site.height < REFUSED / 2:  # raise what the log-density raises
             values = self._values(site.centre).tolist()
@@ -209,7 +215,7 @@ class Pooled:
             return found.height - height
 
         means = np.array([found.prior.mean] * 2)
-        with watching(), Pool(self._site, workers=self.workers) as pool:
+        with watching(), Pool(self._work, workers=self.workers) as pool:
             close = precision if quick else max(precision, 0.04)
             means[:, k] = [interval_end(fall, centre, f, errors[k], reach, close) for f in faces]
         low, high = np.where(means[:, k] == faces, self.box.ranges[name], self._values(means)[:, k])

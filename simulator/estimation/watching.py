@@ -14,25 +14,30 @@ Report = Callable[[float], None]
 
 _open: ContextVar[Report | None] = ContextVar("report", default=None)
 # The limit is the whole process's. With one stack for all threads, the last search to end lifts it.
-_limits: list[Any] = []
+_limits: list[list[tuple[Any, int]]] = []
 
 
 @contextmanager
 def on_one_thread() -> Iterator[None]:
     """Keep BLAS to one thread. It rounds differently on more, and a climb would magnify that."""
-    _limits.append(_libraries().limit(limits=1))
+    # After a fork, even setting a limit again has OpenBLAS start threads, which spin for a while.
+    several = [(library, n) for library in _libraries() if (n := library.get_num_threads()) > 1]
+    _limits.append(several)
     try:
+        for library, _ in several:
+            library.set_num_threads(1)
         yield
     finally:
-        _limits.pop().restore_original_limits()
+        for library, threads in _limits.pop():
+            library.set_num_threads(threads)
 
 
 @cache
-def _libraries() -> Any:
+def _libraries() -> list[Any]:
     import scipy.linalg  # noqa: F401 (SciPy has a BLAS of its own, which is found only if loaded)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @contextmanager
