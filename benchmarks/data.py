@@ -91,7 +91,7 @@ def rows():
             2,
             lambda n=n: local_level(noisy_walk(n)),
         )
-    note = "The peer's likelihood includes the first row, on which ours is conditional."
+    note = "The peer makes one search, and we several. Our likelihood is given the first row."
     for n in 1000, 23_000:
         job = f"Calibrate Matérn 3/2, {n:,} uneven rows"
         yield Row(job, "celerite2 and SciPy", 2, partial(matern, n), note=note)

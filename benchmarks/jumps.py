@@ -123,9 +123,11 @@ def rows():
     for job, target, model in [
         ("10⁴ Bayesians facing change points, 200 steps", 5, (WORLD, steady, mixtures, 10**4, 200)),
         ("23,000 Bayesians facing 3 regimes, 170 steps", 2, (CYCLE, steady, chances, 23_000, 170)),
-        ("1,730 varied learners, no state-space form", 2, (SMOOTH, varied, factors, 1730, 53)),
     ]:
         yield Row(job, "NumPy", target, partial(race, *model))
+    note = "The peer knows all the times in advance, and so works out the prior's covariance once."
+    measure = partial(race, SMOOTH, varied, factors, 1730, 53)
+    yield Row("1,730 varied learners, no state-space form", "NumPy", 2, measure, note=note)
     forgetful = MyopicAgent(lognorm(0.5, scale=0.05), memory=7)
     for job, model in {
         "17,000 Bayesians facing jumps, under `Poisson`": (

@@ -36,7 +36,7 @@ def falling_line(n, trials):
     def theirs():
         drifts = np.random.default_rng(1).standard_normal(PEER_TRIALS)
         theta = np.column_stack(np.broadcast_arrays(drifts, HEIGHT, 0.5, 0.0, ANGLE))
-        result = simulator(theta, "angle", n_samples=1, random_state=1, n_threads=2)
+        result = simulator(theta, "angle", n_samples=1, random_state=1)
         return result["rts"].mean(), np.mean(result["choices"].ravel() * drifts > 0)
 
     slope = math.tan(ANGLE)
@@ -57,8 +57,8 @@ def own_costs(n=10**6):
 
 def rows():
     note = (
-        f"ssm-simulators runs {PEER_TRIALS:,} trials, in steps of a millisecond, and its time is "
-        "scaled up. Our times have no steps."
+        f"ssm-simulators runs {PEER_TRIALS:,} trials on one thread, in steps of a millisecond, and "
+        "its time is scaled up. Our times have no steps."
     )
     for job, size in {
         "10⁶ DDMSamplers": (10**6, 1),
