@@ -63,8 +63,8 @@ def scipy_pooling(graph, rule, generations):
 
 def against_scipy(size, local, rule, generations=10):
     graph = ten_advisers(size, local)
-    ours, (precisions, error) = timed(lambda: dynasties(graph, size, rule, generations), repeats=1)
-    theirs, expected = timed(lambda: scipy_pooling(graph, rule, generations), repeats=1)
+    ours, (precisions, error) = timed(lambda: dynasties(graph, size, rule, generations))
+    theirs, expected = timed(lambda: scipy_pooling(graph, rule, generations))
     np.testing.assert_allclose(precisions, expected[0], rtol=1e-9)
     np.testing.assert_allclose(error, expected[1], rtol=0.01)
     return ours, theirs

@@ -1,11 +1,14 @@
 """What users do with a simulation beside running it, at odd sizes."""
 
+import subprocess
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from commands import COMMAND
 from harness import Limit, Row, timed
 from scipy import sparse
 from scipy.stats import lognorm
@@ -15,6 +18,20 @@ from beliefsim.environments import BrownianMotion, Environment
 from beliefsim.simulator import Every, Mean, Results, Simulation, Total, maximum_likelihood
 
 COSTS = lognorm(0.5, scale=0.25)
+
+MODEL = """
+from beliefsim.agents import MyopicAgent
+from beliefsim.environments import BrownianMotion, Environment
+from beliefsim.simulator import Simulation
+
+def build(seed=None):
+    sim = Simulation(Environment(BrownianMotion()), seed, until=130)
+    sim.add(MyopicAgent(cost=0.25), n=7300)
+    return sim
+
+if __name__ == "__main__":
+    print(build(1).run().summary)
+"""
 
 
 class Listener(MyopicAgent):
@@ -134,8 +151,23 @@ def logit(n=17_300):
     return ours, theirs
 
 
+def own_file():
+    """From launch to exit."""
+
+    def launch(*words):
+        return subprocess.run(words, check=True, capture_output=True, text=True).stdout
+
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "model.py")
+        file.write_text(MODEL, "utf-8")
+        ours, answer = timed(lambda: launch(*COMMAND, "run", file, "--seed", "1"), repeats=2)
+        theirs, summary = timed(lambda: launch(sys.executable, file), repeats=2)
+    assert "MyopicAgent" in answer and "MyopicAgent" in summary
+    return ours, theirs
+
+
 def rows():
-    yield Limit("`fork` 73,000 learners after 130 steps", "running them again", 2, forking)
+    yield Limit("`fork` 73,000 learners after 130 steps", "running them again", 1, forking)
     note = "NumPy is given the policy's formula, and reads the variances once for all prices."
     yield Row("`ask` 73,000 learners at 20 prices", "NumPy", 0.5, asking, note=note)
     note = "pandas gives only the means over wake-ups, and we the whole summary."
@@ -149,3 +181,7 @@ def rows():
         yield Limit(job, "10 × a tenth as many", 0.67, measure)
     note = "statsmodels makes one search from zero, with no bounds."
     yield Row("`maximum_likelihood`, a logit of 17,300 rows", "statsmodels", 1, logit, note=note)
+    note = "The command also runs further paths, for its intervals."
+    yield Limit(
+        "`beliefsim run`, 7,300 learners", "the file as a script", 0.33, own_file, note=note
+    )
