@@ -34,6 +34,7 @@ SECTIONS = {
     "Advice": ["networks"],
     "Studies": ["studies"],
     "The command line": ["commands"],
+    "The explorer": ["explorer"],
 }
 
 
