@@ -78,24 +78,39 @@ def parse_dates(column: pa.Array, dayfirst: bool | None) -> np.ndarray:
             return given.cast(pa.timestamp("us", zone)).to_numpy(zero_copy_only=False)
 
     cells = _with_offsets(column)
-    sample = spread(cells)
+    sample = spread(cells[:: len(cells) // 100 + 1].to_pylist())
     if not any(map(_CLOCK_LAST.search, sample)) or all(map(_ISO.match, sample)):
         return _each_once(cells, dayfirst)
     # A million moments have few different days, and few different times of day.
-    cuts = [c.rfind(" ", 0, c.find(":")) if ":" in c else -1 for c in cells]
-    days = [c[:cut].rstrip(", ") if cut > 0 else c for c, cut in zip(cells, cuts, strict=True)]
-    clocks = [c[cut:] if cut > 0 else "" for c, cut in zip(cells, cuts, strict=True)]
+    days, clocks = _days_and_clocks(cells)
     since_midnight = _each_once(clocks, dayfirst, "1970-01-01") - np.datetime64("1970-01-01")
     return _each_once(days, dayfirst) + since_midnight
 
 
-def _with_offsets(column: pa.Array) -> list[str]:
-    """The cells, with each time zone as a bare offset. One name throughout is just local time."""
+def _days_and_clocks(cells: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Each cell cut at the last space before its first colon. With no such space it is a day."""
     from pyarrow import compute
 
-    cells = column.to_pylist()
+    def halves(texts: pa.Array, mark: str, reverse: bool) -> list[pa.Array]:
+        pieces = compute.split_pattern(texts, mark, max_splits=1, reverse=reverse)
+        pairs = compute.list_slice(pieces, 0, 2, return_fixed_size_list=True).values
+        return [pairs[0::2], pairs[1::2]]
+
+    before, minutes = halves(cells, ":", reverse=False)
+    days, hours = halves(before, " ", reverse=True)
+    clocks = compute.binary_join_element_wise(" ", hours, ":", minutes, "")  # or null
+    days = compute.if_else(clocks.is_valid(), compute.ascii_rtrim(days, ", "), cells)
+    return days, clocks.fill_null("")
+
+
+def _with_offsets(column: pa.Array) -> pa.Array:
+    """The cells, with each time zone as a bare offset. One name throughout is just local time."""
+    import pyarrow as pa
+    from pyarrow import compute
+
     if not compute.match_substring_regex(column, r":\d\d.*[A-Za-z]{3}").true_count:
-        return cells
+        return column
+    cells = column.to_pylist()
     # JavaScript ends a date with its zone's full name, in brackets.
     cells = [re.sub(r"(?<=\d) \([\w ]+\)$", "", cell.replace("−", "-")) for cell in cells]
     cells = [_NAMED_OFFSET.sub("", cell) for cell in cells]
@@ -107,15 +122,16 @@ def _with_offsets(column: pa.Array) -> list[str]:
             raise BadCell(row, "is in a time zone of unknown offset. Write it like +02:00.")
         if is_mixed:
             cells[row] += f" {_ZONES[name]:+03}:00"
-    return cells
+    return pa.array(cells)
 
 
-def _each_once(cells: Sequence[str], dayfirst: bool | None, prefix: str = "") -> np.ndarray:
+def _each_once(cells: pa.Array, dayfirst: bool | None, prefix: str = "") -> np.ndarray:
     """pandas reads ISO dates all at once, and dateutil each different cell of what is left."""
     import pandas as pd
 
-    codes, found = pd.factorize(np.array(cells, object))
-    distinct = [prefix + cell for cell in found.tolist()]
+    encoded = cells.dictionary_encode()
+    codes = encoded.indices.to_numpy()
+    distinct = [prefix + cell for cell in encoded.dictionary.to_pylist()]
     # pandas would take 201708 for a day, and "today" for the present moment.
     iso = np.array([cell if _ISO.match(cell) else "" for cell in distinct], object)
     moments = pd.to_datetime(iso, format="ISO8601", errors="coerce", utc=True)
