@@ -35,11 +35,7 @@ def predict(A: np.ndarray, Q: np.ndarray, P: np.ndarray, scratch: np.ndarray) ->
 def predict_mean(A: np.ndarray, mean: np.ndarray, scratch: np.ndarray) -> None:
     """The mean becomes A @ mean."""
     A, mean, scratch = borrowed(A), borrowed(mean), borrowed(scratch)
-    for i in range(len(A)):
-        total = 0.0
-        for j in range(len(A)):
-            total += A[i, j] * mean[j]
-        scratch[0, i] = total
+    _multiply(len(A), A, mean, scratch)
     for i in range(len(A)):
         mean[i] = scratch[0, i]
 

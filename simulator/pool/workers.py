@@ -145,14 +145,17 @@ def _context() -> Any:
 
 
 def _serve(given: object, pipe: Connection, threads: int, parent: int) -> None:
-    from threadpoolctl import threadpool_limits
+    from threadpoolctl import ThreadpoolController
 
     global shared
     shared = given
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to act on
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     become_worker(threads)
-    threadpool_limits(threads)
+    # After a fork, even setting a limit again has OpenBLAS start threads, which spin for a while.
+    for library in ThreadpoolController().lib_controllers:
+        if library.get_num_threads() != threads:
+            library.set_num_threads(threads)
     os.environ.update(dict.fromkeys(_THREAD_SETTINGS, str(threads)))  # for libraries loaded later
     gc.freeze()
     with suppress(EOFError, BrokenPipeError):
