@@ -146,11 +146,11 @@ def analyse(
     ]
     method = [
         f"{Path(data).name} has {counted(len(evidence), 'trial')}, from {span}. {trials.source}",
-        f"The lab reads them in order, and assumes {_named(used)}. The bracket holds 95 % of its "
-        "belief.",
+        f"The lab reads them in order, and assumes {_named(used)}.",
     ]
     if used != Variation() and asked is None:
         method.append("That is estimated from the whole file, which a real lab would not yet have.")
+    method.append("The bracket holds 95 % of its belief.")
     pooled = None if used == Variation() else replays[Variation()].beliefs
     figure = partial(drug_figures.evidence, evidence, pooled, stop, trials.time, trials.effect)
     tables = {"summary": _summary(models, replays, p_value), "evidence": evidence}

@@ -5,7 +5,7 @@ defaults, are in docs/scenarios/drug-testing.md.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
 import simpy
@@ -31,6 +31,7 @@ _BACKLOG = 0.1  # a design that leaves this share of its candidates unjudged has
 _HEADINGS = {
     "group": "Design",
     "net_benefit": "Net benefit",
+    "patients": "Number of patients",
     "trials": "Had a trial, %",
     "wrong_adoptions": "Wrongly adopted, %",
     "wrong_rejections": "Wrongly rejected, %",
@@ -100,8 +101,9 @@ def build(
 
 
 def measure(results: Results, options: Mapping[str, Any]) -> "pd.DataFrame":
-    """The net benefit, in units of a patient's cost."""
-    return (results.summary.net_benefit / options["cost"]).to_frame(WORTH)
+    """The net benefit less the sequential design's, which takes out the luck of the path."""
+    net = results.summary.net_benefit
+    return ((net - net["sequential"]) / options["cost"]).to_frame(WORTH)
 
 
 def paths(first: Outcome) -> Paths:
@@ -112,8 +114,8 @@ def paths(first: Outcome) -> Paths:
 
 def explain(outcome: Outcome) -> Findings:
     """Which design does best, and what memory and a test of significance are each worth."""
-    options, sim, finished = outcome.options, outcome.sim, outcome.results.summary.wakeups
-    half_life = sim.groups["sequential"].prior.half_life
+    options = outcome.options
+    half_life = outcome.sim.groups["sequential"].prior.half_life
     change = f"fades by half in {half_life:.3g} years" if half_life < 1e100 else "never changes"
     method = [
         f"Each design has {counted(options['labs'], 'lab')} and "
@@ -123,54 +125,66 @@ def explain(outcome: Outcome) -> Findings:
         f"patient's worth is the cost of enrolling one, {options['cost']:g}.",
         "Means are per candidate, and leave out those that are not yet judged at the end.",
     ]
-    if idle := [name for name in DESIGNS if math.isnan(outcome.mean(WORTH, name))]:
+    if idle := [name for name in DESIGNS if math.isnan(outcome.mean("net_benefit", name))]:
         answer = [f"No candidate was judged in time under {listed(idle)}. Run for more years."]
         return Findings(answer, method=method, headings=_HEADINGS)
 
+    behind = _behind(outcome)
     answer = [
-        _best(outcome),
-        f"Labs that forget their earlier trials enrol {_patients(outcome, 'forgetful')}, and net "
-        f"{_net(outcome, 'forgetful', 'sequential', '')}.",
-        f"Labs that test for significance (obrien-fleming) enrol "
-        f"{_patients(outcome, 'obrien-fleming')}, and net "
-        f"{_net(outcome, 'obrien-fleming', 'sequential', '')}.",
+        _best(outcome, behind),
+        _against(outcome, "forgetful", "forget their earlier trials", behind),
+        _against(outcome, "obrien-fleming", "test for significance (obrien-fleming)", behind),
     ]
-    pending = {name: int(group["pending"].sum()) for name, group in sim.groups.items()}
-    slowest = max(pending, key=pending.__getitem__)
-    arrived = pending[slowest] + int(finished[slowest])
-    if pending[slowest] > _BACKLOG * arrived:
+    if behind:
         (method if outcome.varied else answer).append(
-            f"Under {slowest}, {pending[slowest]:,} of the first path's {arrived:,} candidates "
-            "were still waiting or on trial at the end, and these figures leave them out."
+            f"With {counted(options['sites'], 'site')}, {listed(list(behind))} labs cannot keep "
+            f"up: as many as {100 * max(behind.values()):.0f} % of the first path's candidates are "
+            "unjudged at the end, so their net benefit is for other candidates than the rest's."
         )
     figures = drug_figures.figures(outcome)
     return Findings(answer, figures, method=method, headings=_HEADINGS)
 
 
-def _best(outcome: Outcome) -> str:
-    ranked = sorted(DESIGNS, key=lambda name: -outcome.mean(WORTH, name))
-    top, leaders = ranked[0], outcome.best(WORTH)
-    patients = outcome.estimate("patients", top).words("patients a candidate")
-    if len(leaders) == 1:
-        gap = _net(outcome, top, ranked[1], f"the {ranked[1]} design")
-        return f"The {top} design does best: it enrols {patients}, and nets {gap}."
-    opening = f"The {listed(leaders, 'or')} design does best"
+def _behind(outcome: Outcome) -> dict[str, float]:
+    """The designs whose queues have grown, with the share of candidates that they left."""
+    shares = {}
+    for name, labs in outcome.sim.groups.items():
+        pending = int(labs["pending"].sum())
+        arrived = pending + outcome.results.summary.wakeups[name]
+        if pending > max(_BACKLOG * arrived, 2 * len(labs)):
+            shares[name] = pending / arrived
+    return shares
+
+
+def _best(outcome: Outcome, behind: Collection[str]) -> str:
+    able = [name for name in DESIGNS if name not in behind]
+    if len(able) < 2:
+        return "The designs cannot be ranked, since too few of them keep up with their candidates."
+    ranked = sorted(able, key=lambda name: -outcome.mean(WORTH, name))
+    top, leaders = ranked[0], outcome.best(WORTH, among=able)
+    rival = leaders[1] if len(leaders) > 1 else ranked[1]
+    opening = (
+        f"The {listed(leaders, 'or')} design does best{' of those that keep up' * bool(behind)}"
+    )
     if len(leaders) == len(ranked):
         opening = (
             "One path cannot rank the designs" if outcome.paths == 1 else "No design stands out"
         )
-    rival = ranked[1] if outcome.paths > 1 else ranked[-1]
+    patients = outcome.estimate("patients", top).words("patients a candidate")
     gap = _net(outcome, top, rival, f"{rival} labs")
     return f"{opening}: {top} labs enrol {patients}, and net {gap}."
 
 
+def _against(outcome: Outcome, design: str, habit: str, behind: Collection[str]) -> str:
+    gap = outcome.compare("patients", design, "sequential")
+    patients = gap.than("sequential labs", "more patients", "fewer patients", unit="")
+    if design in behind or "sequential" in behind:
+        return f"Labs that {habit} enrol {patients}."
+    return f"Labs that {habit} enrol {patients}, and net {_net(outcome, design, 'sequential', '')}."
+
+
 def _net(outcome: Outcome, design: str, baseline: str, whom: str) -> str:
     return outcome.compare(WORTH, design, baseline).than(whom, unit="patients' worth")
-
-
-def _patients(outcome: Outcome, design: str) -> str:
-    gap = outcome.compare("patients", design, "sequential")
-    return gap.than("sequential labs", "more patients", "fewer patients", unit="")
 
 
 SCENARIO = Scenario(
@@ -180,7 +194,7 @@ SCENARIO = Scenario(
     explain,
     headline=(*MEASURES, "trials", *SUMMARY),
     analyse=analyse,
-    leading=("patients", "net_benefit"),
+    leading=("patients", WORTH),
     measure=measure,
     paths=paths,
 )

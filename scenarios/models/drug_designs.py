@@ -20,8 +20,8 @@ from beliefsim.agents.ddm import (
 from beliefsim.simulator import Positive
 
 MEASURES = ("net_benefit", "patients", "wrong_adoptions", "wrong_rejections", "waiting_time")
-#: A study's column for the net benefit in units of a patient's cost.
-WORTH = "patients_worth"
+#: A study's column for the net benefit less the sequential design's, in units of a patient's cost.
+WORTH = "net_above_sequential"
 
 _NO_TRIAL = Decision(choice=0, rt=0.0, signal=math.nan, precision=0.0)
 _LOOKS, _CRITICAL = 5, 2.040

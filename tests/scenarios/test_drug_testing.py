@@ -149,7 +149,7 @@ def test_the_command_words_its_answer_from_the_paths_and_writes_its_report(tmp_p
     ("words", "said"),
     [
         ("--years 8 --answer-paths 1", "One path cannot rank the designs"),
-        ("--years 8 --sites 1 --answer-paths 2", "still waiting or on trial at the end"),
+        ("--years 8 --sites 1 --answer-paths 2", "obrien-fleming labs cannot keep up"),
         ("--years 0.01 --answer-paths 2", "Run for more years"),
         (
             "--years 4 --labs 2 --vary mutation=0,1 --replications 3",
