@@ -56,14 +56,12 @@ class Piece(JITCodeLibrary):
         self.add_llvm_module(parsed)
 
     def _optimize_functions(self, module: Any) -> None:
-        """Tidy it once, since it may be copied into many callers."""
+        """Simplify it once, since it may be copied into many callers. More loops then vectorise."""
         module.data_layout = self._codegen._data_layout
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.add_instruction_combine_pass()
-        passes.add_simplify_cfg_pass()
-        passes.add_refprune_pass()
-        passes.run(module, self._codegen._pass_builder())
+        for function in module.functions:
+            if not (function.is_declaration or self.is_finished):
+                passes, builder = self._codegen._function_pass_manager()
+                passes.run(function, builder)
 
     def _optimize_final_module(self) -> None:
         if self.is_finished:
