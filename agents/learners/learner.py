@@ -20,6 +20,8 @@ from .routine import Learning
 from .signals import forecast_lane, receive_lane
 
 MEMORY_LIMIT = 1_000
+# For `observe`, in which `Seat.set` and `Seat.get` would take a fifth of the time.
+_PRECISION, _SIGNAL = int(PRECISION), int(SIGNAL)
 
 
 @runtime_checkable
@@ -127,12 +129,13 @@ class Learner(Agent):
         With a precision of 0 there is none, and it returns NaN.
         """
         seat = seat_of(self)
-        seat.home.check_can_record()
+        home = seat.home
+        home.check_can_record()
         if not (type(precision) is float and precision >= 0):
             precision = UP_TO_INFINITY.number("The precision to observe", precision)
-        seat.set(PRECISION, precision)
-        seat.home.record_one(seat)
-        return seat.get(SIGNAL)
+        home.cells.view[seat.cell + _PRECISION] = precision
+        home.record_one(seat)
+        return home.work.view[seat.work + _SIGNAL]
 
     def record(self) -> None:
         """In a `run` process: count a wake-up at which nothing is bought."""
