@@ -1,11 +1,10 @@
 """The path of a linear system, and of what shocks add to it, as pure functions of time."""
 
 import math
-from functools import cache
 
 import numpy as np
 
-from beliefsim.simulator.kernels import kernel, rehearse
+from beliefsim.simulator.kernels import kernel
 
 from ..linear.components import Component
 from ..linear.draws import Settled, is_settled
@@ -186,9 +185,3 @@ def read_a_path() -> None:
     path = LinearPath(space, np.random.default_rng(0))
     path.at(np.arange(10.0))
     path.at_one(0.0)
-
-
-@cache
-def compile_meanwhile() -> None:
-    """A path is first read once the groups are ready, and is a quarter of what a run compiles."""
-    rehearse(read_a_path)

@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from beliefsim.simulator.checks import FINITE, NON_NEGATIVE
-from beliefsim.simulator.kernels import generator, one_layout
+from beliefsim.simulator.kernels import generator, one_layout, rehearse
 from beliefsim.simulator.truth import StatePath
 
 from ..gaussian.dense import DENSE_LIMIT, History, bands, check_size, evaluate
 from ..gaussian.law import GaussianLaw, separate, shocks_are_linear
 from ..gaussian.process import GaussianProcess
-from .linear_path import LinearPath, LinearShocks, compile_meanwhile
+from .linear_path import LinearPath, LinearShocks, read_a_path
 
 
 class ShockablePath(StatePath):
@@ -94,7 +94,7 @@ class ProcessPath(ShockablePath):
         super().__init__(process)
         self._seed, self._labels = seed, labels
         if not self.capacity:
-            compile_meanwhile()
+            rehearse(read_a_path)  # which is first done once the groups are ready
 
     def unshocked(self, times: np.ndarray, threads: int) -> np.ndarray:
         linear, others = self._pieces

@@ -42,6 +42,10 @@ class Kernel:
             return self.py_func.__qualname__
         return partial(Kernel, **self.options), (self.py_func,)
 
+    def prepare(self, *examples: Any) -> None:
+        """Compile it for arguments like these, without calling it."""
+        self.native.compile(tuple(map(self.native.typeof_pyval, examples)))
+
     @cached_property
     def native(self) -> Any:
         """What a call from Python goes to: a numba dispatcher."""

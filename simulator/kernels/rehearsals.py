@@ -5,12 +5,14 @@ import multiprocessing
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import cache
 
 from .decorator import loader, tools_digest
 from .fingerprints import digest, file_digest
 from .threads import available_threads
 
 
+@cache
 def rehearse(job: Callable[[], object]) -> None:
     """Call a module's function in another process, once ever, to leave its kernels on disk.
 
@@ -22,12 +24,12 @@ def rehearse(job: Callable[[], object]) -> None:
     is_python = sys.executable and not hasattr(sys, "frozen")
     if not is_python or available_threads() == 1 or multiprocessing.parent_process():
         return
-    cache = loader().cache
+    kept = loader().cache
     key = digest(job.__name__, file_digest(job.__code__.co_filename), tools_digest())
-    if cache.read(key):
+    if kept.read(key):
         return
-    cache.write(key, (), True)
-    if cache.read(key):  # or nothing can be kept
+    kept.write(key, (), True)
+    if kept.read(key):  # or nothing can be kept
         script = f"from {job.__module__} import {job.__name__} as job; job()"
         silent = subprocess.DEVNULL
         process = subprocess.Popen(

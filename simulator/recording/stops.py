@@ -194,3 +194,13 @@ def post(
             count += stops.probe_sums[chunk, probe, COUNT]
             errors += stops.probe_sums[chunk, probe, ERRORS]
         count_probe(probe_state, rows[opened], stops.probes[WEIGHT, probe], count, errors)
+
+
+def example_stops() -> Stops:
+    """Empty stops, for which to compile a kernel."""
+    table, sums = np.empty((0, 0)), np.empty((0, 0, 0))
+    return Stops(np.empty(0), table, np.empty((0, 0), np.int64), table, sums, sums)
+
+
+def prepare_post() -> None:
+    post.prepare(example_stops(), np.empty(0), np.empty((0, 0)), np.empty(0), False)

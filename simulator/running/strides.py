@@ -24,6 +24,8 @@ from ..recording.stops import (
     WAKEUPS_BEFORE,
     Stops,
     borrow,
+    example_stops,
+    prepare_post,
     probe_block,
     state_at,
     sums_at,
@@ -92,3 +94,9 @@ def run_on_chunks(
     constants = pointer(address)
     for row in range(chunk_start(chunks[0], size), chunk_start(chunks[1], size), LANES):
         call(stage, cells_of(constants, row), pointer(scratch), min(LANES, size - row), constants)
+
+
+def prepare_strides() -> None:
+    """Compile the kernels of a stride, which a run needs only once its groups are ready."""
+    run_together.prepare(0, 0, 0, (0, 0), (0, 0), example_stops(), 0)
+    prepare_post()

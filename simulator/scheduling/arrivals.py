@@ -40,7 +40,17 @@ from ..engine.loops import (
     trace_row,
 )
 from ..kernels import Pointer, Word, kernel, log, pointer, shifted, uniform_pair, whole
-from ..recording.stops import KIND, PROBES_BEFORE, Stops, borrow, probe_block, state_at, sums_at
+from ..recording.stops import (
+    KIND,
+    PROBES_BEFORE,
+    Stops,
+    borrow,
+    example_stops,
+    prepare_post,
+    probe_block,
+    state_at,
+    sums_at,
+)
 
 _AT_ONCE = 4 * COLUMN  # every agent has at least so many cells
 
@@ -211,3 +221,11 @@ def _record(
     if constants[PREDICT]:
         predict_lanes(constants, cells, work, size, stops.times[stop])
         survey(constants, cells, work, size, state_at(stops.states, stop), sums)
+
+
+def prepare_arrivals() -> None:
+    """Compile the kernels of a stride, which a run needs only once its groups are ready."""
+    arrivals = Arrivals(np.empty(0), np.empty(0, np.int32), np.empty(0, np.int32))
+    run_arrivals.prepare(0, 0, 0, 0, 0, (0, 0), arrivals, np.empty((0, 0)), example_stops(), 0)
+    draw_arrivals.prepare(0, Word(0), 0, 0, np.empty(0), 0)
+    prepare_post()

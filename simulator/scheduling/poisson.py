@@ -10,10 +10,10 @@ import numpy as np
 from ..engine.blocks import Blocks
 from ..engine.layout import COLUMN, GAPS, NEXT_ARRIVAL, RATE
 from ..engine.loops import chunk_count, chunk_start
-from ..kernels import in_parts
+from ..kernels import in_parts, rehearse
 from ..schedules import Poisson
 from .actors import Actor
-from .arrivals import Arrivals, draw_arrivals, first_gaps, run_arrivals
+from .arrivals import Arrivals, draw_arrivals, first_gaps, prepare_arrivals, run_arrivals
 from .times import WakeTimes
 
 _AHEAD = 1024  # wake-ups that are listed at once, unless the group is larger
@@ -105,6 +105,11 @@ class PoissonByBlock(PoissonTimes):
 
     #: If they do have links: what takes them, and the groups like them, through time in one order.
     interleaved: Callable[[float, float], None] | None = None
+
+    def __init__(self, actor: Actor, schedule: Poisson) -> None:
+        super().__init__(actor, schedule)
+        if self.runner.setup.compiled:
+            rehearse(prepare_arrivals)
 
     def next_time(self) -> float:
         return float(self.table.get(self._next).min(initial=math.inf))

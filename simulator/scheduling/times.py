@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..kernels import rehearse
 from ..recording.ledger import STRIDE
+from ..running.strides import prepare_strides
 from ..schedules import At, Every, Timetable
 from .actors import Actor
 
@@ -78,6 +80,8 @@ class Timetabled(WakeTimes):
 
     def __init__(self, actor: Actor, timetable: Timetable, start: float) -> None:
         super().__init__(actor)
+        if self.runner.setup.compiled:
+            rehearse(prepare_strides)
         self.timetable = timetable
         self.position = timetable.count_before(start)
         probes = self.runner.recorder.probes

@@ -205,6 +205,7 @@ def test_a_rehearsal_leaves_its_kernels_on_disk_and_is_made_once(tmp_path, monke
     monkeypatch.setattr(rehearsals, "atexit", exits)
     module = importlib.import_module("rehearsed")
     for _ in range(2):
+        rehearsals.rehearse.cache_clear()  # as in a new process
         rehearsals.rehearse(module.job)
     assert [process.wait() for process in started] == [0]
     assert module.half(3) == 1.5
