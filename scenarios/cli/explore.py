@@ -1,6 +1,8 @@
 """`beliefsim explore`: serves the explorer, for a scenario or a user's own file."""
 
 import contextlib
+import os
+import threading
 import webbrowser
 from functools import lru_cache, partial
 from importlib.util import find_spec
@@ -16,6 +18,7 @@ from ..framework.terminal import plain_messages
 from .built_in import SCENARIOS, scenario_named
 from .model_files import load
 
+_GRACE_SECONDS = 1
 _INSTALL = (
     "The explorer needs Bokeh, which the extra `explore` brings. In your clone of beliefsim, run:\n"
     '    pip install ".[explore]"'
@@ -44,6 +47,10 @@ def command(words: tuple[str, ...], port: int, no_browser: bool) -> None:
         start()  # a mistake in the command belongs on the terminal
         with contextlib.suppress(KeyboardInterrupt):
             serve(Explorer(start), port, partial(_announce, opens=not no_browser))
+    # Python waits for the thread that runs the model, which may never return.
+    last_resort = threading.Timer(_GRACE_SECONDS, os._exit, [0])
+    last_resort.daemon = True
+    last_resort.start()
 
 
 def _announce(address: str, opens: bool) -> None:

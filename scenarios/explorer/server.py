@@ -36,6 +36,7 @@ class Explorer:
         self.worker = ThreadPoolExecutor(1, "explorer")
         #: By the secret in the address of their downloads.
         self.sessions: dict[str, Session] = {}
+        self._pages: dict[str, Page] = {}
 
     def open(self, document: Document) -> None:
         try:
@@ -48,15 +49,21 @@ class Explorer:
             return
         key = secrets.token_hex(16)
         self.sessions[key] = session
-        page = Page(document, session, self.worker, f"/download/{key}")
+        page = self._pages[key] = Page(document, session, self.worker, f"/download/{key}")
 
         def close(context: object) -> None:
-            page.close()
+            self._pages.pop(key).close()
             del self.sessions[key]
 
         document.on_session_destroyed(close)
         if session.model.file:
             document.add_periodic_callback(self._watcher(page, session.model.file), _WATCH_MS)
+
+    def stop(self) -> None:
+        """Start no more work, and show none of that which is under way."""
+        for page in self._pages.values():
+            page.close()
+        self.worker.shutdown(wait=False, cancel_futures=True)
 
     def _watcher(self, page: Page, file: Path) -> Callable[[], None]:
         """Looks whether the file has been saved again, and has the page follow it."""
@@ -136,10 +143,7 @@ def serve(explorer: Explorer, port: int, ready: Callable[[str], None]) -> None:
         raise OSError(
             f"Port {port} cannot be used: {error.strerror}. Leave out --port to take a free one."
         ) from error
-    try:
-        asyncio.run(_serve(explorer, sockets, ready))
-    finally:
-        explorer.worker.shutdown(wait=False, cancel_futures=True)
+    asyncio.run(_serve(explorer, sockets, ready))
 
 
 async def _serve(explorer: Explorer, sockets: list[Any], ready: Callable[[str], None]) -> None:
@@ -154,5 +158,8 @@ async def _serve(explorer: Explorer, sockets: list[Any], ready: Callable[[str], 
     http = httpserver.HTTPServer(application)
     http.add_sockets(sockets)
     BaseServer(ioloop.IOLoop.current(), application, http).start()
-    ready(f"http://{_LOOPBACK}:{port}/")
-    await asyncio.Event().wait()
+    try:
+        ready(f"http://{_LOOPBACK}:{port}/")
+        await asyncio.Event().wait()
+    finally:
+        explorer.stop()

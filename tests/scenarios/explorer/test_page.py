@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 import zipfile
 from contextlib import contextmanager
 from urllib.parse import urlsplit
@@ -193,6 +194,25 @@ def test_it_answers_only_its_own_page_on_the_loopback_address(model_file):
         assert status("/", Host=f"localhost:{own.port}") == 200
         assert status("/", **{"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}) == 200
         assert status("/download/guess/run.py") == 404
+
+
+@pytest.mark.parametrize("seconds", [0.3, 1000])
+def test_ctrl_c_in_the_middle_of_a_run_stops_it_cleanly(seconds, tmp_path):
+    begun, file = tmp_path / "begun", tmp_path / "slow.py"
+    file.write_text(
+        "import pathlib, time\n"
+        "from beliefsim.simulator import Simulation\n"
+        "def build(seed=None):\n"
+        f"    pathlib.Path({str(begun)!r}).touch()\n"
+        f"    time.sleep({seconds})\n"
+        "    return Simulation(None, seed, until=1)\n"
+    )
+    with serving(str(file)) as (address, _):
+        connection = http.client.HTTPConnection(urlsplit(address).netloc)
+        connection.request("GET", "/")
+        assert connection.getresponse().status == 200
+        while not begun.exists():
+            time.sleep(0.01)
 
 
 @pytest.mark.parametrize(

@@ -171,7 +171,7 @@ def test_a_population_is_logit_normal_and_can_fill_a_field():
     population = Population(median=1, spread=0.7, low=0.5, high=3)
     sim = Simulation(Environment(BrownianMotion()), seed=1)
     costs = sim.add(MyopicAgent(cost=population), n=2000)["cost"]
-    assert stats.kstest(logit((costs - 0.5) / 2.5), "norm", (logit(0.2), 0.7)).pvalue > 0.001
+    assert stats.kstest(logit((costs - 0.5) / 2.5), stats.norm(logit(0.2), 0.7).cdf).pvalue > 0.001
     assert population.cdf(population.ppf([0.1, 0.5])) == pytest.approx([0.1, 0.5])
 
 
