@@ -112,6 +112,8 @@ class Responses:
         if self.model.window or self.omits:
             whole = self._for_each_kind(lambda own: own._log_masses(-math.inf, math.inf))
         if not np.all(abs(log_total(whole)) < 1e-4):
+            if self.model.leak:
+                raise ValueError("The noise is too small, beside this drift, for a leak's density.")
             raise ValueError(
                 "The boundary changes too sharply, beside the noise, for its density to be "
                 "computed. Give a smoother function."

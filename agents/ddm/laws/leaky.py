@@ -18,7 +18,7 @@ from .walls import Walls, wall_flux
 
 _MOST_DRIFT, _MOST_LEAK = 30.0, 20.0  # in natural units
 # The series serves from the time gap²/_ONSET on, and from (_RESOLUTION/degree)⁴.
-_ONSET, _RESOLUTION = 26.0, 16.0
+_ONSET, _RESOLUTION = 30.0, 16.0
 _ANCHORS = np.array([1, 1.08, 1.25, 1.5, 1.8, 2.1, 2.4])  # multiples of that earliest time
 _EXTRAPOLATE = np.linalg.inv(np.vander(np.append(0, _ANCHORS), increasing=True))
 

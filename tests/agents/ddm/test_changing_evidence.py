@@ -102,17 +102,33 @@ def test_masses_sum_to_one_under_any_stages(stages, start, spread):
     assert model.probability([0, 1]).sum() == pytest.approx(1, abs=1e-6)
 
 
-@given(st.floats(-12, 12), st.floats(-10, 10), st.floats(-0.98, 0.98))
-def test_with_any_leak_the_chance_of_each_choice_follows_the_scale_function(drift, leak, start):
+def chance_by_the_scale_function(drift, leak, start):
     x, weights = np.polynomial.legendre.leggauss(60)
 
     def scale(end):
         z = (x + 1) / 2 * (end + 1) - 1
         return (end + 1) * weights @ np.exp(leak * z * z - 2 * drift * z)
 
-    upper = scale(start) / scale(1)
+    return scale(start) / scale(1)
+
+
+@given(st.floats(-12, 12), st.floats(-10, 10), st.floats(-0.98, 0.98))
+def test_with_any_leak_the_chance_of_each_choice_follows_the_scale_function(drift, leak, start):
+    upper = chance_by_the_scale_function(drift, leak, start)
     model = DDM(1, drift=drift, leak=leak, start=start)
-    assert model.probability([1, 0]) == pytest.approx([upper, 1 - upper], abs=1e-6)
+    allowed = 1e-6 if abs(drift) - drift * start < 10 else 1e-5  # as the manual promises
+    assert model.probability([1, 0]) == pytest.approx([upper, 1 - upper], abs=allowed)
+
+
+def test_a_strong_drift_from_the_far_wall_keeps_its_digits():
+    upper = chance_by_the_scale_function(12, 5, -0.875)
+    model = DDM(1, drift=12, leak=5, start=-0.875)
+    assert model.probability(1) == pytest.approx(upper, abs=1e-6)
+
+
+def test_a_drift_too_strong_for_a_leaks_density_is_named():
+    with pytest.raises(ValueError, match="too small, beside this drift, for a leak"):
+        DDM(1, drift=-29, leak=12.5, start=0.81).probability(1)
 
 
 def test_a_spread_of_drifts_is_added_to_every_stage():
