@@ -1,6 +1,7 @@
 """The ties of a table that has a row for each."""
 
 import re
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,9 +9,13 @@ from beliefsim.simulator.checks import NON_NEGATIVE
 
 from .cells import Cells, is_datum
 from .header import Layout, find_layout
+from .numerals import is_missing
 from .source import Source
 from .tables import Table
 from .ties import ADVISERS, SEEKERS, Ties, is_role, stem
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # The columns in which Gephi and others say of each tie whether it is mutual.
 _KINDS = {
@@ -40,7 +45,7 @@ def listed_ties(
     both_ways = _mutual_rows(table) | mutual | any(map(_ALL_MUTUAL.match, above))
     seeker, adviser = _ends(table, named, weight, undirected=bool(both_ways.all()))
 
-    columns = {"seeker": table.text(seeker), "adviser": table.text(adviser)}
+    columns = {"seeker": _nodes(table, seeker), "adviser": _nodes(table, adviser)}
     if weight is not None:
         columns["weight"] = table.numbers(weight, NON_NEGATIVE)
     ties = table.complete(**columns)
@@ -94,6 +99,16 @@ def _refuse_matrix(table: Table, cells: Cells) -> None:
             f"{table.name} looks like a matrix, but is not a square of numbers. Give it one row "
             "and one column for each node, with the same names at the left and on top."
         )
+
+
+def _nodes(table: Table, column: str) -> "pd.Series":
+    """NA may be somebody's initials, but not among numbers. An error such as #N/A never is."""
+    names = table.text(column)
+    distinct = names.dropna().unique().tolist()
+    marks = [name for name in distinct if not name.isdigit()]
+    if len(marks) == len(distinct) or not all(map(is_missing, marks)):
+        marks = [name for name in marks if name.startswith("#") and is_missing(name)]
+    return names.mask(names.isin(marks)) if marks else names
 
 
 def _mutual_rows(table: Table) -> np.ndarray:

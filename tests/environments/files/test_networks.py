@@ -171,3 +171,10 @@ def test_a_mutual_tie_weighs_the_same_if_listed_once_or_both_ways(network):
 def test_a_doubtful_network_is_refused_with_its_cause(network, text, options, said):
     with pytest.raises(ValueError, match=said):
         network(text, **options)
+
+
+@pytest.mark.parametrize(("a", "b", "mark"), [("1", "2", "NA"), ("Ada", "NA", "#N/A")])
+def test_a_mark_for_a_missing_adviser_is_no_node(a, b, mark, network):
+    with pytest.warns(DataWarning, match="left out 2 rows with no adviser"):
+        found = network(f"seeker,adviser\n{a},{b}\n{a},{mark}\n{b},{a}\n{b},{mark}\n")
+    assert sorted(found.edges()) == [(a, b), (b, a)]
