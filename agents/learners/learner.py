@@ -20,7 +20,7 @@ from .routine import Learning
 from .signals import forecast_lane, receive_lane
 
 MEMORY_LIMIT = 1_000
-# For `observe`, in which `Seat.set` and `Seat.get` would take a fifth of the time.
+# For `observe`, in which `Seat.set` and `Seat.get` would be a good part of the time.
 _PRECISION, _SIGNAL = int(PRECISION), int(SIGNAL)
 
 

@@ -1,7 +1,6 @@
 import math
 from types import SimpleNamespace
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -126,7 +125,6 @@ def test_the_plot_sets_the_fitted_density_over_the_histogram():
     trials = constant(1, 1, 0.3).sample(300, seed=1)
     found = fit(constant, trials.rt, trials.choice, BOUNDS)
     upper, lower = found.plot().lines[:2]
-    plt.close("all")
     assert upper.get_ydata() == pytest.approx(found.model.pdf(upper.get_xdata(), 1))
     assert lower.get_ydata() == pytest.approx(-found.model.pdf(lower.get_xdata(), 0))
 
