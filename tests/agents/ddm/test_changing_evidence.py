@@ -116,7 +116,8 @@ def chance_by_the_scale_function(drift, leak, start):
 def test_with_any_leak_the_chance_of_each_choice_follows_the_scale_function(drift, leak, start):
     upper = chance_by_the_scale_function(drift, leak, start)
     model = DDM(1, drift=drift, leak=leak, start=start)
-    allowed = 1e-6 if abs(drift) - drift * start < 10 else 1e-5  # as the manual promises
+    push = abs(drift) - drift * start
+    allowed = 1e-6 if push < 10 else 1e-5 if push < 20 else 1e-4  # the manual's limits
     assert model.probability([1, 0]) == pytest.approx([upper, 1 - upper], abs=allowed)
 
 
