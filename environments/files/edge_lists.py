@@ -104,11 +104,15 @@ def _refuse_matrix(table: Table, cells: Cells) -> None:
 def _nodes(table: Table, column: str) -> "pd.Series":
     """NA may be somebody's initials, but not among numbers. An error such as #N/A never is."""
     names = table.text(column)
-    distinct = names.dropna().unique().tolist()
-    marks = [name for name in distinct if not name.isdigit()]
-    if len(marks) == len(distinct) or not all(map(is_missing, marks)):
-        marks = [name for name in marks if name.startswith("#") and is_missing(name)]
-    return names.mask(names.isin(marks)) if marks else names
+    distinct = set(names.dropna().unique())
+    marks = {name for name in distinct if is_missing(name)}
+    if not marks:
+        return names
+    others = distinct - marks
+    if others and all(name.isdigit() for name in others):
+        return table.text(column, missing=True)
+    errors = [mark for mark in marks if mark.startswith("#")]
+    return names.mask(names.isin(errors))
 
 
 def _mutual_rows(table: Table) -> np.ndarray:

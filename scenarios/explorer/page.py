@@ -35,7 +35,7 @@ class Page:
     """
 
     def __init__(self, document: Document, session: Session, worker: Executor, downloads: str):
-        self._document, self._session, self._worker = document, session, worker
+        self._document, self.session, self._worker = document, session, worker
         self._downloads = downloads
         self._actions: list[Callable[[Session], None]] = []
         self._job: Future[Frame] | None = None
@@ -77,9 +77,9 @@ class Page:
 
     def _work(self, actions: list[Callable[[Session], None]], selection: Selection) -> Frame:
         for action in actions:
-            self._session.do(action)
-        self._session.work(_WORK_SECONDS)
-        return frame_of(self._session, selection)
+            self.session.do(action)
+        self.session.work(_WORK_SECONDS)
+        return frame_of(self.session, selection)
 
     def _finished(self, job: Future[Frame], selection: Selection) -> None:
         """On the worker's thread, from which Bokeh allows only this one call."""

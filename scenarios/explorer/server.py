@@ -35,8 +35,7 @@ class Explorer:
         #: One thread does all the simulating, so that the server is always free to answer.
         self.worker = ThreadPoolExecutor(1, "explorer")
         #: By the secret in the address of their downloads.
-        self.sessions: dict[str, Session] = {}
-        self._pages: dict[str, Page] = {}
+        self.pages: dict[str, Page] = {}
 
     def open(self, document: Document) -> None:
         try:
@@ -48,12 +47,10 @@ class Explorer:
             document.add_root(message)
             return
         key = secrets.token_hex(16)
-        self.sessions[key] = session
-        page = self._pages[key] = Page(document, session, self.worker, f"/download/{key}")
+        page = self.pages[key] = Page(document, session, self.worker, f"/download/{key}")
 
         def close(context: object) -> None:
-            self._pages.pop(key).close()
-            del self.sessions[key]
+            self.pages.pop(key).close()
 
         document.on_session_destroyed(close)
         if session.model.file:
@@ -61,7 +58,7 @@ class Explorer:
 
     def stop(self) -> None:
         """Start no more work, and show none of that which is under way."""
-        for page in self._pages.values():
+        for page in self.pages.values():
             page.close()
         self.worker.shutdown(wait=False, cancel_futures=True)
 
@@ -84,10 +81,11 @@ class _Download(web.RequestHandler):
         self._explorer = explorer
 
     async def get(self, key: str, name: str) -> None:
-        session = self._explorer.sessions.get(key)
-        if session is None or session.run is None:
+        page = self._explorer.pages.get(key)
+        if page is None or page.session.run is None:
             raise web.HTTPError(HTTPStatus.NOT_FOUND)
-        job = self._explorer.worker.submit(_tables if name == "tables.zip" else _script, session)
+        make = _tables if name == "tables.zip" else _script
+        job = self._explorer.worker.submit(make, page.session)
         self.set_header("Content-Type", "application/octet-stream")
         self.set_header("Content-Disposition", f"attachment; filename={name}")
         self.write(await asyncio.wrap_future(job))
